@@ -1,0 +1,197 @@
+"""The lines of one crontab, as crontab(5) defines them. Messages never quote a command or a variable's value."""
+
+import re
+import shlex
+import time
+from pathlib import Path
+
+from tzlocal import get_localzone_name
+
+from tickwatch.cron import Cron, find_zone
+from tickwatch.errors import ConfigurationError
+from tickwatch_service.crontab.entries import Crontab, CrontabError, Entry, locate
+from tickwatch_service.crontab.names import check_name
+
+MAX_LINE_LENGTH = 10_000
+MAX_JOBS = 10_000
+MAX_VARIABLES = 1_000
+
+_BLANKS = " \t"
+_NOT_TEXT = re.compile("[\0\udc80-\udcff]")
+_OPTIONS = re.compile(r"#+\s*tickwatch\s*:(.*)", re.IGNORECASE)
+_VARIABLE = re.compile(r"""(["']?)(?P<name>[^\s="'@*]+)\1[ \t]*=[ \t]*(?P<value>.*)""")
+_JOB = re.compile(
+    r"(?P<schedule>@\w+|[\d*][\w*?/,#-]*(?:[ \t]+[\w*?/,#-]+){4})(?:[ \t]+(?P<rest>.*))?",
+    re.ASCII,
+)
+_USER = re.compile(r"(?P<user>\w[\w.@-]*\$?)(?:[ \t]+(?P<rest>.*))?", re.ASCII)
+_SIXTH_FIELD = re.compile(r"[\d*?][\d*/,-]*(?:[ \t]|$)")
+
+
+class Parser:
+    """Parses one file. Entries that no comment names are left with an empty name."""
+
+    def __init__(self, file: Path, *, user_column: bool, timezone: str | None) -> None:
+        self._file = file
+        self._user_column = user_column
+        self._timezone = timezone
+        self._result = Crontab([], [])
+        self._line = 0
+        self._environment: dict[str, str] = {}
+        self._options: dict[str, str] = {}
+        self._options_line = 0
+
+    def parse(self, text: str) -> Crontab:
+        for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
+            self._line = number
+            try:
+                self._read(line.strip(_BLANKS))
+            except ConfigurationError as error:
+                raise CrontabError(self._file, number, str(error)) from None
+        if self._options:
+            cause = "No job follows these options. Put the comment above the line that it is for."
+            raise CrontabError(self._file, self._options_line, cause)
+        return self._result
+
+    def _read(self, line: str) -> None:
+        if len(line) > MAX_LINE_LENGTH:
+            raise ConfigurationError(f"A line can have {MAX_LINE_LENGTH} characters at most. Move it into a script.")
+        options = _OPTIONS.fullmatch(line)
+        if line.startswith("#") and not options:
+            if self._options and _is_job(line.lstrip("#" + _BLANKS)):
+                # The job was commented out, and its options must not pass to the next one.
+                self._options = {}
+        elif _NOT_TEXT.search(line):
+            raise ConfigurationError("This is not UTF-8 text. Save the file as UTF-8.")
+        elif options:
+            self._read_options(options[1])
+        elif variable := _VARIABLE.fullmatch(line):
+            self._read_variable(variable["name"], _unquote(variable["value"]))
+        elif job := _JOB.fullmatch(line):
+            self._read_job(" ".join(job["schedule"].split()), job["rest"] or "")
+        elif line.strip():
+            raise ConfigurationError(
+                "Expected NAME=value, a # comment, or a job: five time fields (minute, hour, day of month, month, "
+                f"day of week) or a word such as @daily, then {'a user and ' if self._user_column else ''}a command."
+            )
+
+    def _read_options(self, text: str) -> None:
+        example = "Write options like this: # tickwatch: name=backup timeout=300"
+        try:
+            words = shlex.split(text)
+        except ValueError as error:
+            raise ConfigurationError(f"{error}. {example}") from None
+        for word in words:
+            key, equals, value = word.partition("=")
+            key = key.lower().replace("-", "_")
+            if not (equals and key.isidentifier()):
+                raise ConfigurationError(f"{word!r} is not option=value. {example}")
+            if key in self._options:
+                raise ConfigurationError(f"The option {key!r} is set twice for one job. Remove one.")
+            if key in ("cron", "every"):
+                raise ConfigurationError(f"The job's own line sets its schedule. Remove the option {key!r}.")
+            if key == "name":
+                check_name(value)
+            self._options[key] = find_zone(value).key if key == "timezone" else value
+        self._options_line = self._line
+
+    def _read_variable(self, name: str, value: str) -> None:
+        if name == "LOGNAME":
+            self._notice("LOGNAME is ignored: as in cron, it is always the user's name.")
+            return
+        if name == "CRON_TZ" and value:
+            find_zone(value)
+        if name == "MAILTO" and value:
+            self._notice("MAILTO is ignored: Tickwatch sends no mail. To hear of failures, set up an alert hook.")
+        self._environment[name] = value
+        if len(self._environment) > MAX_VARIABLES:
+            raise ConfigurationError(f"A crontab can set {MAX_VARIABLES} variables at most. Remove some.")
+
+    def _read_job(self, schedule: str, rest: str) -> None:
+        if len(self._result.entries) == MAX_JOBS:
+            raise ConfigurationError(f"A crontab can have {MAX_JOBS} jobs at most. Split it into several files.")
+        options, self._options = self._options, {}
+        zone = options.pop("timezone", "") or self._environment.get("CRON_TZ") or self._timezone or _machine_zone()
+        cron = _check_schedule(schedule, zone)
+        user, text = self._split_user(rest)
+        command, stdin = _split_input(text)
+        if not command:
+            raise ConfigurationError(f"The command is missing. Add it after the {'user' if user else 'schedule'}.")
+        if stdin is not None and command.rstrip("\"'").endswith("+"):
+            self._notice(r"The command ends at its first %, as in cron. For a date format, write \%.")
+        if _OPTIONS.search(text):
+            self._notice("Options after a command are ignored. Put the comment on the line above.")
+        entry = Entry(
+            name=options.pop("name", ""),
+            cron=cron,
+            timezone=find_zone(zone).key,
+            command=command,
+            stdin=stdin,
+            shell=self._environment.get("SHELL") or "/bin/sh",
+            environment=dict(self._environment),
+            user=user,
+            options=options,
+            file=self._file,
+            line=self._line,
+        )
+        self._result.entries.append(entry)
+
+    def _split_user(self, rest: str) -> tuple[str | None, str]:
+        if _SIXTH_FIELD.match(rest):
+            raise ConfigurationError("A crontab has five time fields, with no seconds or year. Remove the extra one.")
+        if not self._user_column:
+            return None, rest
+        if match := _USER.fullmatch(rest):
+            return match["user"], match["rest"] or ""
+        raise ConfigurationError(
+            "A system crontab needs a user between the schedule and the command. For a file with none, use --crontab."
+        )
+
+    def _notice(self, message: str) -> None:
+        self._result.notices.append(locate(self._file, self._line, message))
+
+
+def _check_schedule(schedule: str, zone: str) -> str | None:
+    if schedule.lower() == "@reboot":
+        return None
+    try:
+        return Cron(schedule, zone).expr
+    except ConfigurationError as error:
+        # When fields are missing, the five words run on into the command.
+        raise ConfigurationError(str(error).replace(f" {schedule!r}:", ":", 1)) from None
+
+
+def _is_job(text: str) -> bool:
+    job = _JOB.fullmatch(text)
+    if not job:
+        return False
+    try:
+        _check_schedule(job["schedule"], "UTC")
+    except ConfigurationError:
+        return job["schedule"].endswith("*")  # A faulty job, which prose that starts with a number is not.
+    return True
+
+
+def _unquote(value: str) -> str:
+    if not value.startswith(("'", '"')):
+        return value
+    if len(value) < 2 or value[-1] != value[0]:
+        raise ConfigurationError("A quoted value must end with the same quote. Put any comment on a line of its own.")
+    return value[1:-1]
+
+
+def _split_input(text: str) -> tuple[str, str | None]:
+    """Return the command and its standard input, in which each further unescaped % is a newline."""
+    lines = re.sub(r"\\.|%", lambda match: {"%": "\n", r"\%": "%"}.get(match[0], match[0]), text)
+    command, _, stdin = lines.partition("\n")
+    return command, stdin.removesuffix("\n") + "\n" if stdin else None
+
+
+def _machine_zone() -> str:
+    try:
+        name = get_localzone_name()
+    except (LookupError, ValueError, OSError):
+        name = None
+    if not name and (time.timezone or time.daylight):
+        raise ConfigurationError("This machine's time zone has no known name. Add CRON_TZ=Area/City above this line.")
+    return name or "UTC"
