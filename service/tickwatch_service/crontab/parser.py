@@ -18,7 +18,7 @@ MAX_VARIABLES = 1_000
 
 _BLANKS = " \t"
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
-_OPTIONS = re.compile(r"#+\s*tickwatch\s*:(.*)", re.IGNORECASE)
+_OPTIONS = re.compile(r"(?<!#)#++\s*tickwatch\s*:(.*)", re.IGNORECASE)
 _VARIABLE = re.compile(r"""(["']?)(?P<name>[^\s="'@*]+)\1[ \t]*=[ \t]*(?P<value>.*)""")
 _JOB = re.compile(
     r"(?P<schedule>@\w+|[\d*][\w*?/,#-]*(?:[ \t]+[\w*?/,#-]+){4})(?:[ \t]+(?P<rest>.*))?",
