@@ -1,0 +1,157 @@
+"""Three tiers, for reads only: the task list in memory, and each task and its statistics in Redis or in memory.
+
+Entries are marked with the revision of the app's tasks, which every change to a task raises. A process asks the
+database for the revision at most twice a second, so nothing that Redis does or fails to do can make a read wrong.
+"""
+
+import os
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import msgspec
+from cachetools import TTLCache
+
+from tickwatch.cache.backends import Backend, MemoryBackend, RedisBackend
+from tickwatch.models import TaskStats
+from tickwatch.records import TaskRow
+
+if TYPE_CHECKING:
+    from tickwatch.scheduler import Scheduler
+
+T = TypeVar("T")
+
+TIERS = ("list", "task", "stats")
+LIST_TTL = 3600
+REVISION_TTL = 0.5
+
+_TASK = "scheduler:manager:task:{}"
+_STATS = "scheduler:manager:stats:{}"
+
+
+class Cache:
+    def __init__(self, app: "Scheduler") -> None:
+        self._app = app
+        self.hits: Counter[str] = Counter(dict.fromkeys(TIERS, 0))
+        self.misses: Counter[str] = Counter(dict.fromkeys(TIERS, 0))
+        self._reset()
+
+    @property
+    def driver(self) -> str:
+        return "redis" if self._redis_url else "memory"
+
+    def reachable(self) -> bool:
+        """Say whether Redis answers. True when none is configured."""
+        return self._backend().ping()
+
+    def task_list(self) -> list[TaskRow]:
+        revision = self._revision()
+        with self._locks["list"]:
+            rows = self._list.get(revision)
+            (self.misses if rows is None else self.hits)["list"] += 1
+            if rows is None:
+                rows = self._list[revision] = self._app.repository.tasks.all()
+            return rows
+
+    def task(self, task: str | int) -> TaskRow | None:
+        key = _TASK.format(task if isinstance(task, int) else f"name:{task}")
+        return self._through("task", [key], TaskRow, lambda _: [self._app.repository.tasks.get(task)])[0]
+
+    def stats(self, tasks: Sequence[TaskRow], compute: Callable[[list[str]], list[TaskStats]]) -> list[TaskStats]:
+        names = {_STATS.format(task.id): task.name for task in tasks}
+        outdated = {key for key, name in names.items() if name in self._executed}
+        self._executed.difference_update(names.values())
+        found = self._through("stats", list(names), TaskStats, lambda keys: compute([names[k] for k in keys]), outdated)
+        return [stats for stats in found if stats]
+
+    def preload_tasks(self) -> None:
+        revision = self._revision()
+        entries = {
+            _TASK.format(key): msgspec.json.encode((revision, row))
+            for row in self.task_list()
+            for key in (row.id, f"name:{row.name}")
+        }
+        self._backend().put(entries)
+
+    def executed(self, tasks: Iterable[str]) -> None:
+        """Note that this process has stored outcomes, so that its next read of their statistics is fresh."""
+        self._executed.update(tasks)
+
+    def invalidate(self) -> None:
+        """Note that this process has changed a task."""
+        self._changed_at = time.monotonic()
+
+    def clear(self) -> None:
+        """Empty this process's memory and delete this app's keys, and no others, from Redis."""
+        with self._locks["list"]:
+            self._list.clear()
+        self._backend().clear()
+
+    def close(self) -> None:
+        if self._open_backend:
+            self._open_backend.close()
+        self._reset()
+
+    def _reset(self) -> None:
+        self._locks = {name: threading.Lock() for name in (*TIERS, "backend")}
+        self._list: TTLCache[int, list[TaskRow]] = TTLCache(1, LIST_TTL)
+        self._open_backend: Backend | None = None
+        self._executed: set[str] = set()
+        self._known = (-REVISION_TTL, 0)
+        self._changed_at = time.monotonic()
+
+    @property
+    def _redis_url(self) -> str | None:
+        return self._app.redis_url or os.environ.get("TICKWATCH_REDIS_URL")
+
+    def _backend(self) -> Backend:
+        with self._locks["backend"]:
+            if self._open_backend is None:
+                url = self._redis_url
+                self._open_backend = RedisBackend(url, self._app.repository.identity) if url else MemoryBackend()
+            return self._open_backend
+
+    def _revision(self) -> int:
+        (asked_at, revision), now = self._known, time.monotonic()
+        if asked_at <= self._changed_at or now - asked_at > REVISION_TTL:
+            revision = self._app.repository.tasks.revision()
+            self._known = (now, revision)
+        return revision
+
+    def _through(
+        self,
+        tier: str,
+        keys: list[str],
+        kind: type[T],
+        compute: Callable[[list[str]], Sequence[T | None]],
+        outdated: set[str] | None = None,
+    ) -> list[T | None]:
+        revision, backend = self._revision(), self._backend()
+        found: dict[str, T | None] = {}
+
+        def missing(wanted: list[str]) -> list[str]:
+            for key, data in zip(wanted, backend.get(wanted), strict=True):
+                if data and key not in (outdated or ()) and (value := _read(data, kind, revision)) is not None:
+                    found[key] = value
+            return [key for key in wanted if key not in found]
+
+        absent = missing(keys)
+        if absent:
+            # Whoever waited here finds what the first has computed.
+            with self._locks[tier]:
+                if absent := missing(absent):
+                    found.update(zip(absent, compute(absent), strict=True))
+                    backend.put({key: msgspec.json.encode((revision, found[key])) for key in absent if found[key]})
+        self.hits[tier] += len(keys) - len(absent)
+        self.misses[tier] += len(absent)
+        return [found[key] for key in keys]
+
+
+def _read(data: bytes, kind: Any, revision: int) -> Any:
+    try:
+        marked, value = msgspec.json.decode(data, type=tuple[int, kind])
+    except msgspec.DecodeError:
+        return None
+    return value if marked == revision else None

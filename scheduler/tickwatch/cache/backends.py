@@ -1,0 +1,127 @@
+"""Where the task and statistics tiers keep their entries."""
+
+import hashlib
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, Protocol, TypeVar
+
+from cachetools import TTLCache
+
+from tickwatch.errors import ConfigurationError, MissingExtraError, StorageError
+
+T = TypeVar("T")
+
+TTL = 300
+MEMORY_BYTES = 64 * 1024 * 1024
+# A Redis that takes longer than this is slower than the database behind it.
+REDIS_TIMEOUT = 0.2
+# After a failure Redis is left alone for this long, so that only one read in many pays for the timeout.
+REDIS_REST = 5.0
+_KEYS_PER_CALL = 1_000
+
+
+class Backend(Protocol):
+    def get(self, keys: Sequence[str]) -> list[bytes | None]: ...
+    def put(self, entries: Mapping[str, bytes]) -> None: ...
+    def clear(self) -> None: ...
+    def ping(self) -> bool: ...
+    def close(self) -> None: ...
+
+
+class MemoryBackend:
+    def __init__(self) -> None:
+        self._entries: TTLCache[str, bytes] = TTLCache(MEMORY_BYTES, TTL, getsizeof=len)
+        self._lock = threading.Lock()
+
+    def get(self, keys: Sequence[str]) -> list[bytes | None]:
+        with self._lock:
+            return [self._entries.get(key) for key in keys]
+
+    def put(self, entries: Mapping[str, bytes]) -> None:
+        with self._lock:
+            self._entries.update(entries)
+
+    def clear(self) -> None:
+        with self._lock:
+            self._entries.clear()
+
+    def ping(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        self.clear()
+
+
+class RedisBackend:
+    """Redis, with memory standing in while it is down."""
+
+    def __init__(self, url: str, identity: Callable[[], str]) -> None:
+        try:
+            from redis import Redis, RedisError
+            from redis.backoff import NoBackoff
+            from redis.retry import Retry
+        except ImportError:
+            raise MissingExtraError("A Redis cache", "redis") from None
+        try:
+            self._client: Any = Redis.from_url(
+                url, socket_timeout=REDIS_TIMEOUT, socket_connect_timeout=REDIS_TIMEOUT, retry=Retry(NoBackoff(), 0)
+            )
+        except ValueError:
+            raise ConfigurationError("The Redis URL cannot be read. It should look like redis://host:6379/0.") from None
+        self._identity = identity
+        self._failure = RedisError
+        self._resting_until = 0.0
+        self._stand_in = MemoryBackend()
+
+    def get(self, keys: Sequence[str]) -> list[bytes | None]:
+        def read() -> list[bytes | None]:
+            full = [self._prefix + key for key in keys]
+            return [value for part in _parts(full) for value in self._client.mget(part)]
+
+        return self._attempt(read, lambda: self._stand_in.get(keys))
+
+    def put(self, entries: Mapping[str, bytes]) -> None:
+        def write() -> None:
+            for part in _parts(list(entries)):
+                pipeline = self._client.pipeline(transaction=False)
+                for key in part:
+                    pipeline.set(self._prefix + key, entries[key], ex=TTL)
+                pipeline.execute()
+
+        self._attempt(write, lambda: self._stand_in.put(entries))
+
+    def clear(self) -> None:
+        def delete() -> None:
+            for part in _parts(list(self._client.scan_iter(self._prefix + "*", count=_KEYS_PER_CALL))):
+                self._client.unlink(*part)
+
+        def refuse() -> None:
+            raise StorageError(f"Redis does not answer, so its entries stay until they expire, within {TTL} s.")
+
+        self._stand_in.clear()
+        self._resting_until = 0.0
+        self._attempt(delete, refuse)
+
+    def ping(self) -> bool:
+        return self._attempt(lambda: bool(self._client.ping()), lambda: False)
+
+    def close(self) -> None:
+        self._client.close()
+
+    @cached_property
+    def _prefix(self) -> str:
+        return f"tickwatch:{hashlib.sha256(self._identity().encode()).hexdigest()[:16]}:"
+
+    def _attempt(self, call: Callable[[], T], otherwise: Callable[[], T]) -> T:
+        if time.monotonic() >= self._resting_until:
+            try:
+                return call()
+            except self._failure:
+                self._resting_until = time.monotonic() + REDIS_REST
+        return otherwise()
+
+
+def _parts(items: list[T]) -> list[list[T]]:
+    return [items[start : start + _KEYS_PER_CALL] for start in range(0, len(items), _KEYS_PER_CALL)]

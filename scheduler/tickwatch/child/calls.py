@@ -1,0 +1,58 @@
+"""What the two kinds of child share: turning a claim into a call, and its ending into a result."""
+
+import pkgutil
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from time import monotonic_ns
+from typing import Any
+
+import psutil
+
+from tickwatch.child.loading import Loader
+from tickwatch.child.protocol import Boot, Recipe, Result
+from tickwatch.handlers import Handler
+from tickwatch.records import Claim
+from tickwatch.reports import describe_error, encode_result
+from tickwatch.scheduler import peak_memory
+
+# Reading memory costs more than a short job, so jobs that end within this many nanoseconds share a reading.
+MEMORY_EVERY = 2_000_000
+
+
+class Stopped(BaseException):
+    """Raised inside a handler that has timed out or been cancelled, so that its `finally` blocks run."""
+
+
+class Calls:
+    def __init__(self, boot: Boot) -> None:
+        self._loader = Loader(boot)
+        self.around: Callable[[Claim], AbstractContextManager[object]] | None = (
+            pkgutil.resolve_name(boot.around_attempt) if boot.around_attempt else None
+        )
+        self._recipes: dict[str, Recipe] = {}
+        self._handlers: dict[str, Handler] = {}
+        self._process = psutil.Process()
+        self._measure(monotonic_ns())
+
+    def learn(self, recipes: list[Recipe]) -> None:
+        for recipe in recipes:
+            self._recipes[recipe.name] = recipe
+            self._handlers.pop(recipe.name, None)
+
+    def call(self, claim: Claim) -> Any:
+        handler = self._handlers.get(claim.handler)
+        if handler is None:
+            handler = self._handlers[claim.handler] = self._loader.find(self._recipes[claim.handler])
+        return handler.call(**handler.codec.decode(claim.args))
+
+    def result(self, number: int, started: int, value: object, error: BaseException | None) -> Result:
+        ended = monotonic_ns()
+        if ended - self._measured_at > MEMORY_EVERY:
+            self._measure(ended)
+        failure = None if error is None else describe_error(error)
+        return Result(number, started, ended, self.memory, self._peak, encode_result(value), failure)
+
+    def _measure(self, now: int) -> None:
+        self.memory: int = self._process.memory_info().rss
+        self._peak = max(self.memory, peak_memory())
+        self._measured_at = now

@@ -1,0 +1,145 @@
+"""The keeper: a small process that forks a worker's children and sees to it that they end.
+
+It holds no connections and none of the user's code, so forking it is safe and takes milliseconds. Being a process of
+its own, it can kill the children when the worker is killed, or freezes while a limited job's lease runs out.
+"""
+
+import ctypes
+import gc
+import os
+import select
+import signal
+import socket
+import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from math import inf
+
+import psutil
+
+from tickwatch.child import main as child
+from tickwatch.child.protocol import END, EXITED, EXPIRED, GUARD, KILL_AFTER, ORDER, SPAWN, SPAWNED, Pipes
+
+_PR_SET_PDEATHSIG = 1
+
+
+@dataclass
+class Ward:
+    pid: int
+    kill_at: float = inf
+    guard_until: float = inf
+    expired: bool = False
+    # Descendants that have been seen, since one that starts a session of its own escapes the process group.
+    descendants: set[psutil.Process] = field(default_factory=set)
+
+    def send(self, number: signal.Signals) -> None:
+        with suppress(OSError):
+            os.killpg(self.pid, number)
+        for process in self.descendants:
+            with suppress(psutil.Error, OSError):
+                if os.getpgid(process.pid) != self.pid:
+                    process.send_signal(number)
+
+    def signal_tree(self, number: signal.Signals) -> None:
+        with suppress(psutil.Error):
+            self.descendants.update(psutil.Process(self.pid).children(recursive=True))
+        self.send(number)
+
+
+class Keeper:
+    def __init__(self, descriptor: int) -> None:
+        self._socket = socket.socket(fileno=descriptor)
+        self._wakeup, self._alarm = socket.socketpair()
+        self._alarm.setblocking(False)
+        self._wards: dict[int, Ward] = {}
+        signal.set_wakeup_fd(self._alarm.fileno())
+        # A service manager may signal every process, and this one must outlast the worker.
+        for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, lambda *_: None)
+
+    def serve(self) -> Pipes | None:
+        """Return None once the worker has gone. In a new child, return its pipes."""
+        with suppress(ConnectionError):
+            while True:
+                soonest = min((min(ward.kill_at, ward.guard_until) for ward in self._wards.values()), default=inf)
+                timeout = None if soonest == inf else max(0.0, soonest - time.monotonic())
+                readable = select.select([self._socket, self._wakeup], [], [], timeout)[0]
+                if self._wakeup in readable:
+                    self._wakeup.recv(4096)
+                if self._socket in readable:
+                    message, descriptors, _, _ = socket.recv_fds(self._socket, ORDER.size, len(Pipes._fields))
+                    if not message:
+                        break
+                    operation, number, value = ORDER.unpack(message)
+                    if pipes := self._obey(operation, number, value, descriptors):
+                        return pipes
+                self._enforce()
+        for ward in self._wards.values():
+            ward.signal_tree(signal.SIGKILL)
+        for _ in self._wards:
+            os.wait()
+        return None
+
+    def _obey(self, operation: bytes, number: int, value: float, descriptors: list[int]) -> Pipes | None:
+        if operation == SPAWN:
+            return self._spawn(number, Pipes(*descriptors))
+        if ward := self._wards.get(number):
+            if operation == GUARD:
+                ward.guard_until = value
+            elif operation == END and value:
+                ward.kill_at = min(ward.kill_at, time.monotonic() + value)
+            elif operation == END:
+                ward.kill_at = min(ward.kill_at, time.monotonic() + KILL_AFTER)
+                ward.signal_tree(signal.SIGTERM)
+        return None
+
+    def _spawn(self, number: int, pipes: Pipes) -> Pipes | None:
+        try:
+            pid = os.fork()
+        except OSError as error:
+            self._socket.sendall(ORDER.pack(EXITED, number, error.errno or 1))
+        else:
+            if pid == 0:
+                self._become_child()
+                return pipes
+            with suppress(OSError):
+                os.setpgid(pid, pid)
+            self._wards[number] = Ward(pid)
+            self._socket.sendall(ORDER.pack(SPAWNED, number, pid))
+        for descriptor in pipes:
+            os.close(descriptor)
+        return None
+
+    def _become_child(self) -> None:
+        os.setpgid(0, 0)
+        if sys.platform == "linux":
+            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        signal.set_wakeup_fd(-1)
+        for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, signal.SIG_DFL)
+        for each in (self._socket, self._wakeup, self._alarm):
+            each.close()
+
+    def _enforce(self) -> None:
+        now = time.monotonic()
+        for number, ward in list(self._wards.items()):
+            pid, status = os.waitpid(ward.pid, os.WNOHANG)
+            if pid:
+                ward.send(signal.SIGKILL)
+                del self._wards[number]
+                report = EXPIRED if ward.expired else EXITED
+                self._socket.sendall(ORDER.pack(report, number, os.waitstatus_to_exitcode(status)))
+            elif min(ward.kill_at, ward.guard_until) <= now:
+                ward.expired = ward.guard_until <= now
+                ward.kill_at = ward.guard_until = inf
+                ward.signal_tree(signal.SIGKILL)
+
+
+def main(descriptor: int) -> None:
+    # Left alone by the collector, the pages that children inherit stay shared.
+    gc.freeze()
+    pipes = Keeper(descriptor).serve()
+    if pipes is None:
+        os._exit(0)
+    child.main(pipes)

@@ -1,0 +1,96 @@
+"""A child's end of its pipes, and the capture of what its jobs print."""
+
+import io
+import logging
+import os
+import select
+import sys
+import threading
+import time
+from contextvars import ContextVar
+from typing import Any
+
+from msgspec import Struct
+
+from tickwatch.child.protocol import Output, Pipes, line
+
+running_number: ContextVar[int] = ContextVar("tickwatch_number", default=0)
+
+# A background process that never stops printing holds a job up no longer than this.
+DRAIN_WAIT = 0.2
+LOG_FORMAT = "%(asctime)s %(levelname)s %(name)s: %(message)s"
+_PIECE = 32_768
+
+
+class Link:
+    def __init__(self, pipes: Pipes) -> None:
+        self._outbox = pipes.outbox
+        self._lock = threading.RLock()
+        self._pid = os.getpid()
+        self._unread = select.poll()
+        for descriptor in pipes:
+            os.set_inheritable(descriptor, False)
+        for number, reader, writer in ((1, pipes.stdout_reader, pipes.stdout), (2, pipes.stderr_reader, pipes.stderr)):
+            os.dup2(writer, number)
+            os.close(writer)
+            self._unread.register(reader, select.POLLIN)
+        sys.stdout, sys.stderr = self._stream(1), self._stream(2)
+
+    def send(self, message: Struct) -> None:
+        data = line(message)
+        with self._lock:
+            try:
+                while (written := os.write(self._outbox, data)) < len(data):
+                    data = data[written:]
+            except BrokenPipeError:
+                os._exit(1)
+
+    def settle(self) -> None:
+        """Wait until the worker has read what subprocesses wrote, so that it lands in the right job and in order."""
+        with self._lock:
+            if self._unread.poll(0):
+                deadline = time.monotonic() + DRAIN_WAIT
+                while self._unread.poll(0) and time.monotonic() < deadline:
+                    time.sleep(0.0002)
+
+    def output(self, stream: int, data: bytes, number: int | None = None) -> None:
+        if os.getpid() != self._pid:
+            # A process that a handler forked must not write into the middle of our messages.
+            if stream:
+                os.write(stream, data)
+            return
+        self.settle()
+        for start in range(0, len(data), _PIECE):
+            self.send(Output(running_number.get() if number is None else number, stream, data[start : start + _PIECE]))
+
+    def capture_logging(self) -> None:
+        """Call once the app has had its chance to configure logging."""
+        root = logging.getLogger()
+        if not root.handlers:
+            logging.basicConfig(level=logging.INFO, format=LOG_FORMAT)
+            # At INFO it logs whole URLs, secrets included.
+            logging.getLogger("httpx2").setLevel(logging.WARNING)
+        elif not any(getattr(handler, "stream", None) in (sys.stdout, sys.stderr) for handler in root.handlers):
+            handler = logging.StreamHandler(self._stream(0))
+            handler.setFormatter(logging.Formatter(LOG_FORMAT))
+            root.addHandler(handler)
+
+    def _stream(self, number: int) -> "io.TextIOWrapper[Any]":
+        return io.TextIOWrapper(_Sink(self, number), "utf-8", "backslashreplace", write_through=True)
+
+
+class _Sink(io.RawIOBase):
+    def __init__(self, link: Link, stream: int) -> None:
+        self.name = f"<stream {stream}>"
+        self._link = link
+        self._stream = stream
+
+    def writable(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        return self._stream
+
+    def write(self, data: Any) -> int:
+        self._link.output(self._stream, bytes(data))
+        return len(data)

@@ -1,0 +1,72 @@
+"""Find the app and its handlers in a child, by importing the modules that define them."""
+
+import importlib
+import importlib.util
+import os
+import pkgutil
+import sys
+from importlib.machinery import SourceFileLoader
+
+from tickwatch import handlers, scheduler
+from tickwatch.child.protocol import Boot, Recipe
+from tickwatch.errors import ConfigurationError
+from tickwatch.handlers import Handler
+from tickwatch.scheduler import Scheduler
+
+# The main module is imported under this name, so that its `if __name__ == "__main__"` block does not run.
+MAIN_NAME = "__tickwatch_main__"
+
+
+class Loader:
+    def __init__(self, boot: Boot) -> None:
+        sys.argv = boot.argv
+        self._name = boot.app
+        self._settings = boot.settings
+        for module in boot.modules:
+            if module != "__main__":
+                importlib.import_module(module)
+            elif boot.main:
+                _import_main(boot.main)
+        self._apps = [app for app in scheduler.instances if app.name == boot.app]
+        if len(self._apps) <= 1:
+            self._apps = self._apps or [Scheduler(name=boot.app)]
+            self._adopt(self._apps[0])
+
+    def find(self, recipe: Recipe) -> Handler:
+        if recipe.spec is not None:
+            app = next((app for app in self._apps if recipe.runner in app.registry.runners), self._apps[0])
+            return handlers.from_spec(recipe.name, app.registry.runner(recipe.runner), recipe.spec, "")
+        if recipe.class_name:
+            handler = handlers.from_class(pkgutil.resolve_name(f"{recipe.module}:{recipe.class_name}"), {})
+            return handler if handler.name == recipe.name else handler.hook() or handler
+        module = MAIN_NAME if recipe.module == "__main__" else recipe.module
+        for app in self._apps:
+            found = app.registry.handlers.get(recipe.name)
+            if found and found.module == module:
+                self._adopt(app)
+                return found
+        raise ConfigurationError(
+            f"Jobs run in a child process, and importing {recipe.module} there did not define task {recipe.name!r}. "
+            "Define the task at the top level of a module, or in a function that is called there."
+        )
+
+    def _adopt(self, app: Scheduler) -> None:
+        """Make handlers that enqueue reach the worker's database, even if a flag or a file chose it."""
+        given_engine = not isinstance(app.database, str | None)
+        changes = {name: value for name, value in self._settings.items() if getattr(app, name) != value}
+        if given_engine and str(app.database.url.render_as_string(hide_password=False)) == changes.get("database"):
+            del changes["database"]
+        if changes:
+            app.configure(**changes)
+
+
+def _import_main(main: str) -> None:
+    is_file = os.path.isfile(main)
+    found = None if is_file else importlib.util.find_spec(main)
+    loader = SourceFileLoader(MAIN_NAME, str(found.origin) if found else main)
+    spec = importlib.util.spec_from_loader(MAIN_NAME, loader)
+    assert spec is not None
+    module = sys.modules["__main__"] = sys.modules[MAIN_NAME] = importlib.util.module_from_spec(spec)
+    # Relative imports follow the package, and Python warns when it differs from what the spec implies.
+    vars(module).update(__spec__=None, __package__=found.parent if found else None)
+    loader.exec_module(module)

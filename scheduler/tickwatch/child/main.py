@@ -1,0 +1,109 @@
+"""A child's life: import the app, then run batches until the worker closes the pipe."""
+
+import asyncio
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from time import monotonic_ns
+from types import CoroutineType
+
+import msgspec
+
+from tickwatch.child.calls import Calls, Stopped
+from tickwatch.child.concurrent import ConcurrentChild
+from tickwatch.child.link import Link
+from tickwatch.child.protocol import Batch, Boot, Pipes, Ready, Result, decode_orders
+from tickwatch.context import running_claim
+from tickwatch.records import Claim
+from tickwatch.reports import describe_error
+
+
+def main(pipes: Pipes) -> None:
+    link = Link(pipes)
+    with open(pipes.inbox, "rb") as inbox:
+        if not (first := inbox.readline()):
+            return
+        boot = msgspec.json.decode(first, type=Boot)
+        try:
+            calls = Calls(boot)
+        except BaseException as error:
+            link.send(Ready(0, describe_error(error)))
+            sys.exit(1)
+        link.capture_logging()
+        # The worker sends nothing more until it has this, so nothing is left in the file's buffer.
+        link.send(Ready(calls.memory))
+        if boot.is_async:
+            asyncio.run(ConcurrentChild(pipes, link, calls).serve())
+        else:
+            SerialChild(pipes, link, calls).serve(inbox)
+
+
+class SerialChild:
+    """Runs `def` jobs one after another, and reports each before it starts the next."""
+
+    def __init__(self, pipes: Pipes, link: Link, calls: Calls) -> None:
+        self._tickets = pipes.control
+        self._link = link
+        self._calls = calls
+        self._pid = os.getpid()
+        self._in_handler = self._stopping = False
+        signal.signal(signal.SIGTERM, self._stop)
+        os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+
+    def serve(self, inbox: Iterator[bytes]) -> None:
+        for data in inbox:
+            [batch] = decode_orders(data)
+            assert isinstance(batch, Batch)
+            self._calls.learn(batch.recipes)
+            last = batch.first + len(batch.claims) - 1
+            for number, claim in enumerate(batch.claims, batch.first):
+                result = self._run(number, claim)
+                self._link.settle()
+                # Before the result: once the worker has that, tickets in the pipe may belong to the next batch.
+                more = number < last and not self._stopping and self._take_ticket()
+                self._link.send(result)
+                if self._stopping:
+                    _die()
+                if not more:
+                    break
+
+    def _run(self, number: int, claim: Claim) -> Result:
+        calls = self._calls
+        running_claim.set(claim)
+        started = monotonic_ns()
+        try:
+            try:
+                self._in_handler = True
+                if calls.around is None:
+                    value = calls.call(claim)
+                else:
+                    with calls.around(claim):
+                        value = calls.call(claim)
+                if type(value) is CoroutineType:
+                    value = asyncio.run(value)
+            finally:
+                self._in_handler = False
+        except BaseException as error:
+            # A process that the handler forked must not carry on as a second child.
+            if os.getpid() != self._pid:
+                os._exit(error.code if isinstance(error, SystemExit) and isinstance(error.code, int) else 1)
+            return calls.result(number, started, None, error)
+        return calls.result(number, started, value, None)
+
+    def _take_ticket(self) -> bool:
+        try:
+            return bool(os.read(self._tickets, 1))
+        except BlockingIOError:
+            return False
+
+    def _stop(self, *_: object) -> None:
+        self._stopping = True
+        if self._in_handler:
+            raise Stopped
+        _die()
+
+
+def _die() -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    os.kill(os.getpid(), signal.SIGTERM)

@@ -1,0 +1,121 @@
+"""What a worker says to its keeper and its children, and what they answer."""
+
+import struct
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from tickwatch.models import ErrorInfo
+from tickwatch.records import Claim
+
+# To and from the keeper: an operation, the number of a child, and a value.
+ORDER = struct.Struct("=cqd")
+SPAWN, END, GUARD = b"s", b"e", b"g"
+SPAWNED, EXITED, EXPIRED = b"p", b"x", b"l"
+
+# How long a job that is being stopped has for its `finally` blocks before it is killed.
+KILL_AFTER = 1.0
+
+# In an async child, a shared page holds the number of the job whose code is running at this instant.
+MARK = struct.Struct("=q")
+
+
+class Pipes(NamedTuple):
+    """The descriptors that a child is given.
+
+    `control` is the shared page for an async child. For any other it is a pipe of tickets: the child takes one before
+    each job of a batch but the first, and the worker takes back unstarted jobs by emptying the pipe.
+    """
+
+    inbox: int
+    outbox: int
+    control: int
+    stdout_reader: int
+    stdout: int
+    stderr_reader: int
+    stderr: int
+
+
+class Boot(Struct, frozen=True, kw_only=True):
+    """A child's first message. `main` is the module or file that the worker's process was started from."""
+
+    app: str
+    modules: list[str]
+    main: str | None
+    argv: list[str]
+    settings: dict[str, str]
+    is_async: bool
+    around_attempt: str | None
+
+
+class Recipe(Struct, frozen=True):
+    name: str
+    module: str | None
+    class_name: str | None
+    runner: str
+    spec: dict[str, Any] | None
+
+
+class Batch(Struct, frozen=True, tag=0, array_like=True):
+    """Jobs to run, numbered from `first`, with the recipes of handlers that this child has not met."""
+
+    first: int
+    recipes: list[Recipe]
+    claims: list[Claim]
+
+
+class Stop(Struct, frozen=True, tag=1, array_like=True):
+    number: int
+
+
+class Ready(Struct, frozen=True, tag=0, array_like=True):
+    """The app has been imported, or could not be."""
+
+    memory: int
+    error: ErrorInfo | None = None
+
+
+class Output(Struct, frozen=True, tag=1, array_like=True):
+    """Text from a job, for standard output (1), standard error (2), or only the execution's log (0)."""
+
+    number: int
+    stream: int
+    data: bytes
+
+
+class Result(Struct, frozen=True, tag=2, array_like=True, gc=False):
+    """Times are in nanoseconds on the monotonic clock, which all processes share."""
+
+    number: int
+    started: int
+    ended: int
+    memory: int
+    peak_memory: int
+    result: str | None
+    error: ErrorInfo | None
+
+
+_encode = msgspec.json.Encoder().encode
+decode_orders = msgspec.json.Decoder(Batch | Stop).decode_lines
+decode_reports = msgspec.json.Decoder(Ready | Output | Result).decode_lines
+
+
+def line(message: Struct) -> bytes:
+    return _encode(message) + b"\n"
+
+
+class Lines:
+    """Collects what is read from a pipe and gives it back in whole lines."""
+
+    def __init__(self) -> None:
+        self._partial = bytearray()
+
+    def feed(self, data: bytes) -> bytes:
+        head, newline, tail = data.rpartition(b"\n")
+        if not newline:
+            self._partial += data
+            return b""
+        whole = b"".join((self._partial, head))
+        self._partial = bytearray(tail)
+        return whole

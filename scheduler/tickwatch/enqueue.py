@@ -1,0 +1,155 @@
+"""The one path by which jobs are accepted: check, store, announce."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import nullcontext, suppress
+from datetime import datetime
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from tickwatch.clock import SECOND, Duration, to_datetime, to_instant, to_seconds
+from tickwatch.codec import to_plain_json
+from tickwatch.errors import DuplicateJobError, InvalidArgumentError, StorageError, did_you_mean
+from tickwatch.events import TaskDispatched
+from tickwatch.models import Job
+from tickwatch.options import MAX_PRIORITY, check_name
+from tickwatch.records import NewJob, Receipt
+
+if TYPE_CHECKING:
+    from tickwatch.scheduler import Scheduler
+
+T = TypeVar("T")
+
+MAX_KEY_LENGTH = 255
+# When to look whether the caller's commit went through, in seconds since the last look.
+_COMMIT_CHECKS = (0.02, 0.1, 0.5, 2.0)
+
+
+class JobOptions(TypedDict, total=False):
+    """The keyword arguments of `using`."""
+
+    run_at: datetime | None
+    delay: Duration | None
+    key: str | None
+    priority: int | None
+    queue: str | None
+    metadata: Mapping[str, Any] | None
+    connection: Any
+
+
+def with_options(job: NewJob, options: JobOptions) -> NewJob:
+    """Check the options of `using` and apply all but the connection."""
+    changes: dict[str, Any] = {}
+    for name in options.keys() - JobOptions.__optional_keys__:
+        raise InvalidArgumentError(
+            f"There is no job option {name!r}.{did_you_mean(name, JobOptions.__optional_keys__)}", name
+        )
+    if (run_at := options.get("run_at")) is not None:
+        changes["run_at"] = to_instant(run_at)
+    if (delay := options.get("delay")) is not None:
+        if run_at is not None:
+            raise InvalidArgumentError("Give either run_at or delay, not both.", "delay")
+        changes["delay"] = round(to_seconds(delay, "delay") * SECOND)
+    if (key := options.get("key")) is not None:
+        changes["key"] = check_name(key, "key", MAX_KEY_LENGTH)
+    if (queue := options.get("queue")) is not None:
+        changes["queue"] = check_name(queue, "queue")
+    if (priority := options.get("priority")) is not None:
+        if type(priority) is not int or abs(priority) > MAX_PRIORITY:
+            raise InvalidArgumentError(f"priority must be a whole number within ±{MAX_PRIORITY:,}.", "priority")
+        changes["priority"] = priority
+    if (metadata := options.get("metadata")) is not None:
+        changes["metadata"] = to_plain_json(metadata, "metadata")
+    return replace(job, **changes)
+
+
+def submit(app: "Scheduler", job: NewJob, connection: Any = None) -> tuple[Job, bool]:
+    """Store a job. Returns it and True, or the job that already has its key and False."""
+    while True:
+        with app.around_enqueue(job) if app.around_enqueue else nullcontext() as trace:
+            job = replace(job, trace=trace) if trace else job
+            receipt = app.repository.intake.add(job, connection)
+        if receipt.created:
+            return _accepted(app, job, [job.args], receipt, connection)[0], True
+        existing = app.repository.jobs.get(receipt.ids[0], connection) or app.repository.jobs.get(receipt.ids[0])
+        # With none, the job was pruned just now and its key is free.
+        if existing is not None:
+            if existing.task != job.task or _canonical(existing.args) != _canonical(msgspec.json.decode(job.args)):
+                raise DuplicateJobError(
+                    f"The key {job.key!r} belongs to job {existing.id}, which has another task or other arguments."
+                )
+            return existing, False
+
+
+def submit_many(app: "Scheduler", job: NewJob, args: Iterable[str], connection: Any = None) -> list[Job]:
+    if job.key is not None:
+        raise InvalidArgumentError("A key names one job, so it cannot be used with enqueue_many.", "key")
+    encoded = list(args)
+    if not encoded:
+        return []
+    with app.around_enqueue(job) if app.around_enqueue else nullcontext() as trace:
+        job = replace(job, trace=trace)
+        receipt = app.repository.intake.add_many(job, encoded, connection)
+    return _accepted(app, job, encoded, receipt, connection)
+
+
+async def without_blocking(work: Callable[[Any], T], connection: Any) -> T:
+    """Call `work` with the blocking form of a connection, or with None, while the event loop goes on."""
+    import asyncio
+
+    if hasattr(connection, "run_sync"):
+        result: T = await connection.run_sync(work)
+        return result
+    # A blocking connection belongs to its thread.
+    return await asyncio.to_thread(work, None) if connection is None else work(connection)
+
+
+def _canonical(args: object) -> bytes:
+    return msgspec.json.encode(args, order="sorted")
+
+
+def _accepted(app: "Scheduler", job: NewJob, args: list[str], receipt: Receipt, connection: Any) -> list[Job]:
+    if app.events.task_dispatched.receivers:
+        if connection is None:
+            _announce(app, job, receipt)
+        else:
+            confirm = threading.Thread(target=_announce_when_visible, args=(app, job, receipt), daemon=True)
+            app.repository.intake.after_commit(connection, confirm.start)
+    times = to_datetime(receipt.run_at), to_datetime(receipt.enqueued_at)
+    decode, metadata, make = msgspec.json.decode, job.metadata, partial(Job, trace=job.trace) if job.trace else Job
+    return [
+        make(
+            job_id,
+            job.task,
+            decode(text),
+            "pending",
+            *times,
+            job.queue,
+            job.priority,
+            job.key,
+            decode(metadata) if metadata else {},
+        )
+        for job_id, text in zip(receipt.ids, args, strict=True)
+    ]
+
+
+def _announce(app: "Scheduler", job: NewJob, receipt: Receipt) -> None:
+    app.events.publish(
+        [TaskDispatched(receipt.task_id, job.task, job.handler, each, job.queue) for each in receipt.ids]
+    )
+
+
+def _announce_when_visible(app: "Scheduler", job: NewJob, receipt: Receipt) -> None:
+    """The commit may yet fail, or the job may have been rolled back before it, so only the database can tell."""
+    for pause in _COMMIT_CHECKS:
+        time.sleep(pause)
+        with suppress(StorageError):
+            found = app.repository.jobs.get(receipt.ids[0])
+            # SQLite hands out the id of a job that was rolled back again.
+            if found and found.enqueued_at == to_datetime(receipt.enqueued_at):
+                _announce(app, job, receipt)
+                return

@@ -1,0 +1,121 @@
+"""The catalogue of events. Each is sent once, after its change is committed, by the process that committed it."""
+
+from typing import ClassVar
+
+from msgspec import Struct
+
+from tickwatch.models import ExecutionError, SkipReason, Status
+from tickwatch.records import Claim
+
+
+class Event(Struct, frozen=True):
+    name: ClassVar[str]
+
+
+class SchedulerCompleted(Event, frozen=True):
+    name = "scheduler.completed"
+    duration: float
+    tasks_processed: int
+
+
+class SchedulerFailed(Event, frozen=True):
+    """A step of a background loop raised. The loop goes on."""
+
+    name = "scheduler.failed"
+    loop: str
+    duration: float
+    error: BaseException
+
+
+class TaskDispatched(Event, frozen=True):
+    """A job was stored. `task_id` is None until the task's definition has been synced."""
+
+    name = "task.dispatched"
+    task_id: int | None
+    task_name: str
+    handler: str
+    job_id: int
+    queue: str
+
+
+class TaskStarted(TaskDispatched, frozen=True):
+    name = "task.started"
+    attempt: int
+    lag: float
+
+
+class ExecutionEnded(Event, frozen=True):
+    """The fields of the two closing events. `started_at` is a Unix time, and `claim` is the job as it was leased."""
+
+    task_id: int | None
+    task_name: str
+    handler: str
+    job_id: int
+    queue: str
+    status: Status
+    attempt: int
+    started_at: float
+    duration: float
+    lag: float
+    memory: int | None
+    peak_memory: int | None
+    claim: Claim
+
+
+class TaskExecuted(ExecutionEnded, frozen=True):
+    name = "task.executed"
+
+
+class TaskFailed(ExecutionEnded, frozen=True):
+    """An attempt ended in any way but success."""
+
+    name = "task.failed"
+    error: ExecutionError
+    will_retry: bool
+
+
+class TaskSkipped(Event, frozen=True):
+    name = "task.skipped"
+    task_id: int
+    task_name: str
+    handler: str
+    reason: SkipReason
+    count: int
+
+
+class TaskError(Event, frozen=True):
+    """A task's stored schedule cannot be used."""
+
+    name = "task.error"
+    task_id: int
+    task_name: str
+    handler: str
+    error: str
+
+
+class WorkerStarted(Event, frozen=True):
+    name = "worker.started"
+    worker: str
+
+
+class WorkerStopped(Event, frozen=True):
+    name = "worker.stopped"
+    worker: str
+
+
+class WorkerRestarted(Event, frozen=True):
+    name = "worker.restarted"
+    worker: str
+
+
+class WorkerForked(Event, frozen=True):
+    name = "worker.forked"
+    worker: str
+    forked_from: str
+
+
+class HealthChanged(Event, frozen=True):
+    name = "health.changed"
+    old: str
+    new: str
+    reasons: tuple[str, ...]

@@ -1,0 +1,249 @@
+"""What the managers return. Instants are UTC datetimes, durations are seconds and memory is bytes."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any, Literal, TypeVar
+
+from msgspec import Struct
+
+from tickwatch.errors import TaskSchedulerError
+from tickwatch.options import Options
+
+JobState = Literal["pending", "running", "completed", "failed", "cancelled"]
+Status = Literal["success", "failed", "timeout", "lost", "interrupted", "cancelled"]
+SkipReason = Literal["overlap", "maintenance", "missed", "disabled"]
+
+# Interruptions and cancellations are the operator's doing, so they do not lower a success rate.
+FAILURES: frozenset[Status] = frozenset({"failed", "timeout", "lost"})
+
+T = TypeVar("T")
+
+
+class Page(list[T]):
+    """One page of a listing. Pass `next` as `after=` for the following page; it is None on the last."""
+
+    def __init__(self, items: Iterable[T] = (), next: str | None = None) -> None:
+        super().__init__(items)
+        self.next = next
+
+
+class ErrorInfo(Struct, frozen=True):
+    type: str
+    message: str
+    code: int | str | None = None
+    file: str | None = None
+    line: int | None = None
+    traceback: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.type}: {self.message}" if self.message else self.type
+
+
+class ExecutionError(TaskSchedulerError):
+    """An attempt at a job did not succeed. `cause` describes what was raised, or what ended the process."""
+
+    def __init__(self, task: str, job_id: int, attempt: int, status: Status, cause: ErrorInfo) -> None:
+        super().__init__(task, job_id, attempt, status, cause)
+        self.task = task
+        self.job_id = job_id
+        self.attempt = attempt
+        self.status = status
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"{self.task} (job {self.job_id}, attempt {self.attempt}): {self.cause}"
+
+
+class Job(Struct, frozen=True):
+    id: int
+    task: str
+    args: dict[str, Any]
+    state: JobState
+    run_at: datetime
+    enqueued_at: datetime
+    queue: str
+    priority: int
+    key: str | None = None
+    metadata: dict[str, Any] = {}
+    attempts: int = 0
+    tick: datetime | None = None
+    result: Any = None
+    error: ErrorInfo | None = None
+    worker: str | None = None
+    finished_at: datetime | None = None
+    trace: str | None = None
+
+    @property
+    def finished(self) -> bool:
+        return self.state not in ("pending", "running")
+
+
+class Execution(Struct, frozen=True, kw_only=True):
+    job_id: int
+    task: str
+    attempt: int
+    status: Status
+    started_at: datetime
+    finished_at: datetime
+    duration: float
+    lag: float
+    memory: int | None
+    peak_memory: int | None
+    worker: str | None
+    tick: datetime | None
+    error: ErrorInfo | None
+    log: str | None = None
+
+
+class Skip(Struct, frozen=True, kw_only=True):
+    """`count` consecutive ticks that made no job. For an overlap, `job_id` is the job that was in the way."""
+
+    task: str
+    reason: SkipReason
+    first_tick: datetime
+    last_tick: datetime
+    count: int
+    job_id: int | None = None
+
+
+class TaskInfo(Struct, frozen=True, kw_only=True):
+    id: int
+    name: str
+    handler: str
+    description: str
+    runner: str
+    stored: bool
+    enabled: bool
+    disabled_at: datetime | None
+    retired: bool
+    args: dict[str, Any]
+    options: Options
+    next_run: datetime | None = None
+    error: str | None = None
+
+    @property
+    def cron(self) -> str | None:
+        return self.options.cron
+
+    @property
+    def group(self) -> str:
+        return self.options.group
+
+    @property
+    def priority(self) -> int:
+        return self.options.priority
+
+
+class Totals(Struct, frozen=True, kw_only=True):
+    """A task's running counts. They outlive the history that they were counted from."""
+
+    task: str
+    executions: int = 0
+    successes: int = 0
+    failures: int = 0
+    total_duration: float = 0.0
+    last_status: Status | None = None
+    last_execution: datetime | None = None
+    last_success: datetime | None = None
+
+    @property
+    def success_rate(self) -> float | None:
+        judged = self.successes + self.failures
+        return self.successes / judged if judged else None
+
+
+class TaskStats(Struct, frozen=True, kw_only=True):
+    """Counts cover the task's life; percentiles and memory cover its latest executions. The rate is from 0 to 1."""
+
+    task: str
+    total_executions: int
+    successes: int
+    failures: int
+    success_rate: float | None
+    average_duration: float | None
+    median_duration: float | None
+    p95_duration: float | None
+    average_memory: int | None
+    peak_memory: int | None
+    last_status: Status | None
+    last_execution: datetime | None
+    last_success: datetime | None
+    computed_at: datetime
+
+
+class Activity(Struct, frozen=True, kw_only=True):
+    """The executions that ended in one minute."""
+
+    minute: datetime
+    executions: int
+    successes: int
+    failures: int
+    average_lag: float
+    max_lag: float
+
+
+class Backlog(Struct, frozen=True, kw_only=True):
+    """The unfinished jobs of one handler in one queue."""
+
+    handler: str
+    queue: str
+    due: int = 0
+    scheduled: int = 0
+    running: int = 0
+    oldest_due: datetime | None = None
+
+
+class WorkerProfile(Struct, frozen=True, kw_only=True):
+    """What a worker reports with each heartbeat. No `queues` means all of them."""
+
+    host: str
+    pid: int
+    queues: list[str]
+    handlers: list[str]
+    slots: int
+    async_slots: int
+    busy: int = 0
+    async_busy: int = 0
+    stalled: list[str] = []
+
+
+class WorkerInfo(Struct, frozen=True, kw_only=True):
+    id: str
+    started_at: datetime
+    seen_at: datetime
+    profile: WorkerProfile
+
+
+class Overview(Struct, frozen=True, kw_only=True):
+    """An app's state in one cheap read. `active_locks` counts running jobs that may not overlap."""
+
+    now: datetime
+    maintenance_since: datetime | None
+    last_run: datetime | None
+    due_tasks: int
+    active_locks: int
+    expired_leases: int
+
+
+class TaskCounts(Struct, frozen=True, kw_only=True):
+    total: int
+    enabled: int
+    with_errors: int
+
+
+class SchedulerStatus(Struct, frozen=True, kw_only=True):
+    """`running` says whether any worker is live. Memory is that of the process that asks."""
+
+    name: str
+    running: bool
+    maintenance: bool
+    total_tasks: int
+    enabled_tasks: int
+    due_tasks: int
+    active_locks: int
+    default_queue: str
+    memory: int
+    peak_memory: int
+    cache_driver: str
+    last_run: datetime | None
+    workers: list[WorkerInfo]

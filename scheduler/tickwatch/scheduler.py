@@ -1,0 +1,229 @@
+"""The app object: it holds the task definitions and leads to everything else."""
+
+import os
+import resource
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, suppress
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack, overload
+from weakref import WeakSet
+
+from tickwatch import handlers
+from tickwatch.bus import Events
+from tickwatch.cache import Cache
+from tickwatch.clock import Clock
+from tickwatch.enqueue import JobOptions, without_blocking
+from tickwatch.errors import ConfigurationError, InvalidArgumentError, StorageError
+from tickwatch.handlers import OnFailure
+from tickwatch.job_manager import JobManager
+from tickwatch.models import Job, SchedulerStatus
+from tickwatch.options import TaskOptions, build_options, check_name
+from tickwatch.records import NewJob
+from tickwatch.registry import Registry
+from tickwatch.repository import ScheduleRepository
+from tickwatch.runners import Runner
+from tickwatch.scheduled_task import ScheduledTask
+from tickwatch.task import Task
+from tickwatch.task_manager import TaskManager
+from tickwatch.ticker import Ticker
+
+if TYPE_CHECKING:
+    from tickwatch.worker.worker import Worker
+
+P = ParamSpec("P")
+R = TypeVar("R")
+C = TypeVar("C", bound=type[ScheduledTask])
+
+# Small enough that SQLite's only writer is never held for long.
+PRUNE_BATCH = 1_000
+DEFAULT_DATABASE = "tickwatch.db"
+
+# Child processes import the user's modules and then look here.
+instances: "WeakSet[Scheduler]" = WeakSet()
+
+
+class Scheduler:
+    """An app's tasks and jobs. Creating it opens nothing. Apps that share a database need different names."""
+
+    def __init__(
+        self,
+        database: Any = None,
+        *,
+        name: str = "default",
+        repository: ScheduleRepository | None = None,
+        redis_url: str | None = None,
+        defaults: TaskOptions | None = None,
+        table_prefix: str | None = None,
+    ) -> None:
+        if database is not None and repository is not None:
+            raise ConfigurationError("Give either a database or a repository, not both.")
+        self.name = check_name(name)
+        self.database = database
+        self.redis_url = redis_url
+        self.table_prefix = table_prefix
+        self.clock: Clock | None = None
+        self.defaults: dict[str, Any] = dict(defaults or {})
+        build_options("defaults", self.defaults)
+        # What a child process imports in order to have this app, before the modules of the handlers.
+        self.modules: list[str] = [sys._getframe(1).f_globals.get("__name__", "__main__")]
+        # For tracing. The first gives the text to store with a job; the second is the import path of a function that
+        # takes a `Claim` and returns the context manager inside which a child process calls the handler.
+        self.around_enqueue: Callable[[NewJob], AbstractContextManager[str | None]] | None = None
+        self.around_attempt: str | None = None
+        # The workers that are running in this process.
+        self.workers: tuple[Worker, ...] = ()
+        self.registry = Registry()
+        self.events = Events()
+        self.cache = Cache(self)
+        self.tasks = TaskManager(self)
+        self.jobs = JobManager(self)
+        self._own_repository = repository
+        self._repository = repository
+        self._opening = threading.Lock()
+        instances.add(self)
+
+    @overload
+    def task(self, function: Callable[P, R], /) -> Task[P, R]: ...
+
+    @overload
+    def task(
+        self, /, *, name: str | None = None, on_failure: OnFailure | None = None, **options: Unpack[TaskOptions]
+    ) -> Callable[[Callable[P, R]], Task[P, R]]: ...
+
+    def task(self, function: Any = None, /, *, name: Any = None, on_failure: Any = None, **options: Any) -> Any:
+        """Make a task of a `def` or `async def` function."""
+
+        caller = sys._getframe(1).f_globals.get("__name__")
+
+        def decorate(function: Callable[P, R]) -> Task[P, R]:
+            if not callable(function):
+                raise ConfigurationError(f"Options go by name, as in @app.task(cron={function!r}).")
+            handler = handlers.from_function(function, name, on_failure, self.defaults, options)
+            self.registry.add(handler)
+            # A function from elsewhere is a task only once the module that made it one has been imported.
+            if caller and caller != handler.module and caller not in self.modules:
+                self.modules.append(caller)
+            return Task(self, handler)
+
+        return decorate if function is None else decorate(function)
+
+    def register(self, first: C, /, *others: type[ScheduledTask]) -> C:
+        """Make tasks of `ScheduledTask` classes. Returns the first, so that it also works as a decorator."""
+        classes: list[type[ScheduledTask]] = [first, *others]
+        for cls in classes:
+            self.registry.add(handlers.from_class(cls, self.defaults))
+        return first
+
+    def declare(
+        self, name: str, runner: str, spec: Mapping[str, Any], description: str = "", **options: Unpack[TaskOptions]
+    ) -> None:
+        """Make a task that a runner carries out, such as a `shell` command or an `http` request."""
+        self.registry.add(
+            handlers.from_spec(name, self.registry.runner(runner), spec, description, self.defaults, options)
+        )
+
+    def add_runner(self, runner: Runner) -> None:
+        self.registry.runners[runner.name] = runner
+
+    def enqueue(self, task: str, args: Mapping[str, Any] | None = None, **options: Unpack[JobOptions]) -> Job:
+        """Enqueue by name. This program need not have the handler, and the job waits until some worker does."""
+        return self.jobs.submit(task, args, **options)[0]
+
+    async def aenqueue(self, task: str, args: Mapping[str, Any] | None = None, **options: Unpack[JobOptions]) -> Job:
+        return await without_blocking(
+            lambda connection: self.enqueue(task, args, **options | {"connection": connection}),
+            options.get("connection"),
+        )
+
+    def run_due(self) -> list[int]:
+        """Make one pass: turn due ticks into jobs or skips. Returns the ids of the jobs."""
+        self.tasks.sync()
+        return Ticker(self).run_once()
+
+    def status(self) -> SchedulerStatus:
+        import psutil
+
+        self.tasks.sync_once()
+        overview, counts = self.repository.fleet.overview(), self.repository.tasks.counts()
+        workers, memory = self.repository.fleet.workers(), psutil.Process().memory_info().rss
+        return SchedulerStatus(
+            name=self.name,
+            running=bool(workers),
+            maintenance=overview.maintenance_since is not None,
+            total_tasks=counts.total,
+            enabled_tasks=counts.enabled,
+            due_tasks=overview.due_tasks,
+            active_locks=overview.active_locks,
+            default_queue=build_options("defaults", self.defaults).queue,
+            memory=memory,
+            peak_memory=max(memory, peak_memory()),
+            cache_driver=self.cache.driver,
+            last_run=overview.last_run,
+            workers=workers,
+        )
+
+    def maintenance(self, on: bool) -> None:
+        """Switch maintenance for the whole fleet. While it is on, only tasks that opt in fire or start."""
+        if not isinstance(on, bool):
+            raise InvalidArgumentError(f"on must be True or False, not {on!r}.", "on")
+        self.repository.ticks.set_maintenance(on)
+
+    def preload_cache(self) -> int:
+        """Fill all three tiers, and return the number of tasks."""
+        return self.tasks.preload()
+
+    def clear_cache(self) -> None:
+        self.cache.clear()
+
+    def clean_history(self, days: float = 30, progress: Callable[[int], object] | None = None) -> int:
+        """Delete executions, finished jobs and skips older than this, and return how many records went."""
+        if isinstance(days, bool) or not isinstance(days, int | float) or not 0 <= days <= 36_500:
+            raise InvalidArgumentError(f"days must be a number from 0 to 36,500. Got {days!r}.", "days")
+        total, started = 0, self.repository.now()
+        # The age grows with the time taken, so that a busy fleet cannot keep this going for ever.
+        while deleted := self.repository.history.prune(
+            days * 86400 + (self.repository.now() - started) / 1e6, PRUNE_BATCH
+        ):
+            total += deleted
+            if progress:
+                progress(deleted)
+        with suppress(StorageError):
+            self.cache.clear()
+        return total
+
+    @property
+    def repository(self) -> ScheduleRepository:
+        if self._repository is None:
+            with self._opening:
+                self._repository = self._repository or self._open()
+        return self._repository
+
+    def configure(self, **settings: Any) -> None:
+        """Replace `database`, `redis_url`, `table_prefix` or `clock`, as a command line or a test does."""
+        for name in settings.keys() - {"database", "redis_url", "table_prefix", "clock"}:
+            raise ConfigurationError(f"{name!r} cannot be set with configure().")
+        self.close()
+        vars(self).update(settings)
+        self._repository = self._own_repository
+        self.tasks = TaskManager(self)
+
+    def close(self) -> None:
+        """Release connections. The app opens them again if it is used afterwards."""
+        self.cache.close()
+        if self._repository is not None:
+            self._repository.close()
+
+    def _open(self) -> ScheduleRepository:
+        from tickwatch.store import SqlRepository
+
+        if self.database is None:
+            default = f"sqlite:///{os.path.abspath(DEFAULT_DATABASE)}"
+            self.database = os.environ.get("TICKWATCH_DATABASE_URL") or default
+        prefix = self.table_prefix or os.environ.get("TICKWATCH_TABLE_PREFIX") or "tickwatch_"
+        return SqlRepository(self.database, self.name, prefix, self.clock)
+
+
+def peak_memory() -> int:
+    """Return the most memory that this process has held, in bytes."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

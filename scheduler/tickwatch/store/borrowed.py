@@ -1,0 +1,51 @@
+"""Work inside a transaction that belongs to the caller."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from sqlalchemy import Connection
+
+from tickwatch.errors import InvalidArgumentError
+from tickwatch.store import versions
+from tickwatch.store.database import Database, Tx
+from tickwatch.store.sqlite import SQLite
+
+T = TypeVar("T")
+
+
+def connection_of(given: Any) -> Connection:
+    """Return the connection itself, or the one that a session is using."""
+    if hasattr(given, "run_sync"):
+        raise InvalidArgumentError("An async connection or session needs `await ….aenqueue(…)`.", "connection")
+    connection = given.connection() if hasattr(given, "get_bind") else given
+    if not isinstance(connection, Connection):
+        raise InvalidArgumentError(
+            f"connection must be an SQLAlchemy Connection or Session, not a {type(given).__name__}.", "connection"
+        )
+    return connection
+
+
+def within(db: Database, given: object, work: Callable[[Tx], T]) -> T:
+    connection = connection_of(given)
+    with db.reporting():
+        if not _reaches(db, connection):
+            raise InvalidArgumentError(
+                f"This connection is not to the scheduler's database, {db.location}, so no worker would see the job.",
+                "connection",
+            )
+        return work(Tx(connection))
+
+
+def _reaches(db: Database, connection: Connection) -> bool:
+    if not isinstance(db.dialect, SQLite):
+        identity = db.identity()
+        if identity not in connection.info and versions.read_identity(connection, db.tables) == identity:
+            connection.info[identity] = True
+        return identity in connection.info
+    if connection.dialect.name != "sqlite" or Path(connection.engine.url.database or "").resolve() != db.dialect.path:
+        return False
+    # The caller may hold SQLite's only write lock, so missing tables are made through the caller's connection.
+    if versions.read_identity(connection, db.tables) is None:
+        versions.create(connection, db.tables, db.dialect, db.app)
+    return True

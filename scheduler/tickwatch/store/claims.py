@@ -1,0 +1,137 @@
+"""Lease due jobs to a worker."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from operator import attrgetter
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Executable,
+    Text,
+    Update,
+    any_,
+    case,
+    func,
+    select,
+    true,
+    update,
+)
+
+from tickwatch.clock import SECOND
+from tickwatch.records import (
+    LAST_ATTEMPT,
+    LAST_ATTEMPT_AFTER_LOSS,
+    LEASE,
+    LIMITED_LEASE,
+    SPARE_ATTEMPTS,
+    Claim,
+    Outcome,
+    Request,
+)
+from tickwatch.store.database import Database, Tx, writing
+from tickwatch.store.dialect import Query, param
+from tickwatch.store.intake import SqlIntake
+from tickwatch.store.lanes import SqlLanes, in_line
+from tickwatch.store.limits import Limits
+from tickwatch.store.outcomes import SqlOutcomes
+from tickwatch.store.schema import RUNNING, Tables
+
+_REQUEST: dict[str, Any] = {"lane": Text} | dict.fromkeys(["size", "max_priority", "attempts", "caution"], BigInteger)
+
+
+def claim_columns(tables: Tables) -> list[Any]:
+    return [tables.jobs.c["attempts" if name == "attempt" else name] for name in Claim.__struct_fields__]
+
+
+class SqlClaims(SqlLanes):
+    def __init__(self, db: Database, intake: SqlIntake) -> None:
+        super().__init__(db, intake)
+        self._limits = Limits(db)
+        self._outcomes = SqlOutcomes(db, intake)
+
+    @writing
+    def claim(self, tx: Tx, worker: str, requests: Sequence[Request]) -> list[Claim]:
+        requests, windows = self._limits.apply(tx, requests)
+        if not requests:
+            return []
+        wanted = [
+            {
+                "lane": self.db.lane(request.handler, request.queue),
+                "size": request.limit,
+                "max_priority": request.max_priority,
+                "attempts": request.max_attempts,
+                "caution": request.caution,
+            }
+            for request in requests
+        ]
+        lease = {"worker": worker, "limited": [{"handler": r.handler} for r in requests if r.max_concurrency]}
+        if self.dialect.compound:
+            rows = tx(self._claim_at_once, rows=wanted, **lease).all()
+        else:
+            ids = [job_id for lane in wanted for job_id, allowed in tx(self._pick_one_lane, **lane).all() if allowed]
+            if not ids:
+                return []
+            tx(self._lease_picked, ids=ids, **lease)
+            rows = tx(self._select_picked, ids=ids).all()
+        claims = [Claim(*row) for row in rows]
+        claims.sort(key=attrgetter("priority", "run_at", "id"))
+        self._limits.spend(tx, windows, claims)
+        return claims
+
+    def finish(self, outcomes: Sequence[Outcome]) -> list[Outcome]:
+        return self._outcomes.finish(outcomes)
+
+    def _pick(self, request: Any) -> Query:
+        """Lock the head of a lane. Caution is judged after the limit, so that no claim reads past what it asked for."""
+        jobs = self.t.jobs.alias("line")
+        j = jobs.c
+        caution = case(
+            (j.attempts + 1 < func.coalesce(j.max_attempts, request["attempts"]), SPARE_ATTEMPTS),
+            (j.lost == true(), LAST_ATTEMPT_AFTER_LOSS),
+            else_=LAST_ATTEMPT,
+        )
+        line = in_line(select(j.id, (caution <= request["caution"]).label("allowed")), jobs, request["lane"])
+        return (
+            line.where(j.priority <= request["max_priority"]).limit(request["size"]).with_for_update(skip_locked=True)
+        )
+
+    def _lease(self, which: ColumnElement[bool]) -> Update:
+        j, now = self.t.jobs.c, self.db.now
+        limited = (j.exclusive == true()) | j.handler.in_(select(self.dialect.rows("limited", handler=Text).c.handler))
+        lease = case((limited, int(LIMITED_LEASE * SECOND)), else_=int(LEASE * SECOND))
+        return (
+            update(self.t.jobs)
+            .where(which)
+            .values(
+                phase=RUNNING,
+                token=j.token + 1,
+                attempts=j.attempts + 1,
+                worker=param("worker", Text),
+                claimed_at=now,
+                lease=lease,
+                lease_until=now + lease,
+            )
+        )
+
+    @cached_property
+    def _claim_at_once(self) -> Executable:
+        requests = self.dialect.rows(**_REQUEST)
+        picked = self._pick(requests.c).lateral("picked")
+        ids = select(picked.c.id).select_from(requests.join(picked, true())).where(picked.c.allowed)
+        return self._lease(self.t.jobs.c.id == any_(func.array(ids.scalar_subquery()))).returning(
+            *claim_columns(self.t)
+        )
+
+    @cached_property
+    def _pick_one_lane(self) -> Executable:
+        return self._pick({name: param(name, kind) for name, kind in _REQUEST.items()})
+
+    @cached_property
+    def _lease_picked(self) -> Executable:
+        return self._lease(self.dialect.among(self.t.jobs.c.id))
+
+    @cached_property
+    def _select_picked(self) -> Executable:
+        return select(*claim_columns(self.t)).where(self.dialect.among(self.t.jobs.c.id))

@@ -1,0 +1,162 @@
+"""Transactions: beginning them, repeating those that lost a race, and reporting those that failed."""
+
+import random
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from sqlalchemy import BigInteger, ColumnElement, Connection, CursorResult, Executable, bindparam, select
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+
+from tickwatch.clock import Clock, Instant, system_clock
+from tickwatch.errors import StorageError
+from tickwatch.redaction import redact
+from tickwatch.store import versions
+from tickwatch.store.engines import open_engine
+from tickwatch.store.schema import SEPARATOR, Tables
+from tickwatch.store.sqlite import SQLite
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# How long a transaction is repeated while it keeps losing to others.
+PATIENCE = 60.0
+
+
+class Tx:
+    """Runs statements whose parameters were made by `param`."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+
+    def __call__(self, statement: Executable, /, **values: Any) -> CursorResult[*tuple[Any, ...]]:
+        return self.connection.execute(statement, {name + "_": value for name, value in values.items()})
+
+
+class Database:
+    def __init__(self, source: Any, app: str, prefix: str, clock: Clock | None) -> None:
+        self.app = app
+        self.dialect, self.engine, self._owned = open_engine(source, prefix)
+        self.tables = Tables(prefix, self.dialect.partial_indexes)
+        self.now: ColumnElement[int] = (
+            bindparam("now", type_=BigInteger, callable_=clock or system_clock)
+            if clock or self.dialect.now is None
+            else self.dialect.now
+        )
+        self._read_now = select(self.now)
+        notification = self.dialect.notification(app)
+        self._notify = None if notification is None else select(notification)
+        self._identity: str | None = None
+        url = self.dialect.url
+        self.location = (
+            str(self.dialect.path)
+            if isinstance(self.dialect, SQLite)
+            else url.set(drivername=url.get_backend_name(), query={}).render_as_string(hide_password=True)
+        )
+
+    def lane(self, handler: str, queue: str) -> str:
+        return SEPARATOR.join((self.app, handler, queue))
+
+    def time(self, tx: Tx) -> Instant:
+        return int(tx(self._read_now).scalar_one())
+
+    def notify(self, tx: Tx) -> None:
+        if self._notify is not None:
+            tx(self._notify)
+
+    def identity(self) -> str:
+        """Return the random name that the tables were given, creating them if need be."""
+        if self._identity is None:
+            found = self._run(lambda tx: versions.inspect(tx.connection, self.tables, self.app), (), False)
+            self._identity = found or self._run(
+                lambda tx: versions.create(tx.connection, self.tables, self.dialect, self.app),
+                self.dialect.begin_write,
+                True,
+            )
+        return self._identity
+
+    def read(self, work: Callable[[Tx], T], hot: bool = False) -> T:
+        self.identity()
+        return self._run(work, self.dialect.begin_hot_read if hot else self.dialect.begin_read, False)
+
+    def write(self, work: Callable[[Tx], T], one_statement: bool = False) -> T:
+        self.identity()
+        return self._run(work, () if one_statement else self.dialect.begin_write, True)
+
+    def close(self) -> None:
+        if self._owned:
+            self.engine.dispose()
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        """Turn the driver's errors into ours, without statements, arguments or passwords."""
+        try:
+            yield
+        except SQLAlchemyError as error:
+            cause = error.orig if isinstance(error, DBAPIError) else error
+            reason = redact(str(cause).strip().partition("\n")[0])
+            raise StorageError(f"The database at {self.location} failed: {reason}") from cause
+
+    def _run(self, work: Callable[[Tx], T], begin: Sequence[str], writing: bool) -> T:
+        deadline = time.monotonic() + PATIENCE
+        with self.reporting():
+            while True:
+                try:
+                    if not writing:
+                        return self._transact(work, begin)
+                    with self.dialect.writing():
+                        return self._transact(work, begin)
+                except DBAPIError as error:
+                    if not (error.orig and self.dialect.is_contention(error.orig)) or time.monotonic() > deadline:
+                        raise
+                time.sleep(random.uniform(0, 0.003))
+
+    def _transact(self, work: Callable[[Tx], T], begin: Sequence[str]) -> T:
+        with self.engine.connect() as connection:
+            self.dialect.prepare(connection)
+            if not begin:
+                return work(Tx(connection))
+            try:
+                for statement in begin:
+                    connection.exec_driver_sql(statement)
+                result = work(Tx(connection))
+                connection.commit()
+            except BaseException:
+                # A failed commit leaves SQLAlchemy believing that there is nothing to roll back.
+                if not connection.invalidated:
+                    with suppress(Exception):
+                        connection.connection.rollback()
+                raise
+            return result
+
+
+class Part:
+    """One subject of the store."""
+
+    def __init__(self, db: Database) -> None:
+        self.db = db
+        self.t = db.tables
+        self.dialect = db.dialect
+
+
+S = TypeVar("S", bound=Part)
+
+
+def reading(method: Callable[Concatenate[S, Tx, P], T]) -> Callable[Concatenate[S, P], T]:
+    @wraps(method)
+    def run(self: S, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return self.db.read(lambda tx: method(self, tx, *args, **kwargs))
+
+    return run
+
+
+def writing(method: Callable[Concatenate[S, Tx, P], T]) -> Callable[Concatenate[S, P], T]:
+    """Run a method in a transaction. It may be run again from the start, so it must change nothing else."""
+
+    @wraps(method)
+    def run(self: S, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return self.db.write(lambda tx: method(self, tx, *args, **kwargs))
+
+    return run

@@ -1,0 +1,139 @@
+"""The few things that the three databases do differently."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, ClassVar
+
+import msgspec
+from sqlalchemy import (
+    URL,
+    BigInteger,
+    BindParameter,
+    ColumnElement,
+    Connection,
+    Engine,
+    Executable,
+    Insert,
+    Select,
+    Subquery,
+    Table,
+    Text,
+    TypeDecorator,
+    bindparam,
+    column,
+    func,
+    text,
+    true,
+)
+from sqlalchemy.types import TypeEngine
+
+from tickwatch.repository import Watcher
+
+Query = Select[*tuple[Any, ...]]
+Merge = Callable[[Any], Mapping[str, Any]]
+
+# A server that says nothing for this long is taken to be gone, and the connection is dropped.
+NETWORK_TIMEOUT = 30
+CONNECT_TIMEOUT = 5
+
+
+def param(name: str, kind: Any = BigInteger) -> BindParameter[Any]:
+    """Name a parameter. The suffix keeps SQLAlchemy from taking it for a column to set."""
+    return bindparam(name + "_", type_=kind)
+
+
+class JsonParameter(TypeDecorator[Any]):
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: object) -> str:
+        return msgspec.json.encode(value).decode()
+
+
+class Dialect(ABC):
+    extra: ClassVar[str]
+    driver: ClassVar[str]
+    begin_read: ClassVar[Sequence[str]] = ()
+    begin_hot_read: ClassVar[Sequence[str]] = ()
+    begin_write: ClassVar[Sequence[str]]
+    partial_indexes: ClassVar[bool] = True
+    returning: ClassVar[bool] = True
+    # Whether a statement may hold LATERAL joins and data-changing CTEs, which lets one do the work of several.
+    compound: ClassVar[bool] = False
+    # None where the database shares this machine's clock.
+    now: ClassVar[ColumnElement[int] | None] = None
+
+    def __init__(self, url: URL, prefix: str) -> None:
+        self.url = url
+        self.prefix = prefix
+
+    @abstractmethod
+    def create_engine(self, **options: Any) -> Engine: ...
+
+    @abstractmethod
+    def is_contention(self, error: BaseException) -> bool:
+        """Say whether the transaction lost to another and should simply be run again."""
+
+    @abstractmethod
+    def watch(self, engine: Engine, app: str) -> Watcher: ...
+
+    @abstractmethod
+    def among(self, target: ColumnElement[int], name: str = "ids") -> ColumnElement[bool]:
+        """Match a column against a parameter that is a list of integers."""
+
+    @abstractmethod
+    def _rows_sql(self, name: str, types: Mapping[str, type[TypeEngine[Any]]]) -> str: ...
+
+    @abstractmethod
+    def _insert(self, table: Table) -> Any: ...
+
+    def rows(self, name: str = "rows", /, **types: type[TypeEngine[Any]]) -> Subquery:
+        """Read a parameter that is a list of objects as a table. It is sent as one JSON value."""
+        statement = text(self._rows_sql(f":{name}_", types)).bindparams(param(name, JsonParameter))
+        return statement.columns(*(column(key, kind) for key, kind in types.items())).subquery(f"given_{name}")
+
+    def joined(self, target: ColumnElement[int], given: ColumnElement[int]) -> ColumnElement[bool]:
+        """Join a table to `rows` by its key. The parameter `ids` repeats the keys, so that no plan scans the table."""
+        return (target == given) & self.among(target)
+
+    def upsert(self, table: Table, source: Query, merge: Merge | None = None) -> Insert:
+        """Insert rows. One whose key exists is passed over, or merged: `merge` gets the columns of the new row."""
+        # SQLite cannot parse ON CONFLICT after a SELECT that has no WHERE.
+        statement = self._insert(table).from_select(source.selected_columns.keys(), source.where(true()))
+        merged: Insert = self._on_conflict(statement, table, merge)
+        return merged.execution_options(preserve_rowcount=True)
+
+    def _on_conflict(self, statement: Any, table: Table, merge: Merge | None) -> Any:
+        if merge is None:
+            return statement.on_conflict_do_nothing()
+        return statement.on_conflict_do_update(index_elements=table.primary_key, set_=merge(statement.excluded))
+
+    def among_names(self, target: ColumnElement[str]) -> ColumnElement[bool]:
+        """Match a column against the parameter `names`, a list of at most a few thousand strings."""
+        return target.in_(bindparam("names_", expanding=True))
+
+    def greatest(self, *values: ColumnElement[Any]) -> ColumnElement[Any]:
+        return func.greatest(*values)
+
+    def notification(self, app: str) -> ColumnElement[Any] | None:
+        """Return an expression that wakes this app's watchers when the transaction commits."""
+        return None
+
+    def after_create(self) -> Sequence[Executable]:
+        return ()
+
+    def prepare(self, connection: Connection) -> None:
+        """Make a connection fit for use. Called before each transaction."""
+        return
+
+    def writing(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    @contextmanager
+    def schema_lock(self, connection: Connection) -> Iterator[None]:
+        """Keep other processes from creating the tables at the same time. Entered inside a write transaction."""
+        yield
+
+    def after_fork(self) -> None:
+        return

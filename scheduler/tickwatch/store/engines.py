@@ -1,0 +1,108 @@
+"""From a URL or an existing engine to a dialect and an engine that is safe to fork."""
+
+import os
+import time
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from sqlalchemy import URL, Engine, event, make_url
+from sqlalchemy.exc import ArgumentError, DisconnectionError
+
+from tickwatch.errors import ConfigurationError, MissingExtraError, did_you_mean
+from tickwatch.store.dialect import Dialect
+from tickwatch.store.mysql import MySQL
+from tickwatch.store.postgres import Postgres
+from tickwatch.store.sqlite import SQLite
+
+DIALECTS: dict[str, type[Dialect]] = {
+    "sqlite": SQLite,
+    "postgresql": Postgres,
+    "postgres": Postgres,
+    "mysql": MySQL,
+    "mariadb": MySQL,
+}
+_EXAMPLES = "sqlite:///tickwatch.db, postgresql://user:password@host/database or mysql://user:password@host/database"
+
+# A connection that has rested this long is tested before use, since the server may have restarted meanwhile.
+PING_AFTER = 1.5
+
+_engines: WeakKeyDictionary[Engine, Dialect] = WeakKeyDictionary()
+
+
+def open_engine(source: Any, prefix: str) -> tuple[Dialect, Engine, bool]:
+    """Return the dialect, an engine that begins no transactions itself, and whether the engine is ours to close."""
+    url = _parse(source) if isinstance(source, str | URL) else getattr(source, "url", None)
+    if not isinstance(url, URL):
+        raise ConfigurationError(f"The database must be a URL or an SQLAlchemy engine, not a {type(source).__name__}.")
+    backend = url.get_backend_name().lower()
+    if backend not in DIALECTS:
+        raise ConfigurationError(
+            f"Tickwatch cannot use a {backend!r} database.{did_you_mean(backend, DIALECTS)} Use {_EXAMPLES}."
+        )
+    kind = DIALECTS[backend]
+    dialect = kind(url.set(drivername=kind.driver), prefix)
+    # Any other driver, such as an async one, lends only its address.
+    borrowed = isinstance(source, Engine) and f"{source.name}+{source.driver}" == kind.driver and kind is not SQLite
+    engine = source.execution_options(isolation_level="AUTOCOMMIT") if borrowed else _create(dialect)
+    _engines[engine] = dialect
+    return dialect, engine, not borrowed
+
+
+def _parse(source: str | URL) -> URL:
+    try:
+        url = make_url(source.strip() if isinstance(source, str) else source)
+    except (ArgumentError, ValueError):
+        # The text is not repeated: it may hold a password in a place where none can be recognised.
+        raise ConfigurationError(f"The database URL cannot be read. It should look like {_EXAMPLES}.") from None
+    if "@" in f"{url.host}{url.database if url.host else ''}":
+        raise ConfigurationError("The database URL has a stray '@'. In a password, write '@' as %40 and '/' as %2F.")
+    return url
+
+
+def _create(dialect: Dialect) -> Engine:
+    try:
+        engine = dialect.create_engine(
+            isolation_level="AUTOCOMMIT",
+            pool_size=8,
+            max_overflow=24,
+            pool_use_lifo=True,
+            pool_reset_on_return=None,
+            hide_parameters=True,
+        )
+    except ImportError:
+        raise MissingExtraError(f"A {dialect.url.get_backend_name()} database", dialect.extra) from None
+    if not isinstance(dialect, SQLite):
+        _ping_when_rested(engine)
+    return engine
+
+
+def _ping_when_rested(engine: Engine) -> None:
+    ping = engine.dialect.do_ping
+
+    @event.listens_for(engine, "checkout")
+    def checkout(connection: Any, record: Any, proxy: object) -> None:
+        now = time.monotonic()
+        last, record.info["used_at"] = record.info.get("used_at", now), now
+        if now - last > PING_AFTER:
+            try:
+                ping(connection)
+            except Exception as error:
+                stale = DisconnectionError()
+                stale.invalidate_pool = True
+                raise stale from error
+
+
+def _before_fork() -> None:
+    # A child would inherit SQLite's record of the file's locks without the locks themselves.
+    for engine, dialect in list(_engines.items()):
+        if isinstance(dialect, SQLite):
+            engine.dispose()
+
+
+def _after_fork() -> None:
+    for engine, dialect in list(_engines.items()):
+        engine.dispose(close=False)
+        dialect.after_fork()
+
+
+os.register_at_fork(before=_before_fork, after_in_child=_after_fork)

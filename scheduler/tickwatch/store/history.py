@@ -1,0 +1,164 @@
+"""Read and prune what has happened: executions, skips and their running counts."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import ColumnElement, delete, func, null, select, tuple_
+
+from tickwatch.clock import SECOND, Instant, optional_datetime, to_datetime
+from tickwatch.models import Activity, Execution, Job, Skip, Totals
+from tickwatch.store.database import Database, Part, Tx, reading, writing
+from tickwatch.store.dialect import Query
+from tickwatch.store.jobs import SqlJobs, read_error
+
+_SHOWN = "job_id task attempts status started_at run_at duration memory peak_memory worker tick error".split()  # noqa: SIM905
+# More names than this are cheaper to filter here than to send.
+_MOST_NAMES = 2_000
+
+
+def _execution(row: Any) -> Execution:
+    return Execution(
+        job_id=row.job_id,
+        task=row.task,
+        attempt=row.attempts,
+        status=row.status,
+        started_at=to_datetime(row.started_at),
+        finished_at=to_datetime(row.started_at + row.duration),
+        duration=row.duration / SECOND,
+        lag=max(0, row.started_at - row.run_at) / SECOND,
+        memory=row.memory,
+        peak_memory=row.peak_memory,
+        worker=row.worker,
+        tick=optional_datetime(row.tick),
+        error=read_error(row.error),
+        log=row.log,
+    )
+
+
+class SqlHistory(Part):
+    def __init__(self, db: Database, jobs: SqlJobs) -> None:
+        super().__init__(db)
+        self._jobs = jobs
+
+    @reading
+    def executions(self, tx: Tx, task: str | None, limit: int, since: Instant | None = None) -> list[Execution]:
+        h = self.t.history.c
+        latest = self._latest(task, limit, *(h[name] for name in _SHOWN), null().label("log"))
+        found = map(_execution, tx(latest if since is None else latest.where(h.finished_at >= since)).all())
+        return sorted(found, key=lambda execution: execution.finished_at, reverse=True)
+
+    @reading
+    def attempts(self, tx: Tx, job_id: int) -> list[Execution]:
+        h = self.t.history.c
+        own = self._executions(*(h[name] for name in _SHOWN), h.log).where(h.job_id == job_id)
+        return [_execution(row) for row in tx(own.order_by(h.token))]
+
+    @reading
+    def live_log(self, tx: Tx, job_id: int) -> str | None:
+        j = self.t.jobs.c
+        return tx(select(j.log).where(j.id == job_id, j.app == self.db.app)).scalar()
+
+    @reading
+    def samples(self, tx: Tx, task: str, limit: int) -> list[tuple[float, int | None, int | None]]:
+        h = self.t.history.c
+        rows = tx(self._latest(task, limit, h.duration, h.memory, h.peak_memory)).all()
+        return [(duration / SECOND, memory, peak) for duration, memory, peak in rows]
+
+    @reading
+    def skips(self, tx: Tx, task: str | None, limit: int, until: Instant | None = None) -> list[Skip]:
+        s = self.t.skips.c
+        skips = select(s.task, s.reason, s.first_tick, s.last_tick, s["count"], s.job_id).where(s.app == self.db.app)
+        if until is not None:
+            skips = skips.where(s.first_tick <= until)
+        skips = (
+            skips.order_by(s.last_tick.desc())
+            if task is None
+            else skips.where(s.task == task).order_by(s.first_tick.desc())
+        )
+        return [
+            Skip(task=name, reason=why, first_tick=to_datetime(first), last_tick=to_datetime(last), count=n, job_id=job)
+            for name, why, first, last, n, job in tx(skips.limit(limit))
+        ]
+
+    @reading
+    def job_for_tick(self, tx: Tx, task: str, until: Instant) -> Job | None:
+        found: list[Any] = []
+        for columns, job_id in ((self.t.jobs.c, self.t.jobs.c.id), (self.t.history.c, self.t.history.c.job_id)):
+            ticks = select(columns.tick, job_id).where(columns.app == self.db.app, columns.task == task)
+            found += tx(
+                ticks.where(columns.tick.is_not(None), columns.tick <= until).order_by(columns.tick.desc()).limit(1)
+            ).all()
+        return self._jobs.find(tx, max(found)[1]) if found else None
+
+    @reading
+    def totals(self, tx: Tx, tasks: Sequence[str] | None = None) -> dict[str, Totals]:
+        totals = select(self.t.totals).where(self.t.totals.c.app == self.db.app)
+        if tasks is None or len(tasks) > _MOST_NAMES:
+            wanted = None if tasks is None else set(tasks)
+            rows = [row for row in tx(totals).all() if wanted is None or row.task in wanted]
+        else:
+            rows = list(tx(totals.where(self.dialect.among_names(self.t.totals.c.task)), names=list(tasks)))
+        return {
+            task: Totals(
+                task=task,
+                executions=executions,
+                successes=successes,
+                failures=failures,
+                total_duration=seconds,
+                last_status=status,
+                last_execution=to_datetime(last_at),
+                last_success=optional_datetime(last_success_at),
+            )
+            for _, task, executions, successes, failures, seconds, status, last_at, last_success_at in rows
+        }
+
+    @reading
+    def activity(self, tx: Tx, since: Instant) -> list[Activity]:
+        a = self.t.activity.c
+        return [
+            Activity(
+                minute=to_datetime(row.minute),
+                executions=row.executions,
+                successes=row.successes,
+                failures=row.failures,
+                average_lag=row.lag_seconds / row.executions,
+                max_lag=row.max_lag_seconds,
+            )
+            for row in tx(select(*a).where(a.app == self.db.app, a.minute > since - 60 * SECOND).order_by(a.minute))
+        ]
+
+    @reading
+    def count_older(self, tx: Tx, seconds: float) -> int:
+        h, s = self.t.history.c, self.t.skips.c
+        old = (self._older(h.app, h.finished_at, seconds), self._older(s.app, s.last_tick, seconds))
+        return sum(tx(select(func.count()).where(condition)).scalar_one() for condition in old)
+
+    @writing
+    def prune(self, tx: Tx, seconds: float, limit: int) -> int:
+        t, h, s = self.t, self.t.history.c, self.t.skips.c
+        old = self._older(h.app, h.finished_at, seconds)
+        oldest = select(h.job_id, h.token, h.key, h.job_state).where(old).order_by(h.finished_at).limit(limit)
+        rows = tx(oldest.with_for_update(skip_locked=True)).all()
+        if rows:
+            exact = tuple_(h.job_id, h.token).in_([(row.job_id, row.token) for row in rows])
+            tx(delete(t.history).where(self.dialect.among(h.job_id), exact), ids=[row.job_id for row in rows])
+        if keys := [row.key for row in rows if row.key is not None and row.job_state]:
+            tx(delete(t.keys).where(t.keys.c.app == self.db.app, self.dialect.among_names(t.keys.c.key)), names=keys)
+        skips = select(s.id).where(self._older(s.app, s.last_tick, seconds)).order_by(s.last_tick).limit(limit)
+        if ids := tx(skips.with_for_update(skip_locked=True)).scalars().all():
+            tx(delete(t.skips).where(self.dialect.among(s.id)), ids=ids)
+        tx(delete(t.activity).where(self._older(t.activity.c.app, t.activity.c.minute, seconds + 60)))
+        tx(delete(t.workers).where(self._older(t.workers.c.app, t.workers.c.seen_at, 86400)))
+        return len(rows) + len(ids)
+
+    def _older(self, app: ColumnElement[str], time: ColumnElement[int], seconds: float) -> ColumnElement[bool]:
+        return (app == self.db.app) & (time < self.db.now - round(seconds * SECOND))
+
+    def _executions(self, *columns: Any) -> Query:
+        h = self.t.history.c
+        return select(*columns).where(h.app == self.db.app, h.status.is_not(None))
+
+    def _latest(self, task: str | None, limit: int, *columns: Any) -> Query:
+        h = self.t.history.c
+        latest = self._executions(*columns).order_by(h.finished_at.desc(), h.started_at.desc()).limit(limit)
+        return latest if task is None else latest.where(h.task == task)

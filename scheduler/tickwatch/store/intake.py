@@ -1,0 +1,177 @@
+"""Store new jobs."""
+
+import secrets
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, TypeVar
+
+from msgspec.structs import asdict
+from sqlalchemy import (
+    BigInteger,
+    Executable,
+    Row,
+    Text,
+    case,
+    delete,
+    event,
+    func,
+    insert,
+    literal,
+    literal_column,
+    select,
+    true,
+)
+
+from tickwatch.records import NewJob, Receipt
+from tickwatch.store import borrowed
+from tickwatch.store.database import Part, Tx
+from tickwatch.store.dialect import param
+from tickwatch.store.schema import BLOCKED, READY, WAITING, phase
+
+T = TypeVar("T")
+
+# Bulk inserts are cut to about this many bytes, well under MySQL's limit on a packet.
+STATEMENT_BYTES = 2_000_000
+
+_NUMBERS = ("priority", "run_at", "delay", "tick", "exclusive", "max_attempts", "blocked")
+_TEXTS = ("task", "handler", "queue", "lane", "args", "key", "metadata", "overrides", "trace")
+_FIELDS = dict.fromkeys(_NUMBERS, BigInteger) | dict.fromkeys(_TEXTS, Text)
+
+
+def in_chunks(items: Sequence[T], size_of: Callable[[T], int]) -> Iterator[Sequence[T]]:
+    start = size = 0
+    for end, item in enumerate(items, 1):
+        size += size_of(item) + 50
+        if size > STATEMENT_BYTES or end == len(items):
+            yield items[start:end]
+            start, size = end, 0
+
+
+class SqlIntake(Part):
+    def add(self, job: NewJob, connection: object = None) -> Receipt:
+        def work(tx: Tx) -> Receipt:
+            if job.exclusive:
+                self.lock_task(tx, job.task)
+                [row] = self.insert(tx, [job])
+            else:
+                [row] = self._execute(tx, self._insert_one, self._values(job))
+            owner = row.id if job.key is None else self._take_key(tx, job.key, row.id)
+            return Receipt([owner], row.task_id, row.run_at, row.enqueued_at, created=owner == row.id)
+
+        if connection is not None:
+            return borrowed.within(self.db, connection, work)
+        return self.db.write(work, one_statement=self.dialect.returning and job.key is None and not job.exclusive)
+
+    def add_many(self, job: NewJob, args: Sequence[str], connection: object = None) -> Receipt:
+        def work(tx: Tx) -> Receipt:
+            values, rows = self._values(job), []
+            for chunk in in_chunks(args, len):
+                rows += self._execute(tx, self._insert_copies, values | {"rows": [{"args": each} for each in chunk]})
+                values["run_at"] = rows[0].run_at
+            return Receipt([row[0] for row in rows], rows[0].task_id, rows[0].run_at, rows[0].enqueued_at)
+
+        return self.db.write(work) if connection is None else borrowed.within(self.db, connection, work)
+
+    def after_commit(self, connection: object, callback: Callable[[], None]) -> None:
+        event.listen(borrowed.connection_of(connection), "commit", lambda _: callback(), once=True)
+
+    def insert(self, tx: Tx, jobs: Sequence[NewJob]) -> list[Row[*tuple[Any, ...]]]:
+        """Insert unlike jobs. The caller has locked the task of each exclusive one."""
+        taken = set(self.live_exclusive(tx, [job.task for job in jobs if job.exclusive]))
+        given = []
+        for job in jobs:
+            given.append(self._values(job, blocked=job.exclusive and job.task in taken))
+            if job.exclusive:
+                taken.add(job.task)
+        chunks = in_chunks(given, lambda values: len(values["args"]) + 400)
+        return [row for chunk in chunks for row in self._execute(tx, self._insert_each, {"rows": chunk})]
+
+    def lock_task(self, tx: Tx, name: str) -> None:
+        """Wait for whoever else is deciding which of this task's exclusive jobs may run."""
+        tasks = self.t.tasks
+        tx(select(tasks.c.id).where(tasks.c.app == self.db.app, tasks.c.name == name).with_for_update()).all()
+
+    def live_exclusive(self, tx: Tx, tasks: Sequence[str]) -> dict[str, int]:
+        """Map each of these tasks that has unfinished exclusive jobs to the oldest."""
+        if not tasks:
+            return {}
+        rows = tx(self._select_exclusive, names=list(set(tasks)))
+        return dict(sorted(map(tuple, rows), reverse=True))
+
+    @cached_property
+    def _select_exclusive(self) -> Executable:
+        j = self.t.jobs.c
+        return select(j.task, j.id).where(j.exclusive == true(), j.app == self.db.app, self.dialect.among_names(j.task))
+
+    def _values(self, job: NewJob, blocked: bool = False) -> dict[str, Any]:
+        values = asdict(job)
+        values.update(lane=self.db.lane(job.handler, job.queue), exclusive=int(job.exclusive), blocked=int(blocked))
+        return values
+
+    def _execute(self, tx: Tx, statement: Executable, values: Mapping[str, Any]) -> list[Row[*tuple[Any, ...]]]:
+        """Run an insert and return its rows in the order given, which is the order of their ids."""
+        if self.dialect.returning:
+            return sorted(tx(statement, token=0, **values), key=lambda row: row[0])
+        # Any number will do for a first token, so a random one can find the new rows again.
+        token = secrets.randbits(52)
+        return list(tx(self._select_new, token=token, first=tx(statement, token=token, **values).lastrowid))
+
+    @cached_property
+    def _select_new(self) -> Executable:
+        j = self.t.jobs.c
+        return select(*self._receipt).where(j.id >= param("first"), j.token == param("token")).order_by(j.id)
+
+    @property
+    def _receipt(self) -> list[Any]:
+        j = self.t.jobs.c
+        return [j.id, j.task_id, j.run_at, j.enqueued_at]
+
+    @cached_property
+    def _insert_one(self) -> Executable:
+        return self._insert({name: param(name, kind) for name, kind in _FIELDS.items()})
+
+    @cached_property
+    def _insert_copies(self) -> Executable:
+        shared = {name: param(name, kind) for name, kind in _FIELDS.items()}
+        return self._insert(shared | {"args": self.dialect.rows(args=Text).c.args})
+
+    @cached_property
+    def _insert_each(self) -> Executable:
+        return self._insert(dict(self.dialect.rows(**_FIELDS).c.items()))
+
+    def _insert(self, given: dict[str, Any]) -> Executable:
+        now, tasks, app, one = self.db.now, self.t.tasks.c, literal(self.db.app), literal_column("1", BigInteger)
+        blocked, delay = given.pop("blocked"), given.pop("delay")
+        run_at = func.coalesce(given["run_at"], now + delay)
+        values = given | {
+            "app": app,
+            "task_id": select(tasks.id).where(tasks.app == app, tasks.name == given["task"]).scalar_subquery(),
+            "token": param("token"),
+            "phase": case((blocked == one, phase(BLOCKED)), (run_at <= now, phase(READY)), else_=phase(WAITING)),
+            "run_at": run_at,
+            "enqueued_at": now,
+            "exclusive": given["exclusive"] == one,
+            "attempts": literal_column("0"),
+        }
+        source = select(*(value.label(name) for name, value in values.items()))
+        statement = insert(self.t.jobs).from_select(list(values), source)
+        if not self.dialect.returning:
+            return statement
+        notification = self.dialect.notification(self.db.app)
+        return statement.returning(*self._receipt, *([] if notification is None else [notification]))
+
+    def _take_key(self, tx: Tx, key: str, job_id: int) -> int:
+        """Give the key to this job, or take the job back and return the one that has it."""
+        keys, jobs = self.t.keys.c, self.t.jobs
+        while not tx(self._insert_key, key=key, job=job_id).rowcount:
+            holder = select(keys.job_id).where(keys.app == self.db.app, keys.key == key).with_for_update(read=True)
+            # The holder may have been pruned between the two statements.
+            if (owner := tx(holder).scalar()) is not None:
+                tx(delete(jobs).where(jobs.c.id == job_id))
+                return int(owner)
+        return job_id
+
+    @cached_property
+    def _insert_key(self) -> Executable:
+        row = select(literal(self.db.app).label("app"), param("key", Text).label("key"), param("job").label("job_id"))
+        return self.dialect.upsert(self.t.keys, row)

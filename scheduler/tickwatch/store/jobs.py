@@ -1,0 +1,191 @@
+"""Read jobs, finished or not, and change them on an operator's behalf."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from sqlalchemy import ColumnElement, delete, func, insert, literal_column, null, select, update
+
+from tickwatch.clock import Instant, optional_datetime, to_datetime
+from tickwatch.errors import InvalidArgumentError
+from tickwatch.models import Backlog, ErrorInfo, Job, JobState, Page
+from tickwatch.store import borrowed
+from tickwatch.store.database import Database, Part, Tx, reading, writing
+from tickwatch.store.dialect import Query
+from tickwatch.store.intake import SqlIntake
+from tickwatch.store.outcomes import Archive, Entry
+from tickwatch.store.schema import BLOCKED, JOB_COLUMNS, READY, RUNNING, SEPARATOR, WAITING, phase
+
+_SHOWN = ("task", "args", "run_at", "enqueued_at", "queue", "priority", "key", "metadata", "attempts", "tick", "trace")
+
+
+def read_error(text: str | None) -> ErrorInfo | None:
+    return None if text is None else msgspec.json.decode(text, type=ErrorInfo)
+
+
+def _job(row: Any) -> Job:
+    state: JobState = row.job_state or ("running" if row.phase == RUNNING else "pending")
+    return Job(
+        id=row.id,
+        task=row.task,
+        args=msgspec.json.decode(row.args),
+        state=state,
+        run_at=to_datetime(row.run_at),
+        enqueued_at=to_datetime(row.enqueued_at),
+        queue=row.queue,
+        priority=row.priority,
+        key=row.key,
+        metadata=msgspec.json.decode(row.metadata or "{}"),
+        attempts=row.attempts,
+        tick=optional_datetime(row.tick),
+        result=msgspec.json.decode(row.result or "null"),
+        error=read_error(row.error),
+        worker=None if state == "pending" else row.worker,
+        finished_at=optional_datetime(row.finished_at),
+        trace=row.trace,
+    )
+
+
+class SqlJobs(Part):
+    def __init__(self, db: Database, intake: SqlIntake) -> None:
+        super().__init__(db)
+        self._intake = intake
+
+    def get(self, job_id: int, connection: object = None) -> Job | None:
+        def work(tx: Tx) -> Job | None:
+            return self.find(tx, job_id)
+
+        return self.db.read(work) if connection is None else borrowed.within(self.db, connection, work)
+
+    def find(self, tx: Tx, job_id: int) -> Job | None:
+        live, closed = self._live().where(self.t.jobs.c.id == job_id), self._closed(self.t.history.c.job_id == job_id)
+        # One statement sees one moment, so a job that is moving between the two tables is still found.
+        row = tx(live.union_all(closed)).first()
+        return _job(row) if row else None
+
+    @reading
+    def id_for_key(self, tx: Tx, key: str) -> int | None:
+        keys = self.t.keys.c
+        return tx(select(keys.job_id).where(keys.app == self.db.app, keys.key == key)).scalar()
+
+    @reading
+    def page(self, tx: Tx, state: JobState | None, task: str | None, limit: int, after: str | None) -> Page[Job]:
+        cursor = re.fullmatch(r"(?:([0-9]{1,18})-)?([0-9]{1,18})", after) if after is not None else None
+        if after is not None and not cursor:
+            raise InvalidArgumentError("after must be the `next` of an earlier page.", "after")
+        finished_at, job_id = (int(part) if part else None for part in cursor.groups()) if cursor else (None, None)
+        rows: list[Any] = []
+        if state in (None, "pending", "running") and finished_at is None:
+            rows += tx(self._live_page(state, task, job_id).limit(limit + 1))
+        if state not in ("pending", "running") and len(rows) <= limit:
+            seen = {row.id for row in rows}
+            closed = tx(self._closed_page(state, task, finished_at, job_id).limit(limit + 1))
+            rows += (row for row in closed if row.id not in seen)
+        last = rows[limit - 1] if len(rows) > limit else None
+        following = last and (f"{last.finished_at}-{last.id}" if last.job_state else str(last.id))
+        return Page(map(_job, rows[:limit]), following)
+
+    @writing
+    def cancel(self, tx: Tx, job_id: int) -> bool:
+        row = self._lock(tx, job_id)
+        if row and row.phase == RUNNING:
+            self._update(tx, job_id, cancelled=True)
+        elif row:
+            Archive(self.db).write(tx, [Entry(job_id, row.token, "cancelled")])
+        return row is not None
+
+    @writing
+    def retry(self, tx: Tx, job_id: int) -> bool:
+        history, h = self.t.history, self.t.history.c
+        closing = (h.job_id == job_id) & (h.app == self.db.app) & h.job_state.is_not(None)
+        row = tx(select(history).where(closing).with_for_update()).first()
+        if row is None or row.job_state == "completed":
+            return False
+        if row.exclusive:
+            self._intake.lock_task(tx, row.task)
+        blocked = row.exclusive and self._intake.live_exclusive(tx, [row.task])
+        values = {name: getattr(row, name) for name in JOB_COLUMNS} | {
+            "id": job_id,
+            "token": row.token + 1,
+            "phase": BLOCKED if blocked else READY,
+            "lane": self.db.lane(row.handler, row.queue),
+            "run_at": self.db.now,
+            "error": row.error,
+        }
+        tx(insert(self.t.jobs).values(values))
+        tx(update(history).where(closing).values(job_state=None) if row.status else delete(history).where(closing))
+        self.db.notify(tx)
+        return True
+
+    @writing
+    def reschedule(
+        self, tx: Tx, job_id: int, run_at: Instant | None, merge: Callable[[str | None], str | None]
+    ) -> bool:
+        row = self._lock(tx, job_id)
+        if row is None or row.phase == RUNNING:
+            return False
+        moved = {} if run_at is None else {"run_at": run_at, "phase": BLOCKED if row.phase == BLOCKED else WAITING}
+        self._update(tx, job_id, metadata=merge(row.metadata), **moved)
+        self.db.notify(tx)
+        return True
+
+    @reading
+    def backlog(self, tx: Tx) -> list[Backlog]:
+        j, app = self.t.jobs.c, self.db.app
+        ours = (j.lane > app + SEPARATOR) & (j.lane < app + SEPARATOR + "\U0010ffff")
+        lanes: dict[str, dict[str, Any]] = {}
+        for number, field in ((READY, "due"), (WAITING, "scheduled"), (BLOCKED, "scheduled"), (RUNNING, "running")):
+            counted = select(j.lane, func.count(), func.min(j.run_at)).where(j.phase == phase(number))
+            for lane, count, oldest in tx(counted.where(ours if number == READY else j.app == app).group_by(j.lane)):
+                entry = lanes.setdefault(lane, dict(zip(("handler", "queue"), lane.split(SEPARATOR)[1:], strict=True)))
+                entry[field] = entry.get(field, 0) + count
+                if number == READY:
+                    entry["oldest_due"] = to_datetime(oldest)
+        return [Backlog(**entry) for _, entry in sorted(lanes.items())]
+
+    def _lock(self, tx: Tx, job_id: int) -> Any:
+        j = self.t.jobs.c
+        return tx(
+            select(j.phase, j.token, j.metadata).where(j.id == job_id, j.app == self.db.app).with_for_update()
+        ).first()
+
+    def _update(self, tx: Tx, job_id: int, **values: Any) -> None:
+        tx(update(self.t.jobs).where(self.t.jobs.c.id == job_id).values(values))
+
+    def _live(self) -> Query:
+        j = self.t.jobs.c
+        missing = (null().label(name) for name in ("job_state", "result", "finished_at"))
+        return select(j.id, j.phase, *missing, j.error, j.worker, *(j[name] for name in _SHOWN)).where(
+            j.app == self.db.app
+        )
+
+    def _closed(self, *conditions: ColumnElement[bool]) -> Query:
+        h = self.t.history.c
+        own = (h.job_id.label("id"), null().label("phase"), h.job_state, h.result, h.finished_at, h.error, h.worker)
+        return select(*own, *(h[name] for name in _SHOWN)).where(
+            h.app == self.db.app, h.job_state.is_not(None), *conditions
+        )
+
+    def _live_page(self, state: JobState | None, task: str | None, before: int | None) -> Query:
+        j, jobs = self.t.jobs.c, self._live()
+        if state:
+            jobs = jobs.where(j.phase == phase(RUNNING) if state == "running" else j.phase != phase(RUNNING))
+        if task is not None:
+            jobs = jobs.where(j.task == task)
+        return (jobs if before is None else jobs.where(j.id < before)).order_by(j.id.desc())
+
+    def _closed_page(
+        self, state: JobState | None, task: str | None, finished_at: Instant | None, before: int | None
+    ) -> Query:
+        h, jobs = self.t.history.c, self._closed()
+        if state:
+            jobs = jobs.where(h.job_state == state)
+        if state in ("failed", "cancelled"):
+            # Spelled as in the partial index, so that the planner can use it.
+            jobs = jobs.where(h.job_state != literal_column("'completed'"))
+        if task is not None:
+            jobs = jobs.where(h.task == task)
+        if finished_at is not None:
+            jobs = jobs.where(h.finished_at <= finished_at, (h.finished_at < finished_at) | (h.job_id < before))
+        return jobs.order_by(h.finished_at.desc(), h.job_id.desc())

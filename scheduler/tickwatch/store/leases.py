@@ -1,0 +1,78 @@
+"""Keep, hand back and take over the leases on running jobs."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from sqlalchemy import ColumnElement, Executable, exists, select, update
+
+from tickwatch.clock import SECOND
+from tickwatch.records import LEASE, Claim
+from tickwatch.store.claims import claim_columns
+from tickwatch.store.database import Part, Tx, reading, writing
+from tickwatch.store.outcomes import Archive, Entry
+from tickwatch.store.schema import READY, RUNNING, phase
+
+
+class SqlLeases(Part):
+    @reading
+    def held_by(self, tx: Tx, worker: str, ids: Sequence[int] | None = None) -> dict[tuple[int, int], bool]:
+        j = self.t.jobs.c
+        held = select(j.id, j.token, j.cancelled).where(self._running, j.worker == worker, j.lease.is_not(None))
+        rows = tx(held) if ids is None else tx(held.where(self.dialect.among(j.id)), ids=ids)
+        return {(job_id, token): bool(cancelled) for job_id, token, cancelled in rows}
+
+    @writing
+    def renew(self, tx: Tx, claims: Sequence[tuple[int, int]]) -> list[int]:
+        ids = [row.id for row in self._lock(tx, claims, wait=False)]
+        self._update(tx, ids, lease_until=self.db.now + self.t.jobs.c.lease)
+        return ids
+
+    @writing
+    def save_logs(self, tx: Tx, logs: Mapping[tuple[int, int], str]) -> None:
+        for row in self._lock(tx, logs, wait=False):
+            self._update(tx, [row.id], log=logs[row.id, row.token])
+
+    @writing
+    def release(self, tx: Tx, claims: Sequence[tuple[int, int]]) -> None:
+        j, rows = self.t.jobs.c, self._lock(tx, claims, wait=True)
+        self._update(tx, [row.id for row in rows], phase=READY, token=j.token + 1, attempts=j.attempts - 1)
+        Archive(self.db).write(tx, [Entry(row.id, row.token + 1, "cancelled") for row in rows if row.cancelled])
+        self.db.notify(tx)
+
+    @reading
+    def any_expired(self, tx: Tx) -> bool:
+        return bool(tx(self._select_any_expired).scalar())
+
+    @writing
+    def take_expired(self, tx: Tx, limit: int) -> list[Claim]:
+        j = self.t.jobs.c
+        ids = tx(select(j.id).where(self.expired).limit(limit).with_for_update(skip_locked=True)).scalars().all()
+        # With no `lease` the job is nobody's, and if its loss is never recorded it expires again.
+        self._update(tx, ids, token=j.token + 1, lease=None, lease_until=self.db.now + int(LEASE * SECOND))
+        return [Claim(*row) for row in tx(select(*claim_columns(self.t)).where(self.dialect.among(j.id)), ids=ids)]
+
+    @property
+    def expired(self) -> ColumnElement[bool]:
+        return self._running & (self.t.jobs.c.lease_until < self.db.now)
+
+    @property
+    def _running(self) -> ColumnElement[bool]:
+        j = self.t.jobs.c
+        return (j.phase == phase(RUNNING)) & (j.app == self.db.app)
+
+    @cached_property
+    def _select_any_expired(self) -> Executable:
+        return select(exists().where(self.expired))
+
+    def _lock(self, tx: Tx, claims: Iterable[tuple[int, int]], wait: bool) -> list[Any]:
+        """Lock the jobs whose tokens match. Not waiting passes over those whose outcomes are being stored."""
+        j, wanted = self.t.jobs.c, set(claims)
+        locked = (
+            select(j.id, j.token, j.cancelled).where(self.dialect.among(j.id)).with_for_update(skip_locked=not wait)
+        )
+        return [row for row in tx(locked, ids=[job_id for job_id, _ in wanted]) if (row.id, row.token) in wanted]
+
+    def _update(self, tx: Tx, ids: Sequence[int], **values: Any) -> None:
+        if ids:
+            tx(update(self.t.jobs).where(self.dialect.among(self.t.jobs.c.id)).values(values), ids=ids)

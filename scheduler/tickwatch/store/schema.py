@@ -1,0 +1,255 @@
+"""The tables. Instants and durations are microseconds, and structured values are JSON text.
+
+`jobs` holds only unfinished jobs, so that it stays small. `history` has a row per execution; the row that closed a job
+has a `job_state` and carries the job with it. A job that was cancelled while pending has a row with no `status`.
+"""
+
+import re
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    ColumnElement,
+    Double,
+    Index,
+    Integer,
+    MetaData,
+    SmallInteger,
+    String,
+    Table,
+    Text,
+    literal_column,
+    text,
+)
+from sqlalchemy.dialects import mysql
+
+from tickwatch.errors import ConfigurationError
+
+VERSION = 1
+
+# The phases of an unfinished job: not yet due; in its lane; leased; behind another exclusive job of its task.
+WAITING, READY, RUNNING, BLOCKED = range(4)
+
+# Joins app, handler and queue into a lane. It sorts before every character that a name may hold.
+SEPARATOR = "\x1f"
+
+TEXT = Text().with_variant(mysql.LONGTEXT(), "mysql")
+SERIAL = BigInteger().with_variant(Integer(), "sqlite")
+
+
+def phase(number: int) -> ColumnElement[int]:
+    """Write a phase into the statement itself, which a planner needs in order to use a partial index."""
+    return literal_column(str(number), SmallInteger)
+
+
+def _name(length: int = 200) -> String:
+    return String(length).with_variant(String(length, collation="C"), "postgresql")
+
+
+def _job_columns() -> list[Column[Any]]:
+    return [
+        Column("app", _name(), nullable=False),
+        Column("task_id", BigInteger),
+        Column("task", _name(), nullable=False),
+        Column("handler", _name(), nullable=False),
+        Column("queue", _name(), nullable=False),
+        Column("priority", Integer, nullable=False),
+        Column("run_at", BigInteger, nullable=False),
+        Column("enqueued_at", BigInteger, nullable=False),
+        Column("tick", BigInteger),
+        Column("exclusive", Boolean, nullable=False),
+        Column("attempts", Integer, nullable=False),
+        Column("max_attempts", Integer),
+        Column("worker", _name()),
+        Column("key", _name(255)),
+        Column("args", TEXT),
+        Column("metadata", TEXT),
+        Column("overrides", TEXT),
+        Column("trace", TEXT),
+    ]
+
+
+# What a job takes into history, and brings back when it is retried.
+JOB_COLUMNS = [column.name for column in _job_columns()]
+
+
+class Tables:
+    def __init__(self, prefix: str, partial_indexes: bool) -> None:
+        if not re.fullmatch(r"[a-z_][a-z0-9_]{0,39}", prefix):
+            raise ConfigurationError(
+                f"table_prefix must be 1 to 40 lower-case letters, digits and underscores. Got {prefix!r}."
+            )
+        self.prefix = prefix
+        self._partial = partial_indexes
+        self.metadata = MetaData()
+        self.version = self._table(
+            "version",
+            Column("version", Integer, primary_key=True, autoincrement=False),
+            Column("identity", String(32), nullable=False),
+        )
+        self.apps = self._table(
+            "apps",
+            Column("app", _name(), primary_key=True),
+            Column("revision", BigInteger, nullable=False),
+            Column("digest", String(64)),
+            Column("maintenance_since", BigInteger),
+            Column("maintenance_until", BigInteger),
+            Column("last_pass_at", BigInteger),
+        )
+        self.tasks = self._table(
+            "tasks",
+            Column("id", SERIAL, primary_key=True),
+            Column("app", _name(), nullable=False),
+            Column("name", _name(), nullable=False),
+            Column("revision", BigInteger, nullable=False),
+            Column("handler", _name(), nullable=False),
+            Column("description", TEXT, nullable=False),
+            Column("runner", _name(), nullable=False),
+            Column("stored", Boolean, nullable=False),
+            Column("has_on_failure", Boolean, nullable=False),
+            Column("cron", TEXT),
+            Column("timezone", _name(), nullable=False),
+            Column("group", _name(), nullable=False),
+            Column("options", TEXT, nullable=False),
+            Column("overrides", TEXT),
+            Column("args", TEXT, nullable=False),
+            Column("disabled_at", BigInteger),
+            Column("retired_at", BigInteger),
+            Column("next_tick", BigInteger),
+            Column("jitter_offset", BigInteger, nullable=False),
+            Column("due_at", BigInteger),
+            Column("error", TEXT),
+            Index(f"{prefix}tasks_name", "app", "name", unique=True),
+            Index(f"{prefix}tasks_due", "app", "due_at"),
+            Index(f"{prefix}tasks_stored", "app", "stored"),
+            Index(f"{prefix}tasks_group", "app", "group", "name"),
+            sqlite_autoincrement=True,
+        )
+        self.jobs = self._table(
+            "jobs",
+            Column("id", SERIAL, primary_key=True),
+            Column("token", BigInteger, nullable=False),
+            Column("phase", SmallInteger, nullable=False),
+            Column("lane", _name(500), nullable=False),
+            *_job_columns(),
+            Column("claimed_at", BigInteger),
+            Column("lease", BigInteger),
+            Column("lease_until", BigInteger),
+            Column("cancelled", Boolean),
+            Column("lost", Boolean),
+            Column("error", TEXT),
+            Column("log", TEXT),
+            self._phase_index("ready", READY, "lane", "priority", "run_at", "id"),
+            self._phase_index("waiting", WAITING, "app", "run_at"),
+            *([self._phase_index("running", RUNNING, "app", "handler")] if partial_indexes else []),
+            *([self._phase_index("blocked", BLOCKED, "app", "task")] if partial_indexes else []),
+            self._index("jobs_exclusive", "exclusive = true", ["app", "task"], ["exclusive", "app", "task"]),
+            sqlite_autoincrement=True,
+        )
+        self.history = self._table(
+            "history",
+            Column("job_id", BigInteger, primary_key=True, autoincrement=False),
+            Column("token", BigInteger, primary_key=True, autoincrement=False),
+            *_job_columns(),
+            Column("status", String(16)),
+            Column("job_state", String(16)),
+            Column("started_at", BigInteger),
+            Column("finished_at", BigInteger, nullable=False),
+            Column("duration", BigInteger),
+            Column("memory", BigInteger),
+            Column("peak_memory", BigInteger),
+            Column("result", TEXT),
+            Column("error", TEXT),
+            Column("log", TEXT),
+            Index(f"{prefix}history_time", "app", "finished_at"),
+            Index(f"{prefix}history_task", "app", "task", "finished_at"),
+            self._index("history_tick", "tick IS NOT NULL", ["app", "task", "tick"]),
+            self._index("history_unsuccessful", "job_state <> 'completed'", ["app", "job_state", "finished_at"]),
+        )
+        self.keys = self._table(
+            "keys",
+            Column("app", _name(), primary_key=True),
+            Column("key", _name(255), primary_key=True),
+            Column("job_id", BigInteger, nullable=False),
+        )
+        self.skips = self._table(
+            "skips",
+            Column("id", SERIAL, primary_key=True),
+            Column("app", _name(), nullable=False),
+            Column("task", _name(), nullable=False),
+            Column("reason", String(16), nullable=False),
+            Column("first_tick", BigInteger, nullable=False),
+            Column("last_tick", BigInteger, nullable=False),
+            Column("count", BigInteger, nullable=False),
+            Column("job_id", BigInteger),
+            Index(f"{prefix}skips_task", "app", "task", "first_tick"),
+            Index(f"{prefix}skips_time", "app", "last_tick"),
+        )
+        self.totals = self._table(
+            "totals",
+            Column("app", _name(), primary_key=True),
+            Column("task", _name(), primary_key=True),
+            Column("executions", BigInteger, nullable=False),
+            Column("successes", BigInteger, nullable=False),
+            Column("failures", BigInteger, nullable=False),
+            Column("seconds", Double, nullable=False),
+            Column("last_status", String(16), nullable=False),
+            Column("last_at", BigInteger, nullable=False),
+            Column("last_success_at", BigInteger),
+        )
+        self.activity = self._table(
+            "activity",
+            Column("app", _name(), primary_key=True),
+            Column("minute", BigInteger, primary_key=True, autoincrement=False),
+            Column("executions", BigInteger, nullable=False),
+            Column("successes", BigInteger, nullable=False),
+            Column("failures", BigInteger, nullable=False),
+            Column("lag_seconds", Double, nullable=False),
+            Column("max_lag_seconds", Double, nullable=False),
+        )
+        self.limits = self._table(
+            "limits",
+            Column("app", _name(), primary_key=True),
+            Column("handler", _name(), primary_key=True),
+            Column("starts", TEXT, nullable=False),
+        )
+        self.workers = self._table(
+            "workers",
+            Column("id", _name(), primary_key=True),
+            Column("app", _name(), nullable=False),
+            Column("daemon", Boolean, nullable=False),
+            Column("started_at", BigInteger, nullable=False),
+            Column("seen_at", BigInteger, nullable=False),
+            Column("profile", TEXT, nullable=False),
+        )
+        self.notes = self._table(
+            "notes",
+            Column("app", _name(), primary_key=True),
+            Column("key", _name(400), primary_key=True),
+            Column("value", TEXT, nullable=False),
+            Column("revision", BigInteger, nullable=False),
+            Column("updated_at", BigInteger, nullable=False),
+        )
+
+    def _table(self, name: str, *items: Any, **options: Any) -> Table:
+        return Table(
+            self.prefix + name,
+            self.metadata,
+            *items,
+            mysql_engine="InnoDB",
+            mysql_charset="utf8mb4",
+            mysql_collate="utf8mb4_bin",
+            **options,
+        )
+
+    def _phase_index(self, name: str, number: int, *columns: str) -> Index:
+        return self._index(f"jobs_{name}", f"phase = {number}", list(columns), ["phase", *columns])
+
+    def _index(self, name: str, where: str, columns: list[str], otherwise: list[str] | None = None) -> Index:
+        """Index the rows that match `where`, or all rows by the columns `otherwise` where that cannot be done."""
+        if not self._partial:
+            return Index(self.prefix + name, *(otherwise or columns))
+        on_sqlite = text(where.replace("true", "1"))
+        return Index(self.prefix + name, *columns, postgresql_where=text(where), sqlite_where=on_sqlite)

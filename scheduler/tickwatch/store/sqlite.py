@@ -1,0 +1,110 @@
+"""SQLite: one writer at a time, in WAL mode, with every commit synced."""
+
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, ColumnElement, Connection, Engine, Table, create_engine, func, select
+from sqlalchemy.dialects.sqlite import insert
+
+from tickwatch.errors import ConfigurationError, StorageError
+from tickwatch.store.dialect import Dialect, JsonParameter, param
+
+OLDEST_VERSION = (3, 35)
+# SQLite's own wait backs off to 100 ms, which lets busy writers starve a patient one. A short wait, repeated, is fair.
+BUSY_MILLISECONDS = 20
+# Another process's job is noticed within this time, at a cost of about a third of a percent of a core.
+POLL = 0.015
+
+
+class SQLite(Dialect):
+    extra = "all"
+    driver = "sqlite+pysqlite"
+    # A transaction that reads first cannot wait for the write lock later.
+    begin_write = ("BEGIN IMMEDIATE",)
+
+    def __init__(self, url: URL, prefix: str) -> None:
+        if url.database in (None, "", ":memory:") or url.query.get("mode") == "memory":
+            raise ConfigurationError(
+                "Jobs run in other processes, so SQLite needs a file, as in sqlite:///tickwatch.db."
+            )
+        if sqlite3.sqlite_version_info < OLDEST_VERSION:
+            raise ConfigurationError(f"SQLite 3.35 or later is needed, and this Python has {sqlite3.sqlite_version}.")
+        self.path = Path(str(url.database)).expanduser().resolve()
+        super().__init__(url.set(database=str(self.path)), prefix)
+        self.after_fork()
+
+    def create_engine(self, **options: Any) -> Engine:
+        return create_engine(self.url, creator=self._connect, **options)
+
+    def _connect(self) -> sqlite3.Connection:
+        try:
+            with suppress(FileExistsError):
+                os.close(os.open(self.path, os.O_CREAT | os.O_EXCL, 0o600))
+        except OSError as error:
+            raise StorageError(
+                f"Cannot create {self.path}: {error.strerror}. Choose a folder that exists and can be written to."
+            ) from None
+        return sqlite3.connect(self.path, timeout=BUSY_MILLISECONDS / 1000, check_same_thread=False)
+
+    def prepare(self, connection: Connection) -> None:
+        if "tickwatch" not in connection.info:
+            # fullfsync is what makes a sync reach the disk on macOS; elsewhere it does nothing.
+            for pragma in ("journal_mode=WAL", "synchronous=FULL", "fullfsync=ON", "journal_size_limit=67108864"):
+                connection.exec_driver_sql(f"PRAGMA {pragma}").close()
+            connection.info["tickwatch"] = True
+
+    def writing(self) -> AbstractContextManager[object]:
+        return self._writer
+
+    def after_fork(self) -> None:
+        # Threads queue here, and so are woken at once instead of polling the file.
+        self._writer = threading.RLock()
+
+    def is_contention(self, error: BaseException) -> bool:
+        return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_PROTOCOL"))
+
+    def watch(self, engine: Engine, app: str) -> "CommitWatcher":
+        return CommitWatcher(self._connect())
+
+    def among(self, target: ColumnElement[int], name: str = "ids") -> ColumnElement[bool]:
+        return target.in_(select(func.json_each(param(name, JsonParameter)).table_valued("value").c.value))
+
+    def joined(self, target: ColumnElement[int], given: ColumnElement[int]) -> ColumnElement[bool]:
+        return target == given
+
+    def greatest(self, *values: ColumnElement[Any]) -> ColumnElement[Any]:
+        return func.max(*values)
+
+    def _rows_sql(self, name: str, types: Mapping[str, object]) -> str:
+        columns = ", ".join(f"json_extract(value, '$.{key}') AS \"{key}\"" for key in types)
+        return f"SELECT {columns} FROM json_each({name})"
+
+    def _insert(self, table: Table) -> Any:
+        return insert(table)
+
+
+class CommitWatcher:
+    """Notices any commit by another connection, from shared memory and without reading a table."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        self._version = None
+
+    def wait(self, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            time.sleep(POLL)
+            with suppress(sqlite3.Error):
+                seen, self._version = self._version, self._connection.execute("PRAGMA data_version").fetchall()[0][0]
+                if seen != self._version:
+                    return True
+        return False
+
+    def close(self) -> None:
+        self._connection.close()

@@ -1,0 +1,47 @@
+"""Tell a child what to import in order to have this app's handlers."""
+
+import inspect
+import sys
+from typing import TYPE_CHECKING
+
+from tickwatch.child.protocol import Boot
+from tickwatch.errors import ConfigurationError
+
+if TYPE_CHECKING:
+    from tickwatch.scheduler import Scheduler
+
+
+def boot_message(app: "Scheduler", is_async: bool) -> Boot:
+    defining = {handler.module: None for handler in app.registry.handlers.values() if handler.module}
+    own_runners = {type(runner).__module__ for runner in app.registry.runners.values()}
+    # A main module that only starts the worker is of no use to a child.
+    needs_main = "__main__" in defining or "__main__" in own_runners
+    modules = [name for name in {**dict.fromkeys(app.modules), **defining} if name != "__main__" or needs_main]
+    url = getattr(app.database, "url", app.database)
+    database = url if isinstance(url, str | None) else url.render_as_string(hide_password=False)
+    settings = {"database": database, "redis_url": app.redis_url, "table_prefix": app.table_prefix}
+    return Boot(
+        app=app.name,
+        modules=modules,
+        main=_main() if needs_main else None,
+        argv=sys.argv,
+        settings={name: value for name, value in settings.items() if value},
+        is_async=is_async,
+        around_attempt=app.around_attempt,
+    )
+
+
+def _main() -> str:
+    main = sys.modules["__main__"]
+    try:
+        source = inspect.getsource(main)
+    except (OSError, TypeError):
+        raise ConfigurationError(
+            "Jobs run in child processes, which import their handlers. Move the tasks into a .py file."
+        ) from None
+    if "__name__" not in source:
+        raise ConfigurationError(
+            "Jobs run in child processes, which import this script and would run all of it again. "
+            'Put the code that enqueues jobs and starts the worker under `if __name__ == "__main__":`.'
+        )
+    return main.__spec__.name if main.__spec__ and main.__spec__.parent else str(main.__file__)

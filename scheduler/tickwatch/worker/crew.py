@@ -1,0 +1,149 @@
+"""The children of one kind and the claimed jobs that await them: who runs what, and how many children there are."""
+
+import math
+import os
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterator
+from itertools import filterfalse, islice
+
+from tickwatch.worker.assignment import Assignment
+from tickwatch.worker.pace import AHEAD
+from tickwatch.worker.planner import Room
+from tickwatch.worker.process import Child
+
+# The most jobs of ordinary size to hold unstarted. Larger claims are no faster.
+MOST_HELD = 2_000
+# A child is given about this much work at a time: the cost of a hand-over is then small, and little waits behind a
+# job that turns out slow.
+SLICE = 0.01
+# A job that has not started by now goes back to the database, for any worker to take.
+HAND_BACK_AFTER = 0.15
+IDLE_FOR = 30.0
+# Importing is bound by the processor, so more children than this start no sooner.
+STARTING_AT_ONCE = max(2, os.cpu_count() or 1)
+
+
+class Crew(ABC):
+    is_async: bool
+
+    def __init__(self, slots: int) -> None:
+        self.slots = slots
+        self.children: list[Child] = []
+        self.queue: deque[Assignment] = deque()
+
+    @property
+    def usable(self) -> list[Child]:
+        return [child for child in self.children if child.ready and not child.retiring]
+
+    @property
+    def starting(self) -> int:
+        return sum(not child.ready for child in self.children)
+
+    @abstractmethod
+    def busy(self) -> int:
+        """Return the number of slots in use."""
+
+    @abstractmethod
+    def hand_out(self) -> Iterator[tuple[Child, list[Assignment]]]:
+        """Take jobs off the queue for the children that can start them."""
+
+    @abstractmethod
+    def shortage(self, now: float) -> int:
+        """Return how many more children are wanted."""
+
+    def held(self) -> list[Assignment]:
+        return [*self.queue, *(job for child in self.children for job in child.jobs.values())]
+
+    def room(self) -> Room:
+        # Claiming waits for the first child, so that an app that cannot be imported uses up no attempts.
+        if not any(child.ready for child in self.children):
+            return Room(0, 0, 0)
+        load = sum([job.weight for job in self.held()])
+        promised = sum([job.weight == 1 for job in self.queue])
+        units = len(self.queue) * self.queue[-1].pace.units if self.queue else 0
+        # Many small claims cost far more than a few large ones.
+        spare = MOST_HELD - units if units < MOST_HELD / 2 else 0
+        return Room(self.slots - load, self.slots - self.busy() - promised, spare)
+
+    def add(self, jobs: list[Assignment]) -> None:
+        """Queue jobs, putting those that were claimed for a free slot before those that were claimed ahead."""
+        waiting = len(self.queue)
+        self.queue.extend(jobs)
+        if waiting and any(job.weight == 1 for job in jobs):
+            self.queue = deque(sorted(self.queue, key=lambda job: job.weight < 1))
+
+    def withdraw(self, matches: Callable[[Assignment], bool]) -> list[Assignment]:
+        gone = list(filter(matches, self.queue))
+        if gone:
+            self.queue = deque(filterfalse(matches, self.queue))
+        return gone
+
+    def stale(self, now: float) -> list[Assignment]:
+        """Withdraw the jobs that have waited too long. One that a starting child will take may wait for it."""
+        promised = set(map(id, islice(self.queue, max(0, self.slots - self.busy()) if self.starting else 0)))
+        return self.withdraw(lambda job: now - job.claimed_at > HAND_BACK_AFTER and id(job) not in promised)
+
+    def surplus(self, now: float) -> list[Child]:
+        """Return the idle children to retire. One is always kept, so that the next job starts at once."""
+        idle = [child for child in self.children if child.ready and not child.jobs and not child.ending]
+        spare = [child for child in self.usable[1:] if now - child.idle_since > IDLE_FOR]
+        return [child for child in idle if child.retiring or child in spare]
+
+
+class SerialCrew(Crew):
+    """One child for each `def` job that runs."""
+
+    is_async = False
+
+    def busy(self) -> int:
+        return sum(bool(child.jobs) for child in self.children)
+
+    def hand_out(self) -> Iterator[tuple[Child, list[Assignment]]]:
+        queue = self.queue
+        for child in self.usable:
+            if not queue or self.busy() >= self.slots:
+                return
+            if not child.jobs:
+                jobs = [queue.popleft()]
+                # A limited job holds a lock, and a handler that has turned slow no longer shares a child.
+                work = SLICE if jobs[0].limited or jobs[0].weight == 1 else jobs[0].pace.seconds
+                while (
+                    queue
+                    and (work := work + queue[0].pace.seconds) <= SLICE
+                    and queue[0].weight < 1
+                    and not queue[0].limited
+                ):
+                    jobs.append(queue.popleft())
+                yield child, jobs
+
+    def shortage(self, now: float) -> int:
+        living = [child for child in self.children if not child.retiring]
+        if not self.queue:
+            return 0 if living else 1
+        work = sum([SLICE if job.weight == 1 else min(job.pace.seconds, SLICE) for job in self.queue]) / SLICE
+        # A child that is partway through short jobs will be back for more in a moment.
+        returning = sum(1 for child in living if (job := child.current) is None or _brief(job, now))
+        wanted = math.ceil(work) - returning
+        return min(wanted, self.slots - len(living), STARTING_AT_ONCE - self.starting)
+
+
+class AsyncCrew(Crew):
+    """One child for all `async def` jobs, and a second while the first is being replaced."""
+
+    is_async = True
+
+    def busy(self) -> int:
+        return sum(len(child.jobs) for child in self.children)
+
+    def hand_out(self) -> Iterator[tuple[Child, list[Assignment]]]:
+        count = min(len(self.queue), self.slots - self.busy())
+        for child in self.usable[: count > 0]:
+            yield child, [self.queue.popleft() for _ in range(count)]
+
+    def shortage(self, now: float) -> int:
+        return 0 if any(not child.retiring for child in self.children) else 1
+
+
+def _brief(job: Assignment, now: float) -> bool:
+    return job.weight * AHEAD < SLICE / 10 and now - (job.began or now) < SLICE

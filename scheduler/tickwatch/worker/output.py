@@ -1,0 +1,59 @@
+"""What jobs print: kept for their executions, and passed on to the worker's own output."""
+
+import codecs
+import queue
+import sys
+import threading
+from contextlib import suppress
+
+HEAD_BYTES = TAIL_BYTES = 32_768
+# If the worker's own output takes nothing for this long, it loses text. Jobs and their logs do not wait for it.
+ECHO_PATIENCE = 0.5
+
+
+class Log:
+    """One execution's output: its beginning and its end."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.saved_size = 0
+        self._kept = bytearray()
+
+    def add(self, data: bytes) -> None:
+        self.size += len(data)
+        self._kept += data
+        del self._kept[HEAD_BYTES:-TAIL_BYTES]
+
+    def text(self) -> str:
+        kept = self._kept
+        if left_out := self.size - len(kept):
+            kept = kept[:HEAD_BYTES] + f"\n[… {left_out:,} bytes left out …]\n".encode() + kept[HEAD_BYTES:]
+        return kept.decode(errors="replace").replace("\0", "\ufffd")
+
+
+class Echo:
+    def __init__(self) -> None:
+        self._queue: queue.Queue[tuple[int, bytes] | None] = queue.Queue(1_000)
+        self._stuck = False
+        self._thread = threading.Thread(target=self._write, name="tickwatch-output", daemon=True)
+        self._thread.start()
+
+    def put(self, stream: int, data: bytes) -> None:
+        try:
+            self._queue.put((stream, data), not self._stuck, ECHO_PATIENCE)
+            self._stuck = False
+        except queue.Full:
+            self._stuck = True
+
+    def close(self) -> None:
+        with suppress(queue.Full):
+            self._queue.put(None, timeout=ECHO_PATIENCE)
+            self._thread.join(2)
+
+    def _write(self) -> None:
+        decoders = {stream: codecs.getincrementaldecoder("utf-8")("replace") for stream in (1, 2)}
+        for stream, data in iter(self._queue.get, None):
+            with suppress(OSError, ValueError, AttributeError):
+                target = sys.stdout if stream == 1 else sys.stderr
+                target.write(decoders[stream].decode(data))
+                target.flush()

@@ -1,0 +1,78 @@
+"""Store outcomes and hand back unstarted jobs, in batches, for as long as it takes."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from math import inf
+from typing import TYPE_CHECKING
+
+from tickwatch.events import TaskExecuted, TaskFailed
+from tickwatch.loop import Loop
+from tickwatch.records import Outcome
+from tickwatch.verdicts import record
+from tickwatch.worker.assignment import Assignment
+
+if TYPE_CHECKING:
+    from tickwatch.scheduler import Scheduler
+
+# Outcomes wait this long for company, unless something is waiting on them.
+LINGER = 0.02
+BATCH = 2_000
+
+
+class Recorder:
+    def __init__(self, app: "Scheduler", on_stored: Callable[[list[TaskExecuted], list[TaskFailed]], None]) -> None:
+        self._app = app
+        self._on_stored = on_stored
+        self._lock = threading.Lock()
+        self._outcomes: list[Outcome] = []
+        self._unstarted: list[tuple[int, int]] = []
+        self._due_at = inf
+        self._hurried_at = 0.0
+        self.handed_back = 0
+        self.loop = Loop("outcomes", self.step, app.events)
+
+    @property
+    def waiting(self) -> int:
+        return len(self._outcomes) + len(self._unstarted)
+
+    def ids(self) -> set[int]:
+        with self._lock:
+            return {outcome.claim.id for outcome in self._outcomes} | {job_id for job_id, _ in self._unstarted}
+
+    def add(self, outcomes: list[Outcome], urgent: bool) -> None:
+        with self._lock:
+            self._outcomes += outcomes
+            self._hurry(0.0 if urgent or len(self._outcomes) >= BATCH else LINGER)
+
+    def hand_back(self, jobs: Sequence[Assignment]) -> None:
+        if jobs:
+            with self._lock:
+                self._unstarted += [job.key for job in jobs]
+                self.handed_back += len(jobs)
+                self._hurry(0.0)
+
+    def step(self) -> float:
+        with self._lock:
+            if (wait := self._due_at - time.monotonic()) > 0:
+                return min(wait, 60.0)
+            # They stay in the lists until they are stored, so that a failure here loses none.
+            outcomes, unstarted = self._outcomes[:BATCH], self._unstarted[:BATCH]
+        started = time.monotonic()
+        if unstarted:
+            self._app.repository.leases.release(unstarted)
+        executed, failed = record(self._app, outcomes) if outcomes else ([], [])
+        with self._lock:
+            del self._outcomes[: len(outcomes)], self._unstarted[: len(unstarted)]
+            hurried = self._hurried_at >= started or self.waiting >= BATCH
+            self._due_at = inf if not self.waiting else started if hurried else started + LINGER
+        self._on_stored(executed, failed)
+        return 0.0
+
+    def _hurry(self, wait: float) -> None:
+        now = time.monotonic()
+        if not wait:
+            self._hurried_at = now
+        if now + wait < self._due_at:
+            self._due_at = now + wait
+            self.loop.wake()

@@ -1,0 +1,228 @@
+"""The worker as its user sees it."""
+
+import atexit
+import os
+import secrets
+import signal
+import socket
+import threading
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, Self, Unpack
+
+from tickwatch.errors import ConfigurationError, ConflictError
+from tickwatch.events import (
+    TaskExecuted,
+    TaskFailed,
+    WorkerForked,
+    WorkerRestarted,
+    WorkerStarted,
+    WorkerStopped,
+)
+from tickwatch.logs import log_events
+from tickwatch.models import FAILURES, ExecutionError, Job
+from tickwatch.runners import Runner
+from tickwatch.worker.configuration import WorkerConfiguration, WorkerOptions
+from tickwatch.worker.errand import Errand
+from tickwatch.worker.shift import Shift
+
+if TYPE_CHECKING:
+    from tickwatch.scheduler import Scheduler
+
+KEPT_FAILURES = 1_000
+
+_roster = threading.Lock()
+
+
+class Worker:
+    """Makes jobs of due ticks and runs jobs in child processes, in the foreground or the background."""
+
+    def __init__(self, app: "Scheduler", **options: Unpack[WorkerOptions]) -> None:
+        self.app = app
+        self.configuration = WorkerConfiguration().changed(options)
+        self.id = _new_id()
+        self._shift: Shift | None = None
+        self._starting = threading.Lock()
+        self._stop_requested = False
+        self._nudge = threading.Event()
+        self._ended = threading.Event()
+        self._ended.set()
+        self._reset()
+
+    @property
+    def is_running(self) -> bool:
+        return not self._ended.is_set()
+
+    @property
+    def failed_tasks(self) -> list[ExecutionError]:
+        """Return the errors of the latest attempts that failed here, oldest first."""
+        return list(self._failures.copy())
+
+    @property
+    def lock_registry(self) -> dict[str, int]:
+        """Map each task whose overlap lock this worker holds to the job that holds it."""
+        held = self._shift.pool.held() if self._shift else []
+        return {job.claim.task: job.claim.id for job in held if job.claim.exclusive}
+
+    @property
+    def runners(self) -> Mapping[str, Runner]:
+        return self.app.registry.runners
+
+    def stalled_loops(self) -> list[str]:
+        """Name the background loops that have stopped making progress. Never calls the database."""
+        return self._shift.stalled() if self._shift else []
+
+    def execute(
+        self, tasks: Iterable[str | int] | None = None, wait: bool = False, *, force: bool = False
+    ) -> list[Job]:
+        """Run here until nothing is due or, with `wait`, until stopped, signalled or at a limit.
+
+        Given `tasks`, run each of those once now instead, even a disabled one with `force`, and return their jobs.
+        """
+        with self._signals():
+            errand = Errand(self.app, tasks, force)
+            self._work(self._begin(wait, errand), None if wait else errand)
+        return errand.jobs()
+
+    def start(self) -> None:
+        """Run in the background of this program until `stop` is called or the program exits."""
+        shift = self._begin(True, None)
+        atexit.register(self.stop)
+        threading.Thread(target=self._work, args=(shift, None), name="tickwatch-worker", daemon=True).start()
+
+    def stop(self, wait: bool = True, *, now: bool = False) -> None:
+        """Take no more jobs, and give those that are running the grace period to end, or with `now` none."""
+        self._stop_requested = self.is_running
+        if now and self._shift:
+            self._shift.hurry = True
+        self._nudge.set()
+        if wait and self._pid == os.getpid():
+            self._ended.wait()
+
+    def restart(self) -> None:
+        """Forget counts and failures. A worker that was running is stopped, and started again in the background."""
+        was_running = self.is_running
+        self.stop()
+        self._reset()
+        if was_running:
+            self.start()
+        self.app.events.publish([WorkerRestarted(self.id)])
+        self.app.events.flush()
+
+    def fork(self, **changes: Unpack[WorkerOptions]) -> "Worker":
+        """Return an independent worker, not yet started, with this one's options and these changes."""
+        fork = Worker(self.app)
+        fork.configuration = replace(self.configuration.changed(changes), forked_from=self)
+        self.app.events.publish([WorkerForked(fork.id, self.id)])
+        self.app.events.flush()
+        return fork
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def _reset(self) -> None:
+        self._pid = os.getpid()
+        self.executed = 0
+        self.last_executed_task: str | None = None
+        self._failures: deque[ExecutionError] = deque(maxlen=KEPT_FAILURES)
+
+    def _begin(self, daemon: bool, errand: Errand | None) -> Shift:
+        with self._starting:
+            if self._pid != os.getpid():
+                # Made before a web server forked: each of its processes is a worker of its own.
+                self.id, self._pid = _new_id(), os.getpid()
+            elif self.is_running:
+                raise ConflictError("This worker is running already. Use fork() for a second one.")
+            if not daemon and not self.configuration.run_jobs:
+                raise ConfigurationError("A worker that runs no jobs can only run as a daemon. Use app.run_due().")
+            self.app.repository.migrate()
+            log_events(self.app)
+            self._counts = [0, 0]
+            shift = self._shift = Shift(self.app, self.id, self.configuration, daemon, self._stored)
+            self._ended.clear()
+        with _roster:
+            self.app.workers += (self,)
+        try:
+            shift.join_fleet()
+            if errand:
+                errand.prepare(shift, self.configuration, daemon)
+        except BaseException:
+            self._end(shift)
+            raise
+        self.app.events.publish([WorkerStarted(self.id)])
+        shift.start()
+        return shift
+
+    def _work(self, shift: Shift, errand: Errand | None) -> None:
+        configuration, began = self.configuration, time.monotonic()
+        deadline = began + configuration.time_limit if configuration.time_limit is not None else None
+        try:
+            while (
+                not self._stop_requested and not self._at_limit() and (deadline is None or time.monotonic() < deadline)
+            ):
+                if errand and errand.done(shift):
+                    break
+                pause = 0.02 if errand else 0.25
+                self._nudge.wait(pause if deadline is None else min(pause, deadline - time.monotonic()))
+                self._nudge.clear()
+        finally:
+            self._end(shift, WorkerStopped(self.id))
+
+    def _end(self, shift: Shift, *events: WorkerStopped) -> None:
+        try:
+            shift.finish()
+            self.app.events.publish(events)
+            self.app.events.flush()
+            log_events(self.app).flush()
+        finally:
+            atexit.unregister(self.stop)
+            with _roster:
+                self.app.workers = tuple(each for each in self.app.workers if each is not self)
+            self._shift, self._stop_requested = None, False
+            self._ended.set()
+
+    def _at_limit(self) -> bool:
+        limits = (self.configuration.limit, self.configuration.failure_limit)
+        return any(limit is not None and count >= limit for count, limit in zip(self._counts, limits, strict=True))
+
+    def _stored(self, executed: list[TaskExecuted], failed: list[TaskFailed]) -> None:
+        # The losses of other workers, which this one merely recorded, are not its own work.
+        failed = [event for event in failed if event.error.cause.type != "WorkerLost"]
+        failures = [event.error for event in failed if event.status in FAILURES]
+        self._failures.extend(failures)
+        self.executed += len(executed) + len(failed)
+        self._counts = [self._counts[0] + len(executed) + len(failed), self._counts[1] + len(failures)]
+        if latest := [*executed[-1:], *failed[-1:]]:
+            self.last_executed_task = max(latest, key=lambda event: event.started_at + event.duration).task_name
+        if self._at_limit() and self._shift:
+            self._shift.pool.drain()
+            self._nudge.set()
+
+    @contextmanager
+    def _signals(self) -> Iterator[None]:
+        """Stop on SIGTERM or Ctrl-C, and without the grace period on a second one."""
+
+        def handle(*_: object) -> None:
+            # Only flags are set: the interrupted code may be holding any lock.
+            if self._stop_requested and self._shift:
+                self._shift.hurry = True
+            self._stop_requested = True
+
+        in_main = threading.current_thread() is threading.main_thread()
+        previous = {number: signal.signal(number, handle) for number in (signal.SIGTERM, signal.SIGINT) if in_main}
+        try:
+            yield
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler)
+
+
+def _new_id() -> str:
+    return f"{socket.gethostname()[:100]}:{os.getpid()}:{secrets.token_hex(3)}"
