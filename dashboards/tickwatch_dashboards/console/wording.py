@@ -1,0 +1,97 @@
+"""How values read on a page."""
+
+import math
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from tickwatch.clock import format_duration
+from tickwatch.errors import InvalidCronError
+from tickwatch.options import Options
+from tickwatch.redaction import redact
+from tickwatch.reports import storable
+from tickwatch.schedule import describe_schedule
+
+NOTHING = "\N{EN DASH}"
+# More than this makes a page slow to send and to read. The REST API has the whole value.
+LONGEST_TEXT = 100_000
+
+# Each tone has a colour and an icon of its own.
+_TONES = {
+    "good": ("success", "completed", "healthy"),
+    "bad": ("failed", "timeout", "lost", "critical", "broken"),
+    "warn": ("warning", "degraded", "missed", "retrying", "stalled"),
+    "busy": ("running",),
+    "wait": ("pending", "new"),
+    "skip": ("overlap", "skipped"),
+    "pause": ("disabled", "maintenance"),
+}
+_TONE_OF = {status: tone for tone, statuses in _TONES.items() for status in statuses}
+_LABELS = {"timeout": "Timed out", "new": "Not run yet"}
+
+
+def tone(status: str) -> str:
+    return _TONE_OF.get(status, "stop")
+
+
+def label(status: str) -> str:
+    return _LABELS.get(status) or status.replace("_", " ").capitalize()
+
+
+def utc(moment: datetime) -> str:
+    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def relative(moment: datetime, now: datetime) -> str:
+    seconds = (moment - now).total_seconds()
+    if abs(seconds) < 1:
+        return "now"
+    amount, unit = format_duration(abs(seconds)).split()
+    span = f"{float(amount):.0f} {unit}"
+    return f"in {span}" if seconds > 0 else f"{span} ago"
+
+
+def duration(seconds: float | None) -> str:
+    return NOTHING if seconds is None else format_duration(seconds) if seconds else "0 s"
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def percent(rate: float | None) -> str:
+    """Round down, so that a task with any failure never reads 100%."""
+    return NOTHING if rate is None else f"{math.floor(rate * 1000 + 1e-9) / 10:g}%"
+
+
+def size(amount: int | None) -> str:
+    return NOTHING if amount is None else f"{amount / 1e6:,.0f} MB"
+
+
+def schedule(options: Options) -> str:
+    try:
+        return describe_schedule(options)
+    except InvalidCronError:
+        return "Unusable schedule"
+
+
+def text(value: object) -> str:
+    """Prepare what a job or an operator wrote: without the secrets in its URLs, and of bounded length."""
+    return redact(storable(str(value), LONGEST_TEXT))
+
+
+def json(value: object, indent: int = 2) -> str:
+    return text(msgspec.json.format(msgspec.json.encode(value), indent=indent).decode())
+
+
+_FUNCTIONS: tuple[Callable[..., Any], ...] = (
+    *(tone, label, utc, relative, duration, number),
+    *(counted, percent, size, schedule, text, json),
+)
+FILTERS = {function.__name__: function for function in _FUNCTIONS}
