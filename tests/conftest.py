@@ -1,9 +1,14 @@
 import os
+from contextlib import ExitStack
+from datetime import UTC, datetime
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.apps import imported_app
 from tests.support.servers import MariaDB, MissingServer, Postgres, Redis
+from tickwatch import Scheduler
+from tickwatch.testing import Clock
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
@@ -87,3 +92,24 @@ def sqlite_url(tmp_path):
 @pytest.fixture(params=["sqlite", "postgres", "mariadb"])
 def database_url(request):
     return request.getfixturevalue(f"{request.param}_url")
+
+
+@pytest.fixture
+def clock():
+    return Clock(datetime(2030, 1, 1, tzinfo=UTC))
+
+
+@pytest.fixture
+def app(sqlite_url, clock):
+    """An app on a clock that stands still, for tests that run jobs inline."""
+    app = Scheduler(sqlite_url)
+    app.configure(clock=clock)
+    yield app
+    app.close()
+
+
+@pytest.fixture
+def define(tmp_path, sqlite_url):
+    """Write an app's tasks into a module that real workers can import, and return the module."""
+    with ExitStack() as stack:
+        yield lambda source, url=sqlite_url: stack.enter_context(imported_app(tmp_path, url, source))

@@ -1,0 +1,15 @@
+"""The tests that every `ScheduleRepository` must pass.
+
+Subclass `RepositoryConformance` under a name that pytest collects, and provide a fixture `open_repository`: a function
+that takes an app's name and a clock and returns a repository. All calls may share one database.
+"""
+
+from tickwatch.testing.conformance.claims import ClaimConformance
+from tickwatch.testing.conformance.jobs import JobConformance
+from tickwatch.testing.conformance.tasks import TaskConformance
+
+__all__ = ["RepositoryConformance"]
+
+
+class RepositoryConformance(JobConformance, ClaimConformance, TaskConformance):
+    pass

@@ -1,0 +1,139 @@
+"""Claims, leases and fleet-wide limits."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from tickwatch.clock import SECOND
+from tickwatch.options import Rate
+from tickwatch.records import LAST_ATTEMPT, LEASE, LIMITED_LEASE, SPARE_ATTEMPTS, NewJob
+from tickwatch.testing.conformance.rig import Opener, Rig, ids, keys
+
+
+class ClaimConformance:
+    def test_jobs_are_claimed_by_priority_then_due_time_and_never_early(self, open_repository: Opener) -> None:
+        rig = Rig(open_repository)
+        future, low, new = rig.add(delay=10 * SECOND, priority=-1), rig.add(priority=5), rig.add()
+        old = rig.add(run_at=rig.clock() - 1)
+        assert ids(rig.claim(max_priority=4)) == [old, new]
+        assert ids(rig.claim()) == [low]
+        assert rig.store.claims.outlook().next_run_at == rig.clock() + 10 * SECOND
+        rig.clock.advance(10)
+        assert ids(rig.claim()) == [future]
+
+    def test_the_outlook_shows_the_head_of_each_lane(self, open_repository: Opener) -> None:
+        rig = Rig(open_repository)
+        for handler, queue, priority in (("a", "x", 3), ("a", "x", 1), ("a", "y", 2), ("a b", "x", 0), ("A", "x", 9)):
+            rig.add(handler, queue=queue, priority=priority)
+        lanes = {(lane.handler, lane.queue, lane.priority) for lane in rig.store.claims.outlook().lanes}
+        assert lanes == {("a", "x", 1), ("a", "y", 2), ("a b", "x", 0), ("A", "x", 9)}
+
+    def test_concurrent_workers_never_claim_the_same_job(self, open_repository: Opener) -> None:
+        rig = Rig(open_repository)
+        added = rig.store.intake.add_many(NewJob(task="work", handler="work", queue="main"), ["{}"] * 200).ids
+        with ThreadPoolExecutor(4) as pool:
+            claimed = [job_id for batch in pool.map(lambda _: ids(rig.claim(limit=10)), range(20)) for job_id in batch]
+        assert sorted(claimed + ids(rig.claim(limit=200))) == added
+
+    def test_a_last_attempt_is_claimed_only_when_asked_for(self, open_repository: Opener) -> None:
+        rig = Rig(open_repository)
+        last, spare = rig.add(max_attempts=1), rig.add()
+        assert ids(rig.claim(max_attempts=2, caution=SPARE_ATTEMPTS)) == [spare]
+        [claim] = rig.claim(caution=LAST_ATTEMPT)
+        rig.finish(claim, "lost", "pending")
+        assert rig.claim(caution=LAST_ATTEMPT) == []
+        assert ids(rig.claim()) == [last]
+
+    def test_a_stale_claim_cannot_finish_renew_or_release_a_job(self, open_repository: Opener) -> None:
+        rig = Rig(open_repository)
+        job_id = rig.add()
+        [stale] = rig.claim()
+        rig.clock.advance(LEASE + 1)
+        [taken] = rig.store.leases.take_expired(10)
+        assert (rig.store.leases.held_by("a"), rig.finish(stale)) == ({}, [])
+        rig.finish(taken, "lost", "pending")
+        [fresh] = rig.claim(worker="b")
+        rig.store.leases.release(keys([stale]))
+        assert (rig.finish(stale), rig.store.leases.renew(keys([stale])), rig.state(job_id)) == ([], [], "running")
+        rig.finish(fresh)
+        assert [(e.status, e.worker) for e in rig.store.history.attempts(job_id)] == [("lost", "a"), ("success", "b")]
+
+    def test_an_outcome_that_is_sent_twice_is_stored_once(self, open_repository: Opener) -> None:
+        rig = Rig(open_repository)
+        rig.add()
+        [claim] = rig.claim()
+        assert rig.finish(claim) == rig.finish(claim) != []
+        assert rig.store.history.totals()["work"].executions == len(rig.store.history.executions("work", 10)) == 1
+
+    def test_a_renewed_lease_does_not_expire_and_a_limited_one_lasts_longer(self, open_repository: Opener) -> None:
+        rig = Rig(open_repository)
+        for handler in ("work", "capped", "alone"):
+            rig.add(handler, exclusive=handler == "alone")
+        renewed = rig.claim()
+        limited = rig.claim("capped", max_concurrency=5) + rig.claim("alone")
+        for _ in range(int(LIMITED_LEASE / 5) - 1):
+            rig.clock.advance(5)
+            assert rig.store.leases.renew(keys(renewed)) == ids(renewed)
+            assert not rig.store.leases.any_expired()
+        rig.clock.advance(6)
+        assert rig.store.fleet.overview().expired_leases == 2
+        assert sorted(ids(rig.store.leases.take_expired(10))) == ids(limited)
+
+    def test_a_lost_attempt_keeps_the_log_that_was_saved(self, open_repository: Opener) -> None:
+        rig = Rig(open_repository)
+        job_id = rig.add()
+        rig.store.leases.save_logs({keys(rig.claim())[0]: "so far"})
+        assert rig.store.history.live_log(job_id) == "so far"
+        rig.clock.advance(LEASE + 1)
+        rig.finish(rig.store.leases.take_expired(1)[0], "lost", "pending")
+        assert (rig.store.history.attempts(job_id)[0].log, rig.store.history.live_log(job_id)) == ("so far", None)
+
+    def test_a_job_that_is_handed_back_or_refunded_keeps_its_attempt(self, open_repository: Opener) -> None:
+        rig = Rig(open_repository)
+        rig.add()
+        rig.store.leases.release(keys(rig.claim()))
+        rig.finish(rig.claim()[0], "interrupted", "pending", refund=True)
+        assert rig.claim()[0].attempt == 1
+
+    def test_a_retry_waits_and_a_follow_up_is_stored_with_the_outcome(self, open_repository: Opener) -> None:
+        rig = Rig(open_repository)
+        rig.add()
+        rig.finish(rig.claim()[0], "failed", "pending", retry_in=30)
+        rig.clock.advance(29)
+        assert rig.claim() == []
+        rig.clock.advance(1)
+        rig.finish(rig.claim()[0], "failed", "failed", follow_up=NewJob(task="hook", handler="hook", queue="main"))
+        assert len(rig.claim("hook")) == 1
+
+    def test_max_concurrency_holds_across_workers(self, open_repository: Opener) -> None:
+        rig = Rig(open_repository)
+        for _ in range(10):
+            rig.add()
+        with ThreadPoolExecutor(4) as pool:
+            batches = list(pool.map(lambda worker: rig.claim(worker=worker, limit=2, max_concurrency=3), "abcd"))
+        running = [claim for batch in batches for claim in batch]
+        assert len(running) == 3
+        rig.finish(running[0])
+        assert len(rig.claim(max_concurrency=3)) == 1
+
+    def test_no_window_holds_more_starts_than_the_rate_limit(self, open_repository: Opener) -> None:
+        rig = Rig(open_repository)
+        for _ in range(12):
+            rig.add()
+        started = []
+        for pause, limit in ((0, 2), (50, 9), (9, 9), (2, 9), (50, 9)):
+            rig.clock.advance(pause)
+            started.append(len(rig.claim(limit=limit, rate=Rate(5, 60))))
+        assert started == [2, 3, 0, 2, 3]
+
+    def test_exclusive_jobs_run_one_at_a_time(self, open_repository: Opener) -> None:
+        rig = Rig(open_repository)
+        first, second, plain = rig.add(exclusive=True), rig.add(exclusive=True), rig.add()
+        claims = rig.claim()
+        assert (ids(claims), rig.claim(), rig.store.fleet.overview().active_locks) == ([first, plain], [], 1)
+        rig.finish(claims[0], "failed", "pending", retry_in=60)
+        [passing] = rig.claim()
+        rig.clock.advance(59)
+        rig.store.leases.renew(keys([passing]))
+        rig.clock.advance(2)
+        assert (passing.id, rig.claim()) == (second, [])
+        rig.finish(passing)
+        assert ids(rig.claim()) == [first]

@@ -1,0 +1,112 @@
+"""Definitions, ticks and skips."""
+
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+from tickwatch.records import LEASE
+from tickwatch.scheduler import Scheduler
+from tickwatch.testing.conformance.rig import START, Opener, Rig
+from tickwatch.ticks import plan
+
+
+def _skips(app: Scheduler, task: str) -> list[tuple[str, int]]:
+    return [(skip.reason, skip.count) for skip in reversed(app.tasks.skips(task))]
+
+
+class TaskConformance:
+    def test_a_tick_makes_one_job_however_many_schedulers_see_it(self, open_repository: Opener) -> None:
+        rig = Rig(open_repository)
+        app = rig.deploy(report={"cron": "* * * * *", "without_overlapping": False})
+        app.tasks.sync()
+        rig.clock.advance(60)
+        due = rig.store.ticks.due(10)
+        plans = [plan(task, due.now, due.maintenance, None) for task in due.tasks]
+        with ThreadPoolExecutor(4) as pool:
+            assert sum(pool.map(lambda _: len(rig.store.ticks.advance(plans, False)), range(8))) == 1
+        [job] = app.jobs.list()
+        assert job.tick == START + timedelta(minutes=1)
+        assert rig.store.history.job_for_tick("report", rig.clock()) == job
+
+    def test_a_tick_is_skipped_while_the_last_job_is_unfinished(self, open_repository: Opener) -> None:
+        rig = Rig(open_repository)
+        app = rig.deploy(report={"every": 60})
+        app.tasks.sync()
+        rig.clock.advance(60)
+        [job_id] = app.run_due()
+        rig.clock.advance(60)
+        assert app.run_due() == []
+        [skip] = app.tasks.skips("report")
+        assert (skip.reason, skip.job_id, skip.first_tick) == ("overlap", job_id, rig.clock.now)
+
+    def test_maintenance_holds_ticks_and_misfire_applies_afterwards(self, open_repository: Opener) -> None:
+        rig = Rig(open_repository)
+        app = rig.deploy(held={"every": 60}, exempt={"every": 60, "run_in_maintenance_mode": True})
+        app.tasks.sync()
+        app.maintenance(True)
+        rig.clock.advance(190)
+        assert [app.jobs.get(job_id).task for job_id in app.run_due()] == ["exempt"]
+        assert (rig.store.claims.outlook().maintenance, rig.store.fleet.overview().due_tasks) == (True, 0)
+        app.maintenance(False)
+        assert [app.jobs.get(job_id).tick for job_id in app.run_due()] == [START + timedelta(minutes=3)]
+        assert _skips(app, "held") == [("maintenance", 2)]
+
+    def test_a_plan_made_during_maintenance_is_dropped_once_it_ends(self, open_repository: Opener) -> None:
+        rig = Rig(open_repository)
+        app = rig.deploy(held={"every": 60})
+        app.tasks.sync()
+        app.maintenance(True)
+        rig.clock.advance(60)
+        due = rig.store.ticks.due(10)
+        app.maintenance(False)
+        assert rig.store.ticks.advance([plan(due.tasks[0], due.now, due.maintenance, None)], True) == []
+        assert len(app.run_due()) == 1
+
+    def test_a_deploy_keeps_the_operators_state_and_an_unchanged_cursor(self, open_repository: Opener) -> None:
+        rig = Rig(open_repository)
+        old = rig.deploy(paused={"every": 60}, steady={"every": 60}, renamed={"every": 60})
+        old.tasks.disable("paused")
+        rig.clock.advance(61)
+        new = rig.deploy(paused={"cron": "@hourly"}, steady={"every": 60, "timeout": 5}, fresh={"every": 60})
+        assert [new.jobs.get(job_id).task for job_id in new.run_due()] == ["steady"]
+        assert [(task.name, task.enabled) for task in new.tasks.list()] == [
+            ("fresh", True),
+            ("paused", False),
+            ("steady", True),
+        ]
+        assert [task.name for task in new.tasks.list(retired=True)] == ["renamed"]
+        assert _skips(new, "paused") == [("disabled", 1)]
+
+    def test_the_most_recently_started_live_worker_owns_the_definitions(self, open_repository: Opener) -> None:
+        rig = Rig(open_repository)
+        old, new, command = rig.deploy(old={}), rig.deploy(new={}), rig.deploy(command={})
+
+        def names() -> list[str]:
+            return [task.name for task in rig.store.tasks.declared()]
+
+        assert old.tasks.sync(rig.beat("first"))
+        rig.clock.advance(1)
+        assert new.tasks.sync(rig.beat("second"))
+        rig.beat("one pass", daemon=False)
+        assert (old.tasks.sync(rig.beat("first")), command.tasks.sync(), names()) == (False, False, ["new"])
+        rig.clock.advance(LEASE + 1)
+        assert (old.tasks.sync(rig.beat("first")), names()) == (True, ["old"])
+        rig.store.fleet.leave(rig.beat("first"))
+        assert (command.tasks.sync(), names(), rig.store.fleet.workers()) == (True, ["command"], [])
+
+    def test_stored_tasks_outlive_deploys_and_are_listed_by_page(self, open_repository: Opener) -> None:
+        rig = Rig(open_repository)
+        app = rig.deploy(report={})
+        before = rig.store.tasks.revision()
+        for name in ("b_1", "a%1", "c11"):
+            app.tasks.add(name, "report", every=60, group="customers")
+        rig.deploy(report={}, other={}).tasks.sync()
+        first = rig.store.tasks.page(2, group="customers")
+        assert [task.name for task in first + rig.store.tasks.page(2, first.next, group="customers")] == [
+            "a%1",
+            "b_1",
+            "c11",
+        ]
+        assert [task.name for task in rig.store.tasks.page(9, search="A%")] == ["a%1"]
+        app.tasks.remove("c11")
+        assert (rig.store.tasks.counts().total, rig.store.tasks.groups()) == (4, ["customers", "default"])
+        assert (len(rig.store.tasks.soonest(9)), rig.store.tasks.revision() > before) == (2, True)

@@ -1,0 +1,148 @@
+import dataclasses
+import enum
+import math
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from pathlib import Path
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+import pydantic
+import pytest
+
+from tickwatch import InvalidArgumentError, Scheduler
+from tickwatch.testing import run_jobs
+
+
+@dataclasses.dataclass
+class Point:
+    x: int
+    when: date
+
+
+class Colour(enum.StrEnum):
+    RED = "red"
+
+
+class Order(pydantic.BaseModel):
+    id: int
+    total: Decimal
+
+
+ARRIVING = [
+    (date, date(2030, 1, 2)),
+    (datetime, datetime(2030, 1, 2, 3, 4, 5, 6, tzinfo=UTC)),
+    (timedelta, timedelta(days=1, microseconds=1)),
+    (Decimal, Decimal("1.10")),
+    (UUID, UUID(int=5)),
+    (bytes, b"\0\xff"),
+    (tuple[int, str], (1, "a")),
+    (dict[int, str], {1: "a"}),
+    (set[int], {1, 2}),
+    (int, 2**63 + 1),
+    (int, -(10**40)),
+    (str, "\0 😀"),
+    (Point, Point(1, date(2030, 1, 1))),
+    (list[Colour], [Colour.RED]),
+    (Path, Path("a/b")),
+    (Order, Order(id=1, total=Decimal("9.90"))),
+    (int | None, None),
+    (object, {"a": [1.5, True]}),
+]
+
+
+def receiver(app, annotation, name="receive"):
+    received = []
+
+    def receive(value):
+        received.append(value)
+
+    receive.__annotations__ = {} if annotation is None else {"value": annotation}
+    return app.task(name=name)(receive), received
+
+
+def test_arguments_arrive_with_the_same_value_and_type_on_every_database(database_url):
+    app = Scheduler(database_url)
+    inboxes = []
+    for number, (annotation, value) in enumerate(ARRIVING):
+        task, received = receiver(app, annotation, f"receive{number}")
+        task.enqueue(value)
+        inboxes.append(received)
+    run_jobs(app)
+    app.close()
+    assert repr(inboxes) == repr([[value] for _, value in ARRIVING])
+
+
+def test_a_time_in_a_repeated_hour_arrives_as_the_same_instant(app):
+    task, received = receiver(app, datetime)
+    sent = datetime(2030, 10, 27, 2, 30, fold=1, tzinfo=ZoneInfo("Europe/Berlin"))
+    task.enqueue(sent)
+    run_jobs(app)
+    assert received[0].timestamp() == sent.timestamp()
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value"),
+    [
+        (None, (1, 2)),
+        (None, {1: "a"}),
+        (None, date(2030, 1, 1)),
+        (None, [Colour.RED]),
+        (None, object()),
+        (None, math.nan),
+        (float, math.inf),
+        (float | None, math.inf),
+        (int, "7"),
+        (int, True),
+        (str, UUID(int=1)),
+        (str, "\ud800"),
+        (date, "2030-01-01"),
+        (str, "x" * 2**20),
+    ],
+    ids=lambda value: ascii(value)[:20] if type(value) is not object else "object",
+)
+def test_an_argument_that_would_change_is_refused(app, annotation, value):
+    task, _ = receiver(app, annotation)
+    with pytest.raises(InvalidArgumentError) as caught:
+        task.enqueue(value=value)
+    assert caught.value.field.startswith("args")
+    assert app.jobs.list() == []
+
+
+@pytest.mark.parametrize("depth", [64, 100_000])
+def test_deep_nesting_is_refused(app, depth):
+    task, _ = receiver(app, None)
+    value = []
+    for level in range(depth):
+        if level == 62:
+            task.enqueue(value)
+        value = [value]
+    with pytest.raises(InvalidArgumentError, match="64 deep"):
+        task.enqueue(value)
+
+
+def test_wrong_names_are_refused_with_a_suggestion(app):
+    task, _ = receiver(app, int)
+    with pytest.raises(InvalidArgumentError, match="Did you mean 'value'"):
+        task.enqueue(valeu=1)
+    with pytest.raises(InvalidArgumentError, match="'value' is missing"):
+        task.enqueue()
+    with pytest.raises(InvalidArgumentError, match="given twice"):
+        task.enqueue(1, value=1)
+
+
+def test_enqueueing_by_name_converts_json_forms(app):
+    _, received = receiver(app, Point)
+    app.enqueue("receive", {"value": {"x": 1, "when": "2030-01-01"}})
+    run_jobs(app)
+    assert received == [Point(1, date(2030, 1, 1))]
+    with pytest.raises(InvalidArgumentError, match="inf"):
+        app.enqueue("elsewhere", {"value": [math.inf]})
+
+
+def test_a_stored_job_that_no_longer_fits_fails_with_the_reason_and_is_kept(app):
+    job = app.enqueue("receive", {"value": "seven"})
+    receiver(app, int)
+    [ran] = run_jobs(app)
+    assert "'value' does not fit" in ran.error.message
+    assert (ran.id, ran.args) == (job.id, {"value": "seven"})

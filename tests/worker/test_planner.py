@@ -1,0 +1,52 @@
+from tickwatch.options import MAX_PRIORITY, Options
+from tickwatch.records import LAST_ATTEMPT, SPARE_ATTEMPTS, Lane
+from tickwatch.worker.pace import Pace
+from tickwatch.worker.planner import Candidate, Room, plan_requests
+
+
+def lane(handler, seconds=None, queue="main", priority=0, attempts=0, lost=False, **options):
+    pace = Pace() if seconds is None else Pace(seconds, samples=1000)
+    return Candidate(Lane(handler, queue, priority, 0, attempts, None, lost), Options(**options), pace)
+
+
+def limits(*candidates, room=(4, 4, 2000), served=None, dry=()):
+    return {request.handler: request.limit for request in plan_requests(candidates, Room(*room), served or {}, dry)}
+
+
+def test_only_what_will_start_within_fifty_milliseconds_is_claimed_ahead():
+    assert [limits(lane("a", seconds))["a"] for seconds in (None, 1, 0.01, 0.00001)] == [4, 4, 20, 2000]
+
+
+def test_a_last_attempt_and_a_limited_job_are_claimed_only_for_an_idle_slot():
+    for careful in (
+        lane("a", 0.00001, attempts=2),
+        lane("a", 0.00001, max_attempts=1),
+        lane("a", 0.00001, rate_limit="9/s"),
+    ):
+        [request] = plan_requests([careful], Room(4, 2, 2000), {}, ())
+        assert (request.limit, request.caution) == (2, LAST_ATTEMPT)
+        assert limits(careful, room=(4, 0, 2000)) == {}
+    assert plan_requests([lane("a", 0.00001)], Room(4, 0, 2000), {}, ())[0].caution == SPARE_ATTEMPTS
+
+
+def test_last_attempts_after_a_loss_go_one_at_a_time():
+    assert limits(lane("a", attempts=2, lost=True), lane("b", attempts=2, lost=True)) == {"a": 1}
+
+
+def test_queues_share_the_room_and_take_turns_at_a_single_slot():
+    flooded, quiet = lane("flooded", queue="x", priority=-9), lane("quiet", queue="y")
+    assert limits(flooded, quiet) == {"flooded": 2, "quiet": 2}
+    assert limits(flooded, quiet, room=(1, 1, 2000), served={"x": 5}) == {"quiet": 1}
+
+
+def test_a_long_job_keeps_its_turn_while_short_ones_drain():
+    assert limits(lane("long", 5), lane("short", 0.001), room=(0.5, 0, 2000)) == {}
+
+
+def test_an_urgent_lane_shuts_out_others_unless_it_ran_dry():
+    urgent, other = lane("urgent"), lane("other", priority=5)
+    assert [(r.handler, r.max_priority) for r in plan_requests([urgent, other], Room(4, 4, 9), {}, ())] == [
+        ("urgent", 5)
+    ]
+    assert limits(urgent, other, dry={urgent.key}) == {"urgent": 2, "other": 2}
+    assert plan_requests([other], Room(4, 4, 9), {}, ())[0].max_priority == MAX_PRIORITY
