@@ -46,6 +46,9 @@ class Intake(Protocol):
     def add_many(self, job: NewJob, args: Sequence[str], connection: object = None) -> Receipt:
         """Store a copy of `job`, which has no key, for each of `args`: all of them or none."""
 
+    def add_each(self, jobs: Sequence[NewJob]) -> list[Receipt | Exception]:
+        """Like `add` for each of these jobs, none exclusive, with one commit. One that is refused fails no other."""
+
     def after_commit(self, connection: object, callback: Callable[[], None]) -> None:
         """Call back when the caller's transaction is about to commit."""
 
@@ -175,6 +178,9 @@ class HistoryStore(Protocol):
         """Return the job of the task's latest tick at or before `until` that made one."""
 
     def totals(self, tasks: Sequence[str] | None = None) -> dict[str, Totals]: ...
+
+    def count_failing(self) -> int:
+        """Count the current tasks whose latest execution failed, leaving out those with a schedule error."""
 
     def activity(self, since: Instant) -> list[Activity]: ...
 

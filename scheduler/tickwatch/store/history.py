@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, delete, func, null, select, tuple_
 
 from tickwatch.clock import SECOND, Instant, optional_datetime, to_datetime
-from tickwatch.models import Activity, Execution, Job, Skip, Totals
+from tickwatch.models import FAILURES, Activity, Execution, Job, Skip, Totals
 from tickwatch.store.database import Database, Part, Tx, reading, writing
 from tickwatch.store.dialect import Query
 from tickwatch.store.jobs import SqlJobs, read_error
@@ -111,6 +111,13 @@ class SqlHistory(Part):
             )
             for _, task, executions, successes, failures, seconds, status, last_at, last_success_at in rows
         }
+
+    @reading
+    def count_failing(self, tx: Tx) -> int:
+        t, totals = self.t.tasks.c, self.t.totals.c
+        failing = select(totals.task).where(totals.app == self.db.app, totals.last_status.in_(sorted(FAILURES)))
+        current = select(func.count()).where(t.app == self.db.app, t.retired_at.is_(None), t.error.is_(None))
+        return int(tx(current.where(t.name.in_(failing))).scalar_one())
 
     @reading
     def activity(self, tx: Tx, since: Instant) -> list[Activity]:
