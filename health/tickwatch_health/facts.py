@@ -1,0 +1,115 @@
+"""Read what health is graded from. No read grows with the number of jobs or with history."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from tickwatch import Scheduler
+from tickwatch.clock import SECOND, Instant
+from tickwatch.handlers import HOOK_SUFFIX
+from tickwatch.models import Execution, Overview, TaskCounts, WorkerInfo
+from tickwatch.options import Options
+from tickwatch.records import Lane, Maintenance, Outlook, TaskRow
+from tickwatch_health.thresholds import Thresholds
+
+# In maintenance, the few tasks that should still fire may stand behind many that should not.
+DUE_SAMPLE, DUE_SAMPLE_IN_MAINTENANCE = 5, 500
+# More executions than this in the time allowed mean a busy fleet, whichever workers they came from.
+EXECUTION_SAMPLE = 200
+
+
+class WaitingLane(Struct, frozen=True):
+    """Due jobs that maintenance does not hold, with the live workers that could run them."""
+
+    lane: Lane
+    waited: float
+    limited: bool
+    workers: list[WorkerInfo]
+
+
+class Facts(Struct, frozen=True, kw_only=True):
+    overview: Overview
+    counts: TaskCounts
+    workers: list[WorkerInfo]
+    # The tasks that should have been dispatched, each with the seconds since, latest first.
+    late_tasks: list[tuple[str, float]]
+    lanes: list[WaitingLane]
+    # For how long a dated job or a retry has been due without any worker having noticed.
+    unnoticed: float
+    # The latest executions. They are read only when some lane has waited long.
+    executions: list[Execution]
+    successes: int
+    failures: int
+
+    @property
+    def tick_delay(self) -> float:
+        return self.late_tasks[0][1] if self.late_tasks else 0.0
+
+    @property
+    def success_rate(self) -> float | None:
+        judged = self.successes + self.failures
+        return self.successes / judged if judged else None
+
+
+class FactReader:
+    def __init__(self, app: Scheduler) -> None:
+        self._app = app
+        # Counting 100,000 tasks is the one slow read, so it is repeated only when a task has changed.
+        self._counts: tuple[object, TaskCounts] | None = None
+        self._options: tuple[object, dict[str, Options]] | None = None
+
+    def read(self, thresholds: Thresholds) -> Facts:
+        repository = self._app.repository
+        revision = (repository.identity(), repository.tasks.revision())
+        if self._counts is None or self._counts[0] != revision:
+            self._counts = revision, repository.tasks.counts()
+        overview, workers, outlook = (
+            repository.fleet.overview(),
+            repository.fleet.workers(),
+            repository.claims.outlook(),
+        )
+        due = repository.ticks.due(DUE_SAMPLE_IN_MAINTENANCE if outlook.maintenance else DUE_SAMPLE)
+        lanes = _waiting(outlook, due.maintenance, workers, self._declared(revision) if outlook.lanes else {})
+        slow = any(each.workers and not each.limited and each.waited > thresholds.queue_delay for each in lanes)
+        activity = repository.history.activity(due.now - round(thresholds.success_window * SECOND))
+        return Facts(
+            overview=overview,
+            counts=self._counts[1],
+            workers=workers,
+            late_tasks=_late(due.tasks, due.now, due.maintenance),
+            lanes=lanes,
+            unnoticed=_waited(outlook.next_run_at, outlook.now, due.maintenance, False),
+            executions=repository.history.executions(None, EXECUTION_SAMPLE) if slow else [],
+            successes=sum(minute.successes for minute in activity),
+            failures=sum(minute.failures for minute in activity),
+        )
+
+    def _declared(self, revision: object) -> dict[str, Options]:
+        if self._options is None or self._options[0] != revision:
+            self._options = revision, {task.name: task.options for task in self._app.repository.tasks.declared()}
+        return self._options[1]
+
+
+def _waited(since: Instant | None, now: Instant, maintenance: Maintenance, exempt: bool) -> float:
+    """Return the seconds for which something has been due. For what maintenance holds, they count from its end."""
+    if since is None or (maintenance.on and not exempt):
+        return 0.0
+    return max(0, now - max(since, 0 if exempt else maintenance.until or 0)) / SECOND
+
+
+def _late(tasks: list[TaskRow], now: Instant, maintenance: Maintenance) -> list[tuple[str, float]]:
+    late = [(task.name, _waited(task.due_at, now, maintenance, task.options.run_in_maintenance_mode)) for task in tasks]
+    return sorted((each for each in late if each[1]), key=lambda each: -each[1])
+
+
+def _waiting(
+    outlook: Outlook, maintenance: Maintenance, workers: list[WorkerInfo], declared: Mapping[str, Options]
+) -> list[WaitingLane]:
+    offers = [(worker, set(worker.profile.handlers), worker.profile.queues) for worker in workers]
+    lanes, unknown = [], Options()
+    for lane in outlook.lanes:
+        options = declared.get(lane.handler.removesuffix(HOOK_SUFFIX), unknown)
+        if waited := _waited(lane.run_at, outlook.now, maintenance, options.run_in_maintenance_mode):
+            able = [w for w, has, queues in offers if lane.handler in has and (not queues or lane.queue in queues)]
+            lanes.append(WaitingLane(lane, waited, bool(options.max_concurrency or options.rate_limit), able))
+    return sorted(lanes, key=lambda each: -each.waited)

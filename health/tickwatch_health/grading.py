@@ -1,0 +1,167 @@
+"""Grade facts. Reasons go out on open routes, so they hold names and numbers, and never an error's text."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from tickwatch.clock import format_duration
+from tickwatch.models import WorkerInfo
+from tickwatch_health.facts import EXECUTION_SAMPLE, Facts, WaitingLane
+from tickwatch_health.reports import CheckResult, HealthStatus
+from tickwatch_health.thresholds import Thresholds
+
+# A live scheduler works off thousands of ticks that fall on the same second well within this time.
+BURST = 5.0
+# A low success rate has to rise this far above the line to clear, so that one which hovers there does not flap.
+RATE_MARGIN = 0.02
+NAMES_SHOWN = 3
+
+START_A_WORKER = "Start `tickwatch serve` or `tickwatch worker`."
+
+
+def passed() -> CheckResult:
+    return {"status": "healthy", "reason": None}
+
+
+def failed(status: HealthStatus, reason: str) -> CheckResult:
+    return {"status": status, "reason": reason}
+
+
+def locks(facts: Facts, limits: Thresholds) -> CheckResult:
+    if facts.overview.active_locks <= limits.max_locks:
+        return passed()
+    return failed(
+        "degraded",
+        f"{_count(facts.overview.active_locks, 'overlap lock is', 'overlap locks are')} held, more than "
+        f"{limits.max_locks:,}. Look for stuck jobs with `tickwatch jobs list --state running`, "
+        "or raise max_locks if so many are normal.",
+    )
+
+
+def due_tasks(facts: Facts, limits: Thresholds) -> CheckResult:
+    burst = facts.workers and facts.tick_delay < BURST
+    if facts.overview.due_tasks <= limits.max_due_tasks or facts.overview.maintenance_since or burst:
+        return passed()
+    advice = "Spread the schedules with jitter, or check the database's load." if facts.workers else START_A_WORKER
+    due = _count(facts.overview.due_tasks, "task is", "tasks are")
+    return failed("warning", f"{due} due and not yet dispatched, more than {limits.max_due_tasks:,}. {advice}")
+
+
+def ticks(facts: Facts, limits: Thresholds) -> CheckResult:
+    allowed = limits.tick_delay if facts.workers else min(limits.tick_delay, limits.no_worker_delay)
+    late = [repr(name) for name, delay in facts.late_tasks if delay > allowed]
+    if not late:
+        return passed()
+    advice = (
+        "A worker is live but is not making jobs of them: read its log, and restart it."
+        if facts.workers
+        else f"No scheduler is running. {START_A_WORKER}"
+    )
+    return failed("degraded", f"Ticks of {_some(late)} are up to {format_duration(facts.tick_delay)} overdue. {advice}")
+
+
+def queue(facts: Facts, limits: Thresholds) -> CheckResult:
+    now = facts.overview.now
+    finished = {each.worker: (now - each.finished_at).total_seconds() for each in reversed(facts.executions)}
+    # Any other worker's latest execution may lie just beyond a full sample.
+    full_sample = len(facts.executions) == EXECUTION_SAMPLE
+    beyond = (now - facts.executions[-1].finished_at).total_seconds() if full_sample else float("inf")
+
+    def quiet_for(worker: WorkerInfo) -> float:
+        return min(finished.get(worker.id, beyond), (now - worker.started_at).total_seconds())
+
+    stuck, crowded = [], []
+    for each in facts.lanes:
+        if each.workers and not each.limited:
+            quiet = min(each.waited, *map(quiet_for, each.workers))
+            if not any(map(_is_full, each.workers)) and quiet > limits.queue_delay:
+                stuck.append(each)
+            elif quiet > max(limits.busy_delay, limits.queue_delay):
+                crowded.append(each)
+    if stuck:
+        return failed(
+            "degraded",
+            f"{_waiting(stuck)}, and workers with room are not taking them. Read their logs, and restart them.",
+        )
+    if crowded:
+        return failed(
+            "warning",
+            f"{_waiting(crowded)}: every slot is taken, and no job has finished for "
+            f"{format_duration(limits.busy_delay)}. Cancel stuck jobs and give them a timeout, or add workers.",
+        )
+    return passed()
+
+
+def workers(facts: Facts, limits: Thresholds) -> CheckResult:
+    anyone = any(worker.profile.slots for worker in facts.workers)
+    if unserved := [each for each in facts.lanes if not each.workers and each.waited > limits.no_worker_delay]:
+        advice = (
+            "no live worker has that handler and takes that queue. Start one that does, or cancel the jobs."
+            if anyone
+            else f"no worker is running. {START_A_WORKER}"
+        )
+        return failed("degraded", f"{_waiting(unserved)}, and {advice}")
+    if not anyone and facts.unnoticed > limits.no_worker_delay:
+        waited = format_duration(facts.unnoticed)
+        return failed("degraded", f"A job has been due for {waited}, and no worker is running. {START_A_WORKER}")
+    return passed()
+
+
+def leases(facts: Facts, limits: Thresholds) -> CheckResult:
+    if not facts.overview.expired_leases:
+        return passed()
+    lost = f"The lease has run out on {_count(facts.overview.expired_leases, 'running job', 'running jobs')}"
+    if facts.workers:
+        return failed("warning", f"{lost}, which a live worker will recover. Find out which worker died or froze.")
+    return failed("degraded", f"{lost}, and no worker is live to recover them. {START_A_WORKER}")
+
+
+def schedules(facts: Facts, limits: Thresholds) -> CheckResult:
+    if not facts.counts.with_errors:
+        return passed()
+    return failed(
+        "warning",
+        f"{_count(facts.counts.with_errors, 'task has', 'tasks have')} a schedule that cannot be used. "
+        "`tickwatch list` shows which, and `tickwatch why TASK` the error.",
+    )
+
+
+def success_rate(facts: Facts, limits: Thresholds, was_low: bool) -> CheckResult:
+    rate, least = facts.success_rate, limits.min_success_rate
+    if rate is None or facts.failures < limits.min_failures or rate >= least + RATE_MARGIN * was_low or rate == 1:
+        return passed()
+    return failed(
+        "warning",
+        f"The success rate is {int(rate * 100)}%: {facts.failures:,} of {facts.failures + facts.successes:,} executions "
+        f"failed in the last {format_duration(limits.success_window)}. `tickwatch stats` shows which tasks fail, "
+        "and `tickwatch history TASK` why.",
+    )
+
+
+def loops(stalled: Mapping[str, Sequence[str]]) -> CheckResult:
+    """Grade the stalled loops of each worker."""
+    found = [f"the {loop} loop of worker {worker}" for worker, names in stalled.items() for loop in names]
+    if not found:
+        return passed()
+    return failed("degraded", f"There is no progress in {_some(found)}. Read that worker's log, and restart it.")
+
+
+FROM_FACTS: dict[str, Callable[[Facts, Thresholds], CheckResult]] = {
+    check.__name__: check for check in (locks, due_tasks, ticks, queue, workers, leases, schedules)
+}
+BUILT_IN = ("repository", *FROM_FACTS, "success_rate", "loops", "cache")
+
+
+def _is_full(worker: WorkerInfo) -> bool:
+    return worker.profile.busy >= worker.profile.slots or worker.profile.async_busy >= worker.profile.async_slots
+
+
+def _waiting(lanes: Sequence[WaitingLane]) -> str:
+    names = [f"{each.lane.handler!r} in queue {each.lane.queue!r}" for each in lanes]
+    return f"Jobs of {_some(names)} have waited up to {format_duration(lanes[0].waited)}"
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:NAMES_SHOWN]) + (" and others" if len(names) > NAMES_SHOWN else "")
+
+
+def _count(number: int, one: str, many: str) -> str:
+    return f"{number:,} {one if number == 1 else many}"

@@ -1,0 +1,194 @@
+"""What this process has done, counted in taps. Plain numbers under one lock a batch keep an event cheap."""
+
+import threading
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from importlib.metadata import version
+from platform import python_version
+from typing import get_args
+
+from prometheus_client import Metric
+from prometheus_client.samples import Exemplar
+
+from tickwatch import Scheduler
+from tickwatch.events import (
+    ExecutionEnded,
+    SchedulerCompleted,
+    SchedulerFailed,
+    TaskDispatched,
+    TaskError,
+    TaskFailed,
+    TaskSkipped,
+)
+from tickwatch.models import SkipReason, Status
+from tickwatch_health.metrics.families import OTHER, counter, gauge, histogram, summary
+from tickwatch_health.tracing import sampled_trace_id
+
+DURATIONS = (0.005, 0.025, 0.1, 0.5, 1.0, 2.5, 10.0, 30.0, 60.0, 300.0, 900.0, 3600.0)
+LAGS = (0.01, 0.1, 1.0, 5.0, 30.0, 300.0, 3600.0)
+PASSES = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0)
+LOOPS = ("children", "claims", "heartbeat", "leases", "listener", "outcomes", "pruner", "reaper", "ticks")
+
+# Any name can be enqueued, so only this many handlers that the app does not define get series of their own.
+MOST_STRANGERS = 100
+# Of each batch, this many events are asked for a trace.
+EXEMPLAR_SAMPLE = 4
+
+
+class Tally:
+    """The counts of one handler, which include those of its stored tasks."""
+
+    def __init__(self) -> None:
+        self.statuses: dict[str, int] = dict.fromkeys(get_args(Status), 0)
+        self.skips: dict[str, int] = dict.fromkeys(get_args(SkipReason), 0)
+        self.durations = [0] * (len(DURATIONS) + 1)
+        self.lags = [0] * (len(LAGS) + 1)
+        self.exemplars: dict[int, Exemplar] = {}
+        self.duration = self.lag = 0.0
+        self.dispatched = self.retries = self.given_up = self.measured = self.memory = self.peak_memory = 0
+
+    def copy(self) -> "Tally":
+        twin = object.__new__(Tally)
+        vars(twin).update({k: v.copy() if isinstance(v, list | dict) else v for k, v in vars(self).items()})
+        return twin
+
+
+class Counters:
+    def __init__(self, app: Scheduler) -> None:
+        self._app = app
+        self._lock = threading.Lock()
+        self._tallies: dict[str, Tally] = {}
+        self._strangers = 0
+        self._passes = [0] * (len(PASSES) + 1)
+        self._pass_seconds = 0.0
+        self._loop_errors = Counter(dict.fromkeys(LOOPS, 0))
+        self._schedule_errors = 0
+        self._build = {"version": version("tickwatch"), "python": python_version(), "app": app.name}
+        app.events.tap("task.executed", self._ended)
+        app.events.tap("task.failed", self._failed)
+        app.events.tap("task.dispatched", self._dispatched)
+        app.events.tap("task.skipped", self._skipped)
+        app.events.tap("task.error", self._unschedulable)
+        app.events.tap("scheduler.completed", self._passed)
+        app.events.tap("scheduler.failed", self._loop_failed)
+
+    def collect(self) -> Iterator[Metric]:
+        with self._lock:
+            for handler in self._app.registry.handlers:
+                self._tally(handler)
+            tasks = [({"task": name}, tally.copy()) for name, tally in self._tallies.items()]
+            passes, pass_seconds, errors = self._passes.copy(), self._pass_seconds, self._loop_errors.copy()
+        yield from _task_families(tasks)
+        yield histogram(
+            "pass_duration_seconds", "Time taken by a pass over due ticks.", PASSES, [({}, passes, pass_seconds, {})]
+        )
+        yield counter("loop_errors", "Steps of a background loop that raised.", _by("loop", errors))
+        yield counter("schedule_errors", "Times that a stored schedule could not be used.", self._schedule_errors)
+        yield counter("cache_hits", "Reads that the cache answered.", _by("tier", self._app.cache.hits))
+        yield counter("cache_misses", "Reads that the cache passed on.", _by("tier", self._app.cache.misses))
+        yield counter("events_dropped", "Events that a slow receiver missed.", self._app.events.dropped)
+        yield gauge("build_info", "Always 1. The labels describe this process.", [(self._build, 1)])
+
+    def _tally(self, handler: str) -> Tally:
+        if handler not in self._tallies and handler not in self._app.registry.handlers:
+            if self._strangers < MOST_STRANGERS:
+                self._strangers += 1
+            else:
+                handler = OTHER
+        if handler not in self._tallies:
+            self._tallies[handler] = Tally()
+        return self._tallies[handler]
+
+    def _ended(self, events: Sequence[ExecutionEnded]) -> None:
+        known = self._tallies.get
+        with self._lock:
+            for event in events:
+                tally, duration, lag = known(event.handler) or self._tally(event.handler), event.duration, event.lag
+                tally.statuses[event.status] += 1
+                tally.durations[bisect_left(DURATIONS, duration)] += 1
+                tally.duration += duration
+                tally.lags[bisect_left(LAGS, lag)] += 1
+                tally.lag += lag
+                if event.memory is not None:
+                    tally.measured += 1
+                    tally.memory += max(0, event.memory)
+                if event.peak_memory:
+                    tally.peak_memory = event.peak_memory
+            for event in events[-EXEMPLAR_SAMPLE:]:
+                if trace := sampled_trace_id(self._app, event):
+                    exemplar = Exemplar({"trace_id": trace}, event.duration, event.started_at + event.duration)
+                    self._tally(event.handler).exemplars[bisect_left(DURATIONS, event.duration)] = exemplar
+
+    def _failed(self, events: Sequence[TaskFailed]) -> None:
+        with self._lock:
+            for event in events:
+                tally = self._tally(event.handler)
+                tally.retries += event.will_retry
+                tally.given_up += not event.will_retry and event.status != "cancelled"
+        self._ended(events)
+
+    def _dispatched(self, events: Sequence[TaskDispatched]) -> None:
+        known = self._tallies.get
+        with self._lock:
+            for event in events:
+                (known(event.handler) or self._tally(event.handler)).dispatched += 1
+
+    def _skipped(self, events: Sequence[TaskSkipped]) -> None:
+        with self._lock:
+            for event in events:
+                self._tally(event.handler).skips[event.reason] += event.count
+
+    def _unschedulable(self, events: Sequence[TaskError]) -> None:
+        with self._lock:
+            self._schedule_errors += len(events)
+
+    def _passed(self, events: Sequence[SchedulerCompleted]) -> None:
+        with self._lock:
+            for event in events:
+                self._passes[bisect_left(PASSES, event.duration)] += 1
+                self._pass_seconds += event.duration
+
+    def _loop_failed(self, events: Sequence[SchedulerFailed]) -> None:
+        with self._lock:
+            self._loop_errors.update(event.loop for event in events)
+
+
+def _by(label: str, counts: Counter[str]) -> list[tuple[dict[str, str], float]]:
+    return [({label: name}, count) for name, count in counts.items()]
+
+
+def _task_families(tasks: list[tuple[dict[str, str], Tally]]) -> Iterator[Metric]:
+    yield counter(
+        "executions",
+        "Attempts that ended, by how.",
+        [({**task, "status": status}, n) for task, tally in tasks for status, n in tally.statuses.items()],
+    )
+    yield counter(
+        "skipped_ticks",
+        "Ticks that made no job, by why.",
+        [({**task, "reason": reason}, n) for task, tally in tasks for reason, n in tally.skips.items()],
+    )
+    yield counter("jobs_dispatched", "Jobs stored.", [(task, tally.dispatched) for task, tally in tasks])
+    yield counter("retries", "Attempts after which the job will run again.", [(task, t.retries) for task, t in tasks])
+    yield counter("jobs_failed", "Jobs that failed their last attempt.", [(task, t.given_up) for task, t in tasks])
+    yield histogram(
+        "execution_duration_seconds",
+        "Time taken by an attempt.",
+        DURATIONS,
+        [(task, tally.durations, tally.duration, tally.exemplars) for task, tally in tasks],
+    )
+    yield histogram(
+        "execution_lag_seconds",
+        "Time from when an attempt was due until it started.",
+        LAGS,
+        [(task, tally.lags, tally.lag, {}) for task, tally in tasks],
+    )
+    yield summary(
+        "execution_memory_bytes", "Memory used by an attempt.", [(task, t.measured, t.memory) for task, t in tasks]
+    )
+    yield gauge(
+        "execution_peak_memory_bytes",
+        "Peak memory of the process that ran the latest attempt.",
+        [(task, tally.peak_memory) for task, tally in tasks],
+    )
