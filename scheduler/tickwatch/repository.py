@@ -17,6 +17,7 @@ from tickwatch.models import (
     Overview,
     Page,
     Skip,
+    Status,
     TaskCounts,
     Totals,
     WorkerInfo,
@@ -170,6 +171,9 @@ class HistoryStore(Protocol):
 
     def samples(self, task: str, limit: int) -> list[tuple[float, int | None, int | None]]:
         """Return the duration, memory and peak memory of a task's latest executions."""
+
+    def last_statuses(self, task: str, starts: Sequence[Instant], length: int) -> dict[Instant, Status]:
+        """Map the start of each span in which executions ended to the status of the last, without reading the rest."""
 
     def skips(self, task: str | None, limit: int, until: Instant | None = None) -> list[Skip]:
         """Return the latest skips that began at or before `until`, newest first."""

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, delete, func, null, select, tuple_
+from sqlalchemy import BigInteger, ColumnElement, delete, func, null, select, tuple_
 
 from tickwatch.clock import SECOND, Instant, optional_datetime, to_datetime
-from tickwatch.models import FAILURES, Activity, Execution, Job, Skip, Totals
+from tickwatch.models import FAILURES, Activity, Execution, Job, Skip, Status, Totals
 from tickwatch.store.database import Database, Part, Tx, reading, writing
 from tickwatch.store.dialect import Query
 from tickwatch.store.jobs import SqlJobs, read_error
@@ -63,6 +63,14 @@ class SqlHistory(Part):
         h = self.t.history.c
         rows = tx(self._latest(task, limit, h.duration, h.memory, h.peak_memory)).all()
         return [(duration / SECOND, memory, peak) for duration, memory, peak in rows]
+
+    @reading
+    def last_statuses(self, tx: Tx, task: str, starts: Sequence[Instant], length: int) -> dict[Instant, Status]:
+        h, start = self.t.history.c, self.dialect.rows(since=BigInteger).c.since
+        own = self._executions(h.status).where(h.task == task, h.finished_at >= start, h.finished_at < start + length)
+        last = own.order_by(h.finished_at.desc()).limit(1).scalar_subquery()
+        found = tx(select(start, last), rows=[{"since": instant} for instant in starts])
+        return {instant: status for instant, status in found if status}
 
     @reading
     def skips(self, tx: Tx, task: str | None, limit: int, until: Instant | None = None) -> list[Skip]:
