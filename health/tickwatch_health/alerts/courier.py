@@ -1,0 +1,124 @@
+"""Deliver the journal to one target. Its progress is a note, so any process of the fleet can carry on."""
+
+import logging
+import secrets
+
+from msgspec import Struct
+
+from tickwatch.clock import SECOND, Instant
+from tickwatch.scheduler import Scheduler
+from tickwatch_health.alerts.journal import JOURNAL, Entry, Journal, read_note, write_note
+from tickwatch_health.alerts.targets import Target
+
+logger = logging.getLogger("tickwatch")
+
+POLL = 5.0
+# How long others leave a delivery to a process that may have died during it.
+LEASE = 45 * SECOND
+LONGEST_BACKOFF = 60.0
+# Well inside Alertmanager's `resolve_timeout`, which is five minutes by default.
+REMIND_EVERY = 60 * SECOND
+
+
+def backoff(failures: int) -> float:
+    return float(min(2 ** min(failures, 10), LONGEST_BACKOFF))
+
+
+def log_failure(target: Target, error: str, failures: int) -> None:
+    if failures == 1 or failures % 10 == 0:
+        logger.warning("An alert did not reach the %s, and will be sent again. %s", target.description, error)
+
+
+class Progress(Struct):
+    # The journal's number when the target was first seen. It is not told of what was over by then.
+    joined: int | None = None
+    sent: list[int] = []
+    failures: int = 0
+    wait_until: Instant = 0
+    reminded_at: Instant = 0
+    # The process that will tell this target when the database is down.
+    speaker: str | None = None
+
+    def pending(self, journal: Journal) -> list[Entry]:
+        """Return the next entry of each alert that has one."""
+        firing, sent = {entry.number for entry in journal.firing.values()}, set(self.sent)
+        first: dict[str, Entry] = {}
+        for entry in journal.entries():
+            if entry.number not in sent and (entry.number > (self.joined or 0) or entry.number in firing):
+                first.setdefault(entry.alert.id, entry)
+        return list(first.values())
+
+
+class Courier:
+    def __init__(self, app: Scheduler, target: Target) -> None:
+        self.target = target
+        # Until it has reached the database, a process cannot know of any other.
+        self.is_speaker = True
+        self._app = app
+        self._key = f"alerts/target/{target.key}"
+        self._id = secrets.token_hex(8)
+        self._enrolled = False
+
+    def enrol(self) -> None:
+        """Make the target known to the fleet. The newest process speaks for it, being the likeliest to be alive."""
+        while not self._enrolled:
+            progress, revision = self._read()
+            number = read_note(self._app.repository.notes, JOURNAL, Journal)[0].number
+            progress.joined = number if progress.joined is None else progress.joined
+            progress.speaker = self._id
+            self._enrolled = self._write(progress, revision)
+
+    def resign(self) -> None:
+        progress, revision = self._read()
+        self._enrolled = False
+        if progress.speaker == self._id:
+            progress.speaker = None
+            self._write(progress, revision)
+
+    def step(self) -> float:
+        """Make one delivery if one is due, and return the seconds until the next."""
+        self.enrol()
+        progress, revision = self._read()
+        self.is_speaker = progress.speaker in (self._id, None)
+        if progress.speaker is None:
+            self._enrolled = False
+            return 0.0
+        journal, _ = read_note(self._app.repository.notes, JOURNAL, Journal)
+        pending = progress.pending(journal)
+        reminders = list(journal.firing.values()) if self.target.forgetful else []
+        if not pending and not reminders:
+            return POLL
+        now = self._app.repository.now()
+        due = progress.wait_until if pending else max(progress.wait_until, progress.reminded_at + REMIND_EVERY)
+        if now < due:
+            return min(POLL, (due - now) / SECOND)
+        progress.wait_until = now + LEASE
+        if not self._write(progress, revision):
+            return 0.0
+        # Taking turns after a failure keeps an alert that the target refuses from blocking the others.
+        batch = [pending[progress.failures % len(pending)]] if pending else reminders
+        error = next(filter(None, (self.target.deliver(entry.alert) for entry in batch)), None)
+        self._settle(journal, batch, error)
+        return 0.0
+
+    def _settle(self, journal: Journal, batch: list[Entry], error: str | None) -> None:
+        now, kept = self._app.repository.now(), {entry.number for entry in journal.entries()}
+        while True:
+            progress, revision = self._read()
+            progress.failures = progress.failures + 1 if error else 0
+            progress.wait_until = now + round(backoff(progress.failures) * SECOND) if error else 0
+            if not error:
+                sent = {*progress.sent, *(entry.number for entry in batch)}
+                progress.sent = sorted(number for number in sent if number in kept or number > journal.number)
+                if batch == list(journal.firing.values()):
+                    progress.reminded_at = now
+            if self._write(progress, revision):
+                break
+        if error:
+            log_failure(self.target, error, progress.failures)
+
+    def _read(self) -> tuple[Progress, int | None]:
+        return read_note(self._app.repository.notes, self._key, Progress)
+
+    def _write(self, progress: Progress, revision: int | None) -> bool:
+        return write_note(self._app.repository.notes, self._key, progress, revision)

@@ -1,0 +1,113 @@
+"""Read the store for trouble with tasks, whichever process recorded it, and for signs that it is over."""
+
+from collections.abc import Iterator, Sequence
+from statistics import median
+from typing import NamedTuple
+
+from tickwatch.clock import SECOND, Instant, format_duration, to_datetime, to_instant
+from tickwatch.models import Execution, Totals
+from tickwatch.redaction import redact
+from tickwatch.repository import ScheduleRepository
+from tickwatch_health.alerts.alert import Kind
+from tickwatch_health.alerts.durations import FEWEST_SAMPLES, SMALLEST_GAP, is_far, is_unusual
+from tickwatch_health.alerts.journal import Entry
+
+# These bound the cost of looking at durations in a busy fleet.
+LATEST_RUNS = 500
+TASKS_EXAMINED = 25
+SAMPLES = 100
+# A task with no schedule may never run again, and so never succeed.
+FORGET_AFTER = 86400 * SECOND
+LONGEST_ERROR = 300
+
+
+class Finding(NamedTuple):
+    task: str
+    handler: str
+    seen: Instant
+    job_id: int | None = None
+    detail: str = ""
+
+
+def failures(repository: ScheduleRepository, since: Instant) -> list[Finding]:
+    return [Finding(*row) for row in repository.history.failed_jobs(since)]
+
+
+def missed_ticks(repository: ScheduleRepository, after: int) -> tuple[int, list[Finding]]:
+    mark, rows = repository.history.missed_ticks(after)
+    return mark, [
+        Finding(task, handler, tick, detail="a tick" if count == 1 else f"{count:,} ticks")
+        for task, handler, tick, count in rows
+    ]
+
+
+def unusual_runs(repository: ScheduleRepository, since: Instant) -> Iterator[Finding]:
+    for task, suspect in _suspects(repository, since):
+        runs = _successes(repository, task)
+        run = suspect or next(iter(runs), None)
+        earlier = [each.duration for each in runs if each != run]
+        if run and is_unusual(run.duration, earlier) and (row := repository.tasks.get(task)):
+            detail = f"{format_duration(run.duration)}, and usually takes {format_duration(median(earlier))}"
+            yield Finding(task, row.handler, to_instant(run.finished_at), run.job_id, detail)
+
+
+def describe(repository: ScheduleRepository, kind: Kind, finding: Finding) -> str:
+    task = finding.task
+    if kind == "missed":
+        when = f"{to_datetime(finding.seen):%Y-%m-%d %H:%M:%S} UTC"
+        return f"{task} missed {finding.detail}, up to {when}, because no scheduler was running in time."
+    if kind == "duration":
+        return f"{task} succeeded in {finding.detail} (job {finding.job_id}). Check that it did its work."
+    job = repository.jobs.get(finding.job_id) if finding.job_id else None
+    if job is None or job.error is None:
+        return f"{task} failed for good (job {finding.job_id})."
+    attempts = "1 attempt" if job.attempts == 1 else f"{job.attempts:,} attempts"
+    error = redact(str(job.error)).partition("\n")[0][:LONGEST_ERROR]
+    return f"{task} failed after {attempts} (job {job.id}): {error}"
+
+
+def is_over(repository: ScheduleRepository, entry: Entry, totals: Totals | None, now: Instant) -> bool:
+    """Say whether a task's alert has been answered by a later run, or by the task being taken out of service."""
+    task, kind = entry.alert.task or "", entry.alert.kind
+    row = repository.tasks.get(task)
+    if row is None or row.retired_at or (row.disabled_at or 0) >= entry.seen:
+        return True
+    if row.next_tick is None and now - entry.seen > FORGET_AFTER:
+        return True
+    latest = totals and (totals.last_execution if kind == "missed" else totals.last_success)
+    if latest is None or to_instant(latest) <= entry.seen:
+        return False
+    if kind != "duration":
+        return True
+    # A lasting change becomes the usual, once it makes up half of the samples.
+    durations = [run.duration for run in _successes(repository, task)]
+    return not durations or not is_far(durations[0], median(durations))
+
+
+def _successes(repository: ScheduleRepository, task: str) -> list[Execution]:
+    return [run for run in repository.history.executions(task, SAMPLES) if run.status == "success"]
+
+
+def _suspects(repository: ScheduleRepository, since: Instant) -> Sequence[tuple[str, Execution | None]]:
+    """Return the tasks whose history is worth reading, each with its oddest new run if that is known."""
+    latest = repository.history.executions(None, LATEST_RUNS, since)
+    if not latest:
+        return []
+    # Other jobs may have pushed a scheduled task's run out of the latest.
+    crowded = [row.name for row in repository.tasks.declared() if row.next_tick] if len(latest) == LATEST_RUNS else []
+    totals = repository.history.totals(list({*crowded, *(run.task for run in latest)}))
+    means = {name: t.total_duration / t.executions for name, t in totals.items() if t.successes > FEWEST_SAMPLES}
+
+    def oddness(run: Execution) -> float:
+        return abs(run.duration - means[run.task])
+
+    judged = [run for run in latest if run.status == "success" and run.task in means]
+    suspects = {run.task: run for run in sorted(judged, key=oddness) if oddness(run) >= SMALLEST_GAP / 2}
+    ranked = sorted(suspects, key=lambda task: -oddness(suspects[task]))[:TASKS_EXAMINED]
+    hidden = [
+        name
+        for name in crowded
+        if name in means and name not in suspects and (at := totals[name].last_success) and to_instant(at) >= since
+    ]
+    hidden.sort(key=lambda name: -means[name])
+    return [(task, suspects.get(task)) for task in (*ranked, *hidden[:TASKS_EXAMINED])]

@@ -1,0 +1,111 @@
+"""The fleet's record of alerts: which are firing, and what there is to tell targets.
+
+It is one note, so a single compare-and-set decides that an alert fires and queues it for delivery.
+"""
+
+from collections import Counter
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tickwatch.clock import SECOND, Instant, to_datetime
+from tickwatch.repository import NoteStore
+from tickwatch_health.alerts.alert import Alert, Kind
+
+T = TypeVar("T")
+
+JOURNAL = "alerts/journal"
+# How many tasks may have an alert of one kind to themselves, at once or within `CALM`.
+NAMED_PER_HANDLER = 5
+NAMED_PER_KIND = 20
+# A flood, or a problem that has come back within this time, is over only after this long without a sign of it.
+CALM = 600 * SECOND
+# What a target that is down can catch up on. It always learns of the alerts that are still firing.
+KEPT_ENTRIES = 200
+KEPT_FOR = 86400 * SECOND
+
+
+def read_note(notes: NoteStore, key: str, kind: type[T]) -> tuple[T, int | None]:
+    """Return a note's value and revision. One that is missing or unreadable starts afresh."""
+    note = next((note for note in notes.read(key) if note.key == key), None)
+    if note is None:
+        return kind(), None
+    try:
+        return msgspec.json.decode(note.value, type=kind), note.revision
+    except msgspec.DecodeError:
+        return kind(), note.revision
+
+
+def write_note(notes: NoteStore, key: str, value: object, revision: int | None) -> bool:
+    return notes.write(key, msgspec.json.encode(value).decode(), revision)
+
+
+class Entry(Struct, frozen=True):
+    """An alert's firing or resolution, made `at` a time. `seen` is when its problem last showed."""
+
+    number: int
+    at: Instant
+    seen: Instant
+    alert: Alert
+    relapse: bool = False
+
+
+class Journal(Struct):
+    firing: dict[str, Entry] = {}
+    log: list[Entry] = []
+    number: int = 0
+    # How far history and skips have been read.
+    read_until: Instant = 0
+    skips_mark: int = 0
+    next_skips_mark: int = 0
+
+    def record(self, alert: Alert, seen: Instant, now: Instant) -> None:
+        """Fire or resolve an alert."""
+        self.number += 1
+        relapse = any(e.alert.resolved_at and now - e.at < CALM and e.alert.id == alert.id for e in self.log)
+        entry = Entry(self.number, now, seen, alert, relapse)
+        self.log = [each for each in [*self.log, entry][-KEPT_ENTRIES:] if now - each.at < KEPT_FOR]
+        if alert.resolved_at:
+            del self.firing[alert.id]
+        else:
+            self.firing[alert.id] = entry
+
+    def resolve(self, entry: Entry, now: Instant) -> None:
+        self.record(replace(entry.alert, resolved_at=to_datetime(now)), entry.seen, now)
+
+    def see(self, entry: Entry, seen: Instant) -> None:
+        """Note that a firing alert's problem has shown again."""
+        self.firing[entry.alert.id] = replace(entry, seen=max(seen, self.firing[entry.alert.id].seen))
+
+    def entries(self) -> list[Entry]:
+        """Return all that a target could be told, in order."""
+        by_number = {entry.number: entry for entry in (*self.log, *self.firing.values())}
+        return [by_number[number] for number in sorted(by_number)]
+
+
+class Quota:
+    """Decides which alert of one kind covers a task: its own, its handler's, or the one for all the rest."""
+
+    def __init__(self, journal: Journal, kind: Kind, now: Instant) -> None:
+        entries = [entry for entry in journal.entries() if entry.alert.kind == kind]
+        self._latest = {(entry.alert.task, entry.alert.handler): entry for entry in entries}
+        counted = {key for key, e in self._latest.items() if not e.alert.resolved_at or now - e.at < CALM}
+        self._named = {key for key in counted if key != (None, None)}
+        self._per_handler = Counter(handler for task, handler in self._named if task)
+
+    def is_news(self, task: str | None, handler: str | None, seen: Instant) -> bool:
+        """Reads overlap, so the same trouble is found more than once."""
+        known = self._latest.get((task, handler))
+        return known is None or seen > known.seen
+
+    def cover(self, task: str, handler: str) -> tuple[str | None, str | None]:
+        own = (task, handler) in self._named or self._per_handler[handler] < NAMED_PER_HANDLER
+        key = (task if own else None, handler)
+        if key not in self._named:
+            if len(self._named) >= NAMED_PER_KIND:
+                return None, None
+            self._named.add(key)
+            self._per_handler[handler] += own
+        return key

@@ -1,0 +1,171 @@
+"""`Alerts` as its user sees it."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any, Self, TypeVar
+
+from msgspec.structs import replace
+
+from tickwatch.errors import StorageError
+from tickwatch.loop import Loop
+from tickwatch.scheduler import Scheduler
+from tickwatch_health.alerts import targets
+from tickwatch_health.alerts.alert import Alert
+from tickwatch_health.alerts.courier import POLL, Courier
+from tickwatch_health.alerts.journal import JOURNAL, Journal, read_note
+from tickwatch_health.alerts.outage import Contact, Crier
+from tickwatch_health.alerts.sending import host_of
+from tickwatch_health.alerts.survey import Survey
+from tickwatch_health.alerts.vitals import Vitals
+
+T = TypeVar("T", bound=str | Callable[[Alert], object])
+
+# For a delivery under way to be written down. One that takes longer is repeated by another process.
+STOP_WAIT = 2.0
+
+
+class Alerts:
+    """An app's alerts. Every `Alerts(app)` for one app is the same object."""
+
+    def __new__(cls, app: Scheduler) -> Self:
+        fresh = super().__new__(cls)
+        fresh._set_up(app)
+        shared: Self = vars(app).setdefault("_alerts", fresh)
+        return shared
+
+    def _set_up(self, app: Scheduler) -> None:
+        self._app = app
+        self._contact = Contact()
+        self._vitals = Vitals(app, self._contact)
+        self._couriers: list[Courier] = []
+        self._loops: list[Loop] = []
+        self._deliveries: list[Loop] = []
+        self._lock = threading.Lock()
+
+    @property
+    def heartbeat_url(self) -> str | None:
+        """Requested every minute while health is no worse than `warning`."""
+        return self._vitals.heartbeat_url
+
+    @heartbeat_url.setter
+    def heartbeat_url(self, url: str | None) -> None:
+        if url := (url or "").strip():
+            host_of(url, "heartbeat")
+        self._vitals.heartbeat_url = url or None
+
+    def add_target(self, target: T, secret: str | None = None) -> T:
+        """Send alerts to a URL, or to a `def` or `async def` function. `secret` signs a webhook's requests.
+
+        Returns the target, so that it also works as a decorator. Adding one again changes nothing.
+        """
+        with self._lock:
+            known = [courier.target for courier in self._couriers]
+            if callable(target):
+                made: targets.Target = targets.Function(target, known)
+            else:
+                made = targets.from_url(str(target), secret)
+            if all(each.key != made.key for each in known):
+                self._couriers.append(Courier(self._app, made))
+                if self._loops:
+                    self._serve(self._couriers[-1])
+        return target
+
+    def start(self) -> None:
+        """Watch and deliver in the background. Calling it again changes nothing."""
+        with self._lock:
+            if not self._loops:
+                for courier in self._couriers:
+                    self._serve(courier)
+                self._run("health", self._vitals.check)
+                self._run("alerts", self._survey)
+                self._run("heartbeat-url", self._vitals.ping)
+
+    def stop(self) -> None:
+        """Stop within two seconds. What has not been delivered stays in the database."""
+        with self._lock:
+            loops, self._loops, self._deliveries = self._loops, [], []
+        if not loops:
+            return
+        deadline = time.monotonic() + STOP_WAIT
+        for loop in loops:
+            loop.stop()
+        for loop in loops:
+            loop.join(deadline - time.monotonic())
+        if self._couriers and not self._contact.failing_for():
+            resigning = threading.Thread(target=self._resign, name="tickwatch-alerts-stop", daemon=True)
+            # No thread can be started once the program is exiting.
+            with suppress(RuntimeError):
+                resigning.start()
+                resigning.join(max(0.0, deadline - time.monotonic()))
+
+    def run_once(self) -> None:
+        """Look at the store and deliver what is due, here and now, for a program that does not stay up."""
+        while self._survey() == 0:
+            pass
+        self._each(self._drain)
+
+    def firing(self) -> list[Alert]:
+        """Return the fleet's unresolved alerts, critical ones first and then the newest."""
+        entries = read_note(self._app.repository.notes, JOURNAL, Journal)[0].firing.values()
+        return [entry.alert for entry in sorted(entries, key=lambda e: (e.alert.severity != "critical", -e.number))]
+
+    def test(self) -> list[tuple[str, str | None]]:
+        """Fire and resolve a test alert at every target, without the database. Returns each with its error, if any."""
+        now = datetime.now(UTC)
+        summary = "This is a test of the alert targets. Nothing is wrong."
+        alert = Alert(app=self._app.name, kind="test", summary=summary, since=now, severity="warning")
+
+        def attempt(courier: Courier) -> tuple[str, str | None]:
+            target = courier.target
+            return target.description, target.deliver(alert) or target.deliver(replace(alert, resolved_at=now))
+
+        return self._each(attempt)
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def _survey(self) -> float:
+        with self._contact.attempt():
+            # First, or a new target could miss an alert that this pass fires and the next resolves.
+            for courier in self._couriers:
+                courier.enrol()
+            survey = Survey(self._app)
+            if not survey.run(self._vitals.illness()):
+                return 0.0
+        if survey.has_news:
+            for loop in self._deliveries:
+                loop.wake()
+        return POLL
+
+    def _serve(self, courier: Courier) -> None:
+        self._deliveries.append(self._run("alert-delivery", courier.step))
+        self._run("alert-outage", Crier(self._app.name, self._contact, courier).step)
+
+    def _run(self, name: str, step: Callable[[], float]) -> Loop:
+        loop = Loop(name, step, self._app.events)
+        self._loops.append(loop)
+        loop.start()
+        return loop
+
+    def _drain(self, courier: Courier) -> None:
+        while courier.step() == 0:
+            pass
+        if not self._loops:
+            courier.resign()
+
+    def _resign(self) -> None:
+        with suppress(StorageError):
+            for courier in self._couriers:
+                courier.resign()
+
+    def _each(self, work: Callable[[Courier], Any]) -> list[Any]:
+        with ThreadPoolExecutor(len(self._couriers) or 1) as pool:
+            return list(pool.map(work, self._couriers))

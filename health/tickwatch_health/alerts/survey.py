@@ -1,0 +1,104 @@
+"""One pass over the store and this process's view of health, which fires and resolves alerts in the journal."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from tickwatch.clock import SECOND, to_datetime
+from tickwatch.scheduler import Scheduler
+from tickwatch_health.alerts import findings
+from tickwatch_health.alerts.alert import Alert, Kind, Severity
+from tickwatch_health.alerts.findings import Finding
+from tickwatch_health.alerts.journal import CALM, JOURNAL, KEPT_FOR, Journal, Quota, read_note, write_note
+
+# A row bears the time of its statement, and shows only once its transaction has committed.
+OVERLAP = 5 * SECOND
+# How far back the very first pass looks.
+FIRST_LOOK = 3600 * SECOND
+# A pass that changes nothing is written down this rarely.
+SAVE_EVERY = 60 * SECOND
+# Processes can disagree on health. The worst grade stands until none has reported it for this long.
+HEALTH_HOLD = 15 * SECOND
+
+
+class Illness(NamedTuple):
+    severity: Severity
+    summary: str
+
+
+class Survey:
+    def __init__(self, app: Scheduler) -> None:
+        self._name = app.name
+        self._repository = app.repository
+        self._journal, self._revision = read_note(self._repository.notes, JOURNAL, Journal)
+        self._now = self._repository.now()
+        self._first_number = self._journal.number
+
+    @property
+    def has_news(self) -> bool:
+        return self._journal.number > self._first_number
+
+    def run(self, illness: Illness | None) -> bool:
+        """Return false if another process wrote the journal first, so that this pass counts for nothing."""
+        journal, repository, now = self._journal, self._repository, self._now
+        before, first = msgspec.json.encode(journal), not journal.read_until
+        since = now - FIRST_LOOK if first else journal.read_until - OVERLAP
+        # A skip can be committed after one with a higher id, so a mark is passed only by the pass after it was taken.
+        mark, missed = findings.missed_ticks(repository, journal.skips_mark)
+        journal.skips_mark, journal.next_skips_mark = min(mark, mark if first else journal.next_skips_mark), mark
+        earlier = set(journal.firing)
+        self._fire("failure", "critical", findings.failures(repository, since))
+        self._fire("missed", "warning", (each for each in missed if not first or now - each.seen < KEPT_FOR))
+        self._fire("duration", "warning", findings.unusual_runs(repository, since))
+        self._resolve(earlier)
+        self._judge_health(illness)
+        if msgspec.json.encode(journal) == before and now - journal.read_until < SAVE_EVERY:
+            return True
+        journal.read_until = now
+        return write_note(repository.notes, JOURNAL, journal, self._revision)
+
+    def _fire(self, kind: Kind, severity: Severity, found: Iterable[Finding]) -> None:
+        quota = Quota(self._journal, kind, self._now)
+        covered = defaultdict(list)
+        # Tasks that code declares come first, so that a flood of stored ones cannot take their places.
+        for finding in sorted(found, key=lambda each: (each.task != each.handler, each.seen)):
+            if quota.is_news(finding.task, finding.handler, finding.seen):
+                covered[quota.cover(finding.task, finding.handler)].append(finding)
+        for (task, handler), group in covered.items():
+            last = max(group, key=lambda each: each.seen)
+            alert = replace(self._alert(kind, severity, ""), task=task, handler=handler, job_id=last.job_id)
+            if entry := self._journal.firing.get(alert.id):
+                self._journal.see(entry, last.seen)
+            elif quota.is_news(task, handler, last.seen):
+                summary = findings.describe(self._repository, kind, last)
+                if task is None:
+                    summary = f"Too many tasks to alert on each: {len(group):,} more so far. The latest: {summary}"
+                self._journal.record(replace(alert, summary=summary), last.seen, self._now)
+
+    def _resolve(self, ids: set[str]) -> None:
+        entries = [entry for key, entry in self._journal.firing.items() if key in ids and entry.alert.kind != "health"]
+        names = [entry.alert.task for entry in entries if entry.alert.task]
+        totals = self._repository.history.totals(names) if names else {}
+        for entry in entries:
+            task, calm = entry.alert.task, self._now - max(entry.seen, entry.at) >= CALM
+            if (task is None or entry.relapse) and not calm:
+                continue
+            if task is None or findings.is_over(self._repository, entry, totals.get(task), self._now):
+                self._journal.resolve(entry, self._now)
+
+    def _judge_health(self, illness: Illness | None) -> None:
+        entry = next((entry for entry in self._journal.firing.values() if entry.alert.kind == "health"), None)
+        unseen = self._now - entry.seen if entry else 0
+        if illness is None:
+            if entry and unseen >= (CALM if entry.relapse else HEALTH_HOLD):
+                self._journal.resolve(entry, self._now)
+        elif entry and entry.alert.severity == illness.severity:
+            self._journal.see(entry, self._now)
+        elif entry is None or illness.severity == "critical" or unseen >= CALM:
+            self._journal.record(self._alert("health", *illness), self._now, self._now)
+
+    def _alert(self, kind: Kind, severity: Severity, summary: str) -> Alert:
+        return Alert(app=self._name, kind=kind, severity=severity, summary=summary, since=to_datetime(self._now))

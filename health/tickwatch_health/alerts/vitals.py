@@ -1,0 +1,60 @@
+"""Check health regularly, for the health alert and for the heartbeat."""
+
+import logging
+import time
+from math import inf
+
+from tickwatch.scheduler import Scheduler
+from tickwatch_health.alerts import outage
+from tickwatch_health.alerts.courier import POLL
+from tickwatch_health.alerts.sending import DeliveryError, request
+from tickwatch_health.alerts.survey import Illness
+
+logger = logging.getLogger("tickwatch")
+
+# A fleet that is starting, or catching up after an outage that has had its own alert, is briefly unwell.
+SETTLE = 9.0
+SETTLE_AFTER_OUTAGE = 60.0
+PING_EVERY = 60.0
+# A grade older than this says nothing.
+STALE_AFTER = 30.0
+
+
+class Vitals:
+    def __init__(self, app: Scheduler, contact: outage.Contact) -> None:
+        self.heartbeat_url: str | None = None
+        self._app = app
+        self._contact = contact
+        self._illness: Illness | None = None
+        self._ill_since = inf
+        self._working_at = -inf
+
+    def illness(self) -> Illness | None:
+        now = time.monotonic()
+        settled = now - self._ill_since >= SETTLE and now - self._contact.recovered_at >= SETTLE_AFTER_OUTAGE
+        return self._illness if settled else None
+
+    def check(self) -> float:
+        from tickwatch_health import SchedulerHealthCheck
+
+        report, now = SchedulerHealthCheck(self._app).check(), time.monotonic()
+        status = report["status"]
+        self._working_at = now if status in ("healthy", "warning") else -inf
+        if status == "healthy":
+            self._illness, self._ill_since = None, inf
+        else:
+            summary = " ".join([f"Health is {status}.", *report["reasons"]])
+            self._illness = Illness("warning" if status == "warning" else "critical", summary)
+            self._ill_since = min(self._ill_since, now)
+        return POLL
+
+    def ping(self) -> float:
+        working = time.monotonic() - self._working_at < STALE_AFTER
+        if not (self.heartbeat_url and working and self._contact.failing_for() < outage.DOWN_AFTER):
+            return POLL / 5
+        try:
+            request("GET", self.heartbeat_url)
+        except DeliveryError as error:
+            logger.warning("The heartbeat URL was not reached. %s", error)
+            return PING_EVERY / 4
+        return PING_EVERY
