@@ -2,8 +2,9 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack, nullcontext, suppress
+from contextvars import Context, copy_context
 from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from tickwatch.scheduler import Scheduler
 
 T = TypeVar("T")
+Submitted = tuple[Job, bool] | Exception
 
 MAX_KEY_LENGTH = 255
 # When to look whether the caller's commit went through, in seconds since the last look.
@@ -73,16 +75,29 @@ def submit(app: "Scheduler", job: NewJob, connection: Any = None) -> tuple[Job, 
         with app.around_enqueue(job) if app.around_enqueue else nullcontext() as trace:
             job = replace(job, trace=trace) if trace else job
             receipt = app.repository.intake.add(job, connection)
-        if receipt.created:
-            return _accepted(app, job, [job.args], receipt, connection)[0], True
-        existing = app.repository.jobs.get(receipt.ids[0], connection) or app.repository.jobs.get(receipt.ids[0])
-        # With none, the job was pruned just now and its key is free.
-        if existing is not None:
-            if existing.task != job.task or _canonical(existing.args) != _canonical(msgspec.json.decode(job.args)):
-                raise DuplicateJobError(
-                    f"The key {job.key!r} belongs to job {existing.id}, which has another task or other arguments."
-                )
-            return existing, False
+        if answer := _answer(app, job, receipt, connection):
+            return answer
+
+
+def submit_each(app: "Scheduler", requests: Sequence[tuple[NewJob, Context | None]]) -> list[Submitted]:
+    """Store unrelated jobs with one commit. Each gets what `submit` would return, or the error that it would raise.
+
+    A job's context is the one in which its enqueue is traced.
+    """
+    if not requests:
+        return []
+    with ExitStack() as spans:
+        jobs = [_traced(app, job, context, spans) for job, context in requests]
+        receipts = app.repository.intake.add_each(jobs)
+    answers: list[Submitted] = []
+    for job, receipt in zip(jobs, receipts, strict=True):
+        try:
+            answers.append(
+                receipt if isinstance(receipt, Exception) else _answer(app, job, receipt, None) or submit(app, job)
+            )
+        except Exception as error:
+            answers.append(error)
+    return answers
 
 
 def submit_many(app: "Scheduler", job: NewJob, args: Iterable[str], connection: Any = None) -> list[Job]:
@@ -106,6 +121,31 @@ async def without_blocking(work: Callable[[Any], T], connection: Any) -> T:
         return result
     # A blocking connection belongs to its thread.
     return await asyncio.to_thread(work, None) if connection is None else work(connection)
+
+
+def _traced(app: "Scheduler", job: NewJob, context: Context | None, spans: ExitStack) -> NewJob:
+    if app.around_enqueue is None:
+        return job
+    # Each span is opened and closed in a context of its own, or it would become the parent of the next.
+    run = (copy_context() if context is None else context).run
+    span = run(app.around_enqueue, job)
+    trace = run(span.__enter__)
+    spans.push(lambda *error: run(span.__exit__, *error))
+    return replace(job, trace=trace)
+
+
+def _answer(app: "Scheduler", job: NewJob, receipt: Receipt, connection: Any) -> tuple[Job, bool] | None:
+    """Return None if the job that had the key was pruned just now, so that the key is free."""
+    if receipt.created:
+        return _accepted(app, job, [job.args], receipt, connection)[0], True
+    existing = app.repository.jobs.get(receipt.ids[0], connection) or app.repository.jobs.get(receipt.ids[0])
+    if existing is None:
+        return None
+    if existing.task != job.task or _canonical(existing.args) != _canonical(msgspec.json.decode(job.args)):
+        raise DuplicateJobError(
+            f"The key {job.key!r} belongs to job {existing.id}, which has another task or other arguments."
+        )
+    return existing, False
 
 
 def _canonical(args: object) -> bytes:

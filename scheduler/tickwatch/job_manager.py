@@ -27,6 +27,9 @@ MAX_PAGE = 10_000
 
 Executions = list[Execution]
 
+# Values stay as they were written, so a number keeps the digits that a float would drop.
+_decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
 
 def check_limit(limit: int) -> int:
     if type(limit) is not int or not 1 <= limit <= MAX_PAGE:
@@ -46,17 +49,21 @@ class JobManager:
         self, task: str, args: Mapping[str, Any] | None = None, **options: Unpack[JobOptions]
     ) -> tuple[Job, bool]:
         """Enqueue by name. Also says whether the job is new: it is not when its key was given before."""
+        return submit(self._app, self.prepare(task, args, options), options.get("connection"))
+
+    def prepare(self, task: str, args: Mapping[str, Any] | None, options: JobOptions) -> NewJob:
+        """Check a request to enqueue by name, and return the job to store."""
         app, args = self._app, {} if args is None else args
         if handler := app.registry.handlers.get(check_task_name(task)):
             job = plain_job(handler)
         elif row := app.tasks.find_row(task):
             job = replace(job_of(row), exclusive=False)
             handler = app.registry.handlers.get(row.handler)
-            args = msgspec.json.decode(row.args) | msgspec.json.decode(to_loose_json(args))
+            args = _decode_fields(row.args) | _decode_fields(to_loose_json(args))
         else:
             job = NewJob(task=task, handler=task, queue=app.defaults.get("queue", Options().queue))
         job = replace(job, args=handler.codec.convert(args) if handler else to_loose_json(args))
-        return submit(app, with_options(job, options), options.get("connection"))
+        return with_options(job, options)
 
     def get(self, id: int | None = None, *, key: str | None = None) -> Job:
         if (id is None) == (key is None):

@@ -178,6 +178,15 @@ class HistoryStore(Protocol):
     def skips(self, task: str | None, limit: int, until: Instant | None = None) -> list[Skip]:
         """Return the latest skips that began at or before `until`, newest first."""
 
+    def failed_jobs(self, since: Instant) -> list[tuple[str, str, Instant, int]]:
+        """For each task with jobs that failed for good since then: its name, handler, last failure and newest job."""
+
+    def missed_ticks(self, after: int) -> tuple[int, list[tuple[str, str, Instant, int]]]:
+        """Return a mark to pass as `after` next time, and what has been recorded as missed since this one (0 for ever).
+
+        Each row has a task's name, its handler, its last missed tick and the number missed.
+        """
+
     def job_for_tick(self, task: str, until: Instant) -> Job | None:
         """Return the job of the task's latest tick at or before `until` that made one."""
 

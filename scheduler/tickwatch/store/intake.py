@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -47,6 +48,10 @@ def in_chunks(items: Sequence[T], size_of: Callable[[T], int]) -> Iterator[Seque
             start, size = end, 0
 
 
+class _Refused(Exception):
+    """The database turned down a statement for several jobs, perhaps because of only one."""
+
+
 class SqlIntake(Part):
     def add(self, job: NewJob, connection: object = None) -> Receipt:
         def work(tx: Tx) -> Receipt:
@@ -71,6 +76,33 @@ class SqlIntake(Part):
             return Receipt([row[0] for row in rows], rows[0].task_id, rows[0].run_at, rows[0].enqueued_at)
 
         return self.db.write(work) if connection is None else borrowed.within(self.db, connection, work)
+
+    def add_each(self, jobs: Sequence[NewJob]) -> list[Receipt | Exception]:
+        def work(tx: Tx) -> list[Receipt | Exception]:
+            try:
+                rows = self.insert(tx, jobs)
+                owners = self._take_keys(tx, {row.id: job.key for job, row in zip(jobs, rows, strict=True) if job.key})
+            except Exception as error:
+                cause = getattr(error, "orig", None)
+                if tx.connection.invalidated or (cause and self.dialect.is_contention(cause)):
+                    raise
+                raise _Refused from error
+            return [
+                Receipt([owners.get(job_id, job_id)], task_id, run_at, enqueued_at, created=job_id not in owners)
+                for job_id, task_id, run_at, enqueued_at, *_ in rows
+            ]
+
+        if len(jobs) > 1:
+            # Only a refusal is tried again: after a lost connection or commit, the jobs may be stored already.
+            with suppress(_Refused):
+                return self.db.write(work)
+        receipts: list[Receipt | Exception] = []
+        for job in jobs:
+            try:
+                receipts.append(self.add(job))
+            except Exception as error:
+                receipts.append(error)
+        return receipts
 
     def after_commit(self, connection: object, callback: Callable[[], None]) -> None:
         event.listen(borrowed.connection_of(connection), "commit", lambda _: callback(), once=True)
@@ -170,6 +202,27 @@ class SqlIntake(Part):
                 tx(delete(jobs).where(jobs.c.id == job_id))
                 return int(owner)
         return job_id
+
+    def _take_keys(self, tx: Tx, wanted: Mapping[int, str]) -> dict[int, int]:
+        """Like `_take_key` for many jobs. Maps each that was taken back to the job that has its key."""
+        # In one order everywhere, so that two groups cannot each wait for a key that the other took.
+        rows = [{"key": key, "job": job_id} for job_id, key in sorted(wanted.items(), key=lambda pair: pair[1])]
+        if not rows or tx(self._insert_keys, rows=rows).rowcount == len(rows):
+            return {}
+        keys = self.t.keys.c
+        holders = select(keys.job_id).where(keys.app == self.db.app, self.dialect.among_names(keys.key))
+        taken = set(tx(holders, names=list(set(wanted.values()))).scalars())
+        return {
+            job_id: owner
+            for job_id, key in wanted.items()
+            if job_id not in taken and (owner := self._take_key(tx, key, job_id)) != job_id
+        }
+
+    @cached_property
+    def _insert_keys(self) -> Executable:
+        given = self.dialect.rows(key=Text, job=BigInteger).c
+        rows = select(literal(self.db.app).label("app"), given.key.label("key"), given.job.label("job_id"))
+        return self.dialect.upsert(self.t.keys, rows)
 
     @cached_property
     def _insert_key(self) -> Executable:
