@@ -117,7 +117,13 @@ class TaskStore(Protocol):
         """Return every task, retired ones included, by name."""
 
     def page(
-        self, limit: int, after: str | None = None, *, search: str | None = None, group: str | None = None
+        self,
+        limit: int,
+        after: str | None = None,
+        *,
+        search: str | None = None,
+        group: str | None = None,
+        enabled: bool | None = None,
     ) -> Page[TaskRow]:
         """List tasks that are not retired, by name."""
 

@@ -104,14 +104,21 @@ class TaskManager:
         ]
 
     def page(
-        self, limit: int = 100, after: str | None = None, *, search: str | None = None, group: str | None = None
+        self,
+        limit: int = 100,
+        after: str | None = None,
+        *,
+        search: str | None = None,
+        group: str | None = None,
+        enabled: bool | None = None,
     ) -> Page[TaskInfo]:
         """Like `list`, a page at a time and straight from the database, for apps with very many tasks."""
         self.sync_once()
         for field, text in (("after", after), ("search", search), ("group", group)):
             if text is not None and not text.isprintable():
                 raise InvalidArgumentError(f"{field} must be printable text.", field)
-        rows, now = self._app.repository.tasks.page(check_limit(limit), after, search=search, group=group), self._now()
+        rows = self._app.repository.tasks.page(check_limit(limit), after, search=search, group=group, enabled=enabled)
+        now = self._now()
         return Page((describe_task(row, now) for row in rows), rows.next)
 
     def get(self, task: TaskRef) -> TaskInfo:

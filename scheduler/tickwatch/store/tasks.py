@@ -53,7 +53,14 @@ class SqlTasks(Part):
 
     @reading
     def page(
-        self, tx: Tx, limit: int, after: str | None = None, *, search: str | None = None, group: str | None = None
+        self,
+        tx: Tx,
+        limit: int,
+        after: str | None = None,
+        *,
+        search: str | None = None,
+        group: str | None = None,
+        enabled: bool | None = None,
     ) -> Page[TaskRow]:
         t, tasks = self.t.tasks.c, self._current
         if after is not None:
@@ -62,6 +69,8 @@ class SqlTasks(Part):
             tasks = tasks.where(t.name.icontains(search, autoescape=True))
         if group is not None:
             tasks = tasks.where(t.group == group)
+        if enabled is not None:
+            tasks = tasks.where(t.disabled_at.is_(None) if enabled else t.disabled_at.is_not(None))
         rows = self._read(tx, tasks.order_by(t.name).limit(limit + 1))
         return Page(rows[:limit], rows[limit - 1].name if len(rows) > limit else None)
 
