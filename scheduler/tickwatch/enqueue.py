@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, nullcontext, suppress
-from contextvars import Context, copy_context
+from contextvars import Context
 from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
@@ -79,7 +79,7 @@ def submit(app: "Scheduler", job: NewJob, connection: Any = None) -> tuple[Job, 
             return answer
 
 
-def submit_each(app: "Scheduler", requests: Sequence[tuple[NewJob, Context | None]]) -> list[Submitted]:
+def submit_each(app: "Scheduler", requests: Sequence[tuple[NewJob, Context]]) -> list[Submitted]:
     """Store unrelated jobs with one commit. Each gets what `submit` would return, or the error that it would raise.
 
     A job's context is the one in which its enqueue is traced.
@@ -123,15 +123,15 @@ async def without_blocking(work: Callable[[Any], T], connection: Any) -> T:
     return await asyncio.to_thread(work, None) if connection is None else work(connection)
 
 
-def _traced(app: "Scheduler", job: NewJob, context: Context | None, spans: ExitStack) -> NewJob:
+def _traced(app: "Scheduler", job: NewJob, context: Context, spans: ExitStack) -> NewJob:
     if app.around_enqueue is None:
         return job
     # Each span is opened and closed in a context of its own, or it would become the parent of the next.
-    run = (copy_context() if context is None else context).run
+    run = context.run
     span = run(app.around_enqueue, job)
     trace = run(span.__enter__)
     spans.push(lambda *error: run(span.__exit__, *error))
-    return replace(job, trace=trace)
+    return replace(job, trace=trace) if trace else job
 
 
 def _answer(app: "Scheduler", job: NewJob, receipt: Receipt, connection: Any) -> tuple[Job, bool] | None:

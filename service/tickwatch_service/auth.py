@@ -1,0 +1,189 @@
+"""Who may use the API and the console: whoever has the token, or the cookie that signing in with it gives."""
+
+import hashlib
+import hmac
+import re
+import secrets
+import time
+from collections.abc import Callable
+from urllib.parse import parse_qsl, quote, unquote, urlencode
+
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from tickwatch_service.api.wire import Refusal, read_body
+
+COOKIE = "tickwatch_session"
+# Remembers the page that was asked for while its visitor signs in.
+RETURN_COOKIE = "tickwatch_return"
+SESSION_SECONDS = 30 * 86400
+
+NO_TOKEN = "No token is set, so this is closed. Set TICKWATCH_TOKEN, or pass token= to create_app, and restart."
+WRONG_TOKEN = "That is not the token. It is the value of TICKWATCH_TOKEN, or the one in the link that serve printed."
+
+_CHALLENGE = {"WWW-Authenticate": 'Bearer realm="Tickwatch"'}
+_SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
+# A browser sends one for each mount above the page, so there may be several.
+_SESSIONS = re.compile(rf"\b{COOKIE}=([0-9]{{1,12}})\.([0-9a-f]{{64}})")
+
+SignInPage = Callable[[Request, str | None], Response]
+
+
+def new_token() -> str:
+    return secrets.token_urlsafe(32)
+
+
+def sign_in_link(base_url: str, token: str) -> str:
+    return f"{base_url.rstrip('/')}/sign-in?{urlencode({'token': _to_bytes(token)})}"
+
+
+class Auth:
+    """Keeps no state, so every node with the same token accepts the same cookies, and a new token ends them all."""
+
+    def __init__(self, token: str | None, page: SignInPage) -> None:
+        # A token read from a file or a secret store often ends in a newline.
+        token = (token or "").strip()
+        self._key = hashlib.sha256(_to_bytes(token)).digest() if token else None
+        self._page = page
+
+    def routes(self) -> list[Route]:
+        return [
+            Route("/sign-in", self._sign_in, methods=["GET", "POST"], name="sign_in"),
+            Route("/sign-out", self._sign_out, methods=["POST"], name="sign_out"),
+        ]
+
+    def guard(self, app: ASGIApp, /, pages: bool = False) -> ASGIApp:
+        """Wrap an app so that it needs the token. With `pages`, a stranger gets the sign-in form instead of JSON."""
+
+        async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+            if scope["type"] != "http":
+                return await send({"type": "websocket.close"})
+            request = Request(scope)
+            if self._admits(request):
+                return await app(scope, receive, send)
+            if not pages:
+                raise self._refusal(request)
+            await self._ask_to_sign_in(request)(scope, receive, send)
+
+        return guarded
+
+    def _admits(self, request: Request) -> bool:
+        if (token := _bearer(request)) is not None:
+            return self._is_token(token)
+        if not self._signed_in(request):
+            return False
+        _refuse_cross_site(request)
+        return True
+
+    def _refusal(self, request: Request) -> Refusal:
+        missing = "Send the token in the header 'Authorization: Bearer TOKEN'."
+        message = NO_TOKEN if self._key is None else missing if _bearer(request) is None else WRONG_TOKEN
+        return Refusal(401, message, "Authorization", _CHALLENGE)
+
+    def _is_token(self, given: bytes) -> bool:
+        # Digests are of one length, so the time taken does not tell the token's.
+        return self._key is not None and hmac.compare_digest(hashlib.sha256(given.strip()).digest(), self._key)
+
+    def _signature(self, expiry: str) -> str:
+        assert self._key is not None
+        return hmac.new(self._key, f"session until {expiry}".encode(), "sha256").hexdigest()
+
+    def _signed_in(self, request: Request) -> bool:
+        return self._key is not None and any(
+            int(expiry) > time.time() and hmac.compare_digest(signature, self._signature(expiry))
+            for expiry, signature in _SESSIONS.findall("; ".join(request.headers.getlist("cookie")))
+        )
+
+    def _form(self, request: Request, status: int, error: str | None = None) -> Response:
+        response = self._page(request, NO_TOKEN if self._key is None else error)
+        response.status_code = status
+        response.headers.update({"Cache-Control": "no-store"} | (_CHALLENGE if status == 401 else {}))
+        return response
+
+    def _ask_to_sign_in(self, request: Request) -> Response:
+        response = self._form(request, 401)
+        if request.method == "GET" and "text/html" in request.headers.get("accept", ""):
+            path = quote(request.scope["path"]).encode()
+            wanted = (path + b"?" + request.scope["query_string"]).removesuffix(b"?")
+            _set_cookie(response, request, RETURN_COOKIE, quote(wanted, safe=""), 600)
+        return response
+
+    async def _sign_in(self, request: Request) -> Response:
+        _refuse_cross_site(request)
+        data = await read_body(request) if request.method == "POST" else request.scope["query_string"]
+        # Latin-1 maps bytes to characters one to one, so the token's bytes come through whatever they are.
+        given = dict(parse_qsl(data.decode("latin-1"), keep_blank_values=True, encoding="latin-1")).get("token")
+        if given is None and request.method != "POST":
+            return _go_back(request) if self._signed_in(request) else self._form(request, 200)
+        if not self._is_token((given or "").encode("latin-1")):
+            return self._form(request, 401, WRONG_TOKEN)
+        response, expiry = _go_back(request), str(int(time.time()) + SESSION_SECONDS)
+        _set_cookie(response, request, COOKIE, f"{expiry}.{self._signature(expiry)}", SESSION_SECONDS)
+        return response
+
+    async def _sign_out(self, request: Request) -> Response:
+        _refuse_cross_site(request)
+        response = _redirect(f"{_prefix(request)}/sign-in")
+        _set_cookie(response, request, COOKIE, "", 0)
+        return response
+
+
+def _to_bytes(token: str) -> bytes:
+    return token.encode(errors="surrogateescape")
+
+
+def _bearer(request: Request) -> bytes | None:
+    """Return the bearer token. Another scheme is a proxy's own sign-in, and none of our business."""
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    return token.encode("latin-1") if scheme.lower() == "bearer" else None
+
+
+def _refuse_cross_site(request: Request) -> None:
+    """SameSite is not enough: another port or a sibling subdomain counts as the same site."""
+    if request.method in _SAFE_METHODS:
+        return
+    headers = request.headers
+    if site := headers.get("sec-fetch-site"):
+        own = site in ("same-origin", "none")
+    elif source := headers.get("origin") or headers.get("referer"):
+        # Browsers send Sec-Fetch-Site only over HTTPS and to localhost.
+        hosts = (headers.get("host"), headers.get("x-forwarded-host", "").partition(",")[0].strip())
+        host = source.partition("://")[2].partition("/")[0]
+        own = bool(host) and host in hosts
+    else:
+        # No browser posts without any of the three.
+        own = True
+    if not own:
+        raise Refusal(
+            403,
+            "This request came from another site. If it did not, have your proxy pass on Host or X-Forwarded-Host.",
+            "Origin",
+        )
+
+
+def _prefix(request: Request) -> str:
+    return quote(request.scope.get("root_path", "").rstrip("/"))
+
+
+def _go_back(request: Request) -> Response:
+    """Redirect to the page that was asked for if it is one of ours, and otherwise to the overview."""
+    home, wanted = f"{_prefix(request)}/", unquote(request.cookies.get(RETURN_COOKIE, ""))
+    ours = wanted.startswith(home) and re.fullmatch(r"/(?!/)[!-\[\]-~]*", wanted)
+    response = _redirect(wanted if ours else home)
+    if wanted:
+        _set_cookie(response, request, RETURN_COOKIE, "", 0)
+    return response
+
+
+def _redirect(path: str) -> Response:
+    return RedirectResponse(path, 303, {"Cache-Control": "no-store", "Referrer-Policy": "no-referrer"})
+
+
+def _set_cookie(response: Response, request: Request, name: str, value: str, seconds: int) -> None:
+    secure = request.scope["scheme"] == "https" or request.headers.get("x-forwarded-proto", "").startswith("https")
+    # Lax and not Strict, so that a link in an alert opens signed in.
+    response.set_cookie(
+        name, value, seconds, path=_prefix(request) or "/", secure=secure, httponly=True, samesite="lax"
+    )

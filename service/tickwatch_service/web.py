@@ -1,0 +1,68 @@
+"""Assemble the probes, the REST API and the console into one app."""
+
+import os
+from functools import cache
+from typing import Any
+from urllib.parse import quote
+
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Mount, Route, Router
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from tickwatch import ConfigurationError, Scheduler
+from tickwatch.codec import MAX_BYTES
+from tickwatch_dashboards.console import console_routes, sign_in_page, static_routes
+from tickwatch_health import instrument
+from tickwatch_health.routes import health_routes
+from tickwatch_service.api import fleet, jobs, openapi, tasks
+from tickwatch_service.api.endpoints import Backend, Endpoints, keeping_escapes, routes
+from tickwatch_service.api.wire import ERROR_HANDLERS, json_response
+from tickwatch_service.auth import Auth
+
+API = Endpoints([*jobs.api, *tasks.api, *fleet.api])
+
+
+def assemble(app: Scheduler, token: str | None) -> Starlette:
+    if not isinstance(app, Scheduler):
+        raise ConfigurationError(f"create_app takes your Scheduler, not a {type(app).__name__}.")
+    instrument(app)
+    auth, backend = Auth(token or os.environ.get("TICKWATCH_TOKEN"), sign_in_page), Backend(app)
+    # A redirect would name the host that a proxy called, and not the one that the client did.
+    api = Router([*routes(backend, API), Route("/openapi.json", _describe)], redirect_slashes=False)
+    pages = [Middleware(auth.guard, pages=True)]
+    return Starlette(
+        routes=[
+            Mount("/api", auth.guard(keeping_escapes(api))),
+            *health_routes(app),
+            *routes(backend, fleet.health, [Middleware(auth.guard)]),
+            *auth.routes(),
+            *static_routes(),
+            Mount("", routes=console_routes(app), middleware=pages, max_body_size=MAX_BYTES),
+        ],
+        middleware=[Middleware(_restoring_prefix)],
+        exception_handlers=ERROR_HANDLERS,
+    )
+
+
+@cache
+def _document() -> dict[str, Any]:
+    return openapi.document({"/api": API, "": fleet.health})
+
+
+def _describe(request: Request) -> Response:
+    prefix = request.scope["root_path"].removesuffix("/api")
+    return json_response(_document() | {"servers": [{"url": quote(prefix) or "/"}]})
+
+
+def _restoring_prefix(app: ASGIApp) -> ASGIApp:
+    """Routing needs the path to begin with `root_path`, but `FastAPI(root_path=...)` sets only the latter."""
+
+    async def restored(scope: Scope, receive: Receive, send: Send) -> None:
+        if (root := scope.get("root_path")) and not f"{scope['path']}/".startswith(f"{root}/"):
+            scope = {**scope, "path": scope.get("app_root_path", root) + scope["path"]}
+        await app(scope, receive, send)
+
+    return restored
