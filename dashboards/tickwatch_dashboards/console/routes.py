@@ -8,6 +8,7 @@ from starlette.routing import BaseRoute, Route
 
 from tickwatch import errors
 from tickwatch.scheduler import Scheduler
+from tickwatch_dashboards.console import jobs, overview, tasks, timeline
 from tickwatch_dashboards.console.rendering import render
 from tickwatch_dashboards.console.visit import Visit
 
@@ -23,14 +24,13 @@ _PROBLEMS: dict[type[errors.TaskSchedulerError], tuple[int, str]] = {
 }
 
 
-def _switch_maintenance(visit: Visit) -> Response:
-    on = visit.request.url.path.endswith("/on")
-    visit.app.maintenance(on)
-    return visit.redirect("/", done=None if on else "resumed")
+def _no_such_page(visit: Visit) -> Response:
+    error = "Nothing is at this address."
+    return render(visit.request, "error", 404, heading="No such page", error=error, recovers=False)
 
 
 def console_routes(app: Scheduler) -> list[BaseRoute]:
-    """Return the pages and actions. They check no credentials, so the caller must."""
+    """Return the pages and actions. They check no credentials, and the last one matches every path."""
 
     def route(method: str, path: str, view: View) -> Route:
         # Starlette runs a plain function in a thread, which keeps reads and rendering off the event loop.
@@ -45,6 +45,21 @@ def console_routes(app: Scheduler) -> list[BaseRoute]:
         return Route(path, endpoint, methods=[method], name=f"console {method} {path}")
 
     return [
-        route("POST", "/maintenance/on", _switch_maintenance),
-        route("POST", "/maintenance/off", _switch_maintenance),
+        route("GET", "/", overview.overview_page),
+        route("POST", "/maintenance/on", overview.start_maintenance),
+        route("POST", "/maintenance/off", overview.end_maintenance),
+        route("GET", "/tasks", tasks.tasks_page),
+        route("GET", "/task", tasks.task_page),
+        route("POST", "/task/run", tasks.run_now),
+        route("POST", "/task/enable", tasks.enable),
+        route("POST", "/task/disable", tasks.disable),
+        route("GET", "/timeline", timeline.timeline_page),
+        route("GET", "/jobs", jobs.jobs_page),
+        route("GET", "/jobs/all", jobs.confirm_all),
+        route("POST", "/jobs/all", jobs.change_all),
+        route("GET", "/jobs/changed", jobs.changed_page),
+        route("GET", "/jobs/{id}", jobs.job_page),
+        route("POST", "/jobs/{id}/retry", jobs.retry),
+        route("POST", "/jobs/{id}/cancel", jobs.cancel),
+        route("GET", "/{rest:path}", _no_such_page),
     ]

@@ -1,0 +1,45 @@
+"""A task's jobs and skipped ticks as one list, newest first, a page at a time."""
+
+import heapq
+from datetime import UTC, datetime
+from itertools import islice
+
+from msgspec import Struct
+
+from tickwatch.clock import to_instant
+from tickwatch.models import Job, Skip
+from tickwatch_dashboards.console.visit import Visit
+
+PAGE = 20
+
+_NO_MORE_JOBS = "end"
+
+
+class Ledger(Struct, frozen=True):
+    """`next` holds the query values of the following page: one position among the jobs, and one among the skips."""
+
+    entries: list[Job | Skip]
+    first: bool
+    next: dict[str, str | int | None] | None
+
+
+def read_ledger(visit: Visit, task: str) -> Ledger:
+    app, after, until = visit.app, visit.text("after"), visit.number("until")
+    first = after is None and until is None
+    jobs: list[Job] = [] if after == _NO_MORE_JOBS else app.jobs.list(task=task, limit=PAGE + 1, after=after)
+    skips = app.repository.history.skips(task, PAGE + 1, until)
+    entries: list[Job | Skip] = list(islice(heapq.merge(jobs, skips, key=_moment, reverse=True), PAGE))
+    if len(jobs) + len(skips) <= PAGE:
+        return Ledger(entries, first, None)
+    shown_jobs = sum(isinstance(entry, Job) for entry in entries)
+    if shown_jobs:
+        after = app.jobs.list(task=task, limit=shown_jobs, after=after).next or _NO_MORE_JOBS
+    if shown_skips := PAGE - shown_jobs:
+        until = to_instant(skips[shown_skips - 1].first_tick) - 1
+    return Ledger(entries, first, {"after": after, "until": until})
+
+
+def _moment(entry: Job | Skip) -> datetime:
+    if isinstance(entry, Skip):
+        return entry.first_tick
+    return entry.tick or entry.run_at if entry.finished else datetime.max.replace(tzinfo=UTC)

@@ -1,0 +1,52 @@
+"""The page of tasks that a search asks for, and the status that a task is shown with."""
+
+from msgspec import Struct
+
+from tickwatch.models import Job, TaskInfo, Totals
+from tickwatch_dashboards.console.visit import Visit
+
+# With more groups than this, the filter is a text field and not a menu.
+_MOST_GROUPS = 200
+_MOST_RUNNING = 500
+
+
+class Listing(Struct, frozen=True):
+    tasks: list[TaskInfo]
+    totals: dict[str, Totals]
+    running: dict[str, Job]
+    search: str | None
+    group: str | None
+    groups: list[str] | None
+    after: str | None
+    next: str | None
+
+    def status(self, task: TaskInfo) -> str:
+        return status_of(task, self.totals.get(task.name), task.name in self.running)
+
+
+def list_tasks(visit: Visit, size: int) -> Listing:
+    app, search, group, after = visit.app, visit.text("search"), visit.text("group"), visit.text("after")
+    tasks = app.tasks.page(size, after, search=search, group=group)
+    groups = sorted({*app.repository.tasks.groups(), *([group] if group else [])})
+    return Listing(
+        tasks=tasks,
+        totals=app.repository.history.totals([task.name for task in tasks]),
+        running={job.task: job for job in app.jobs.list("running", limit=_MOST_RUNNING)},
+        search=search,
+        group=group,
+        groups=groups if len(groups) <= _MOST_GROUPS else None,
+        after=after,
+        next=tasks.next,
+    )
+
+
+def status_of(task: TaskInfo, totals: Totals | None, running: bool) -> str:
+    if task.retired:
+        return "retired"
+    if task.error:
+        return "broken"
+    if running:
+        return "running"
+    if not task.enabled:
+        return "disabled"
+    return totals.last_status if totals and totals.last_status else "new"

@@ -1,0 +1,149 @@
+// Local times, confirmations and self-refresh. Every page also works without this script.
+"use strict";
+
+const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+const minute = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
+const second = { ...minute, second: "2-digit" };
+const date = { month: "short", day: "numeric" };
+const formats = Object.fromEntries(
+  Object.entries({
+    minute,
+    second,
+    day: { ...date, ...minute },
+    thisYear: { ...date, ...second },
+    full: { year: "numeric", ...date, ...second },
+  }).map(([name, options]) => [name, new Intl.DateTimeFormat(undefined, options)]),
+);
+
+function detailFor(moment) {
+  const today = new Date();
+  if (moment.toDateString() === today.toDateString()) return "second";
+  return moment.getFullYear() === today.getFullYear() ? "thisYear" : "full";
+}
+
+function localize(root) {
+  for (const element of root.querySelectorAll("time, [data-time]")) {
+    const moment = new Date(element.dateTime ?? element.dataset.time);
+    element.textContent = formats[element.dataset.detail ?? detailFor(moment)].format(moment);
+  }
+  for (const element of root.querySelectorAll("[data-zone]")) {
+    element[element.matches("input") ? "value" : "textContent"] = zone;
+  }
+}
+
+// Make `old` look like `fresh` by changing only what differs, so that the browser keeps focus and scroll positions.
+function patch(old, fresh) {
+  if (old.matches("input, select") || old.isEqualNode(fresh)) return;
+  const ours = (name) => name !== "open";
+  for (const name of old.getAttributeNames().filter(ours)) {
+    if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+  }
+  for (const { name, value } of fresh.attributes) {
+    if (ours(name) && old.getAttribute(name) !== value) old.setAttribute(name, value);
+  }
+  const following = old.matches("[data-follow]") && old.scrollHeight - old.scrollTop - old.clientHeight < 8;
+  patchChildren(old, fresh);
+  if (following) old.scrollTop = old.scrollHeight;
+}
+
+function patchChildren(old, fresh) {
+  const kindOf = (node) => `${node.nodeName} ${node.id || node.dataset?.key}`;
+  const spare = new Map();
+  for (const element of old.children) {
+    const kind = kindOf(element);
+    if (!spare.has(kind)) spare.set(kind, []);
+    spare.get(kind).push(element);
+  }
+  const pairs = [...fresh.childNodes].map((node) => [spare.get(kindOf(node))?.shift(), node]);
+  const kept = new Set(pairs.map(([element]) => element));
+  for (const node of [...old.childNodes]) if (!kept.has(node)) node.remove();
+  // Moving an element would reset its scroll position, so new nodes are put around those that stay.
+  let cursor = old.firstChild;
+  for (const [element, node] of pairs) {
+    if (element === cursor) cursor = cursor.nextSibling;
+    else old.insertBefore(element ?? node, cursor);
+    if (element) patch(element, node);
+  }
+}
+
+function tell(message) {
+  const freshness = document.getElementById("freshness");
+  freshness.hidden = !message;
+  if (freshness.textContent !== message) freshness.textContent = message;
+}
+
+async function refresh(page) {
+  const response = await fetch(location.href, { headers: { Accept: "text/html" }, signal: AbortSignal.timeout(30_000) });
+  const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+  const next = fresh.getElementById("page");
+  if (response.status === 503) return "The database is not answering. This page is out of date until it does.";
+  if (response.status === 401 || response.redirected) return "You are signed out. Reload to sign in.";
+  if (!next) throw new Error(response.statusText);
+  if (!getSelection().isCollapsed) return "Updates wait while text is selected.";
+  const focused = document.activeElement;
+  localize(next);
+  patch(page, next);
+  document.title = fresh.title;
+  if (focused.isConnected && document.activeElement !== focused) focused.focus({ preventScroll: true });
+  return "";
+}
+
+function keepFresh(page) {
+  let timer;
+  let busy = false;
+  const schedule = () => {
+    if (Number(page.dataset.refresh)) timer = setTimeout(turn, page.dataset.refresh * 1000);
+  };
+  async function turn() {
+    clearTimeout(timer);
+    if (busy || document.hidden || !Number(page.dataset.refresh)) return;
+    busy = true;
+    tell(await refresh(page).catch(() => "Tickwatch is not answering. This page is out of date until it does."));
+    busy = false;
+    schedule();
+  }
+  document.addEventListener("visibilitychange", turn);
+  schedule();
+}
+
+function dismissNotice() {
+  const address = new URL(location.href);
+  if (!address.searchParams.has("done")) return;
+  address.searchParams.delete("done");
+  history.replaceState(null, "", address);
+  setTimeout(() => document.getElementById("notice")?.remove(), 6000);
+}
+
+// Only a tab in which the operator confirmed a bulk change carries it on, so that a mere link can change nothing.
+function continueBulkChange() {
+  const form = document.querySelector("[data-continue]");
+  const confirmed = sessionStorage.getItem("confirmed");
+  sessionStorage.removeItem("confirmed");
+  if (form && confirmed === selectionOf(form)) form.requestSubmit();
+}
+
+function selectionOf(form) {
+  const query = new URL(form.action).searchParams;
+  return JSON.stringify(["state", "task", "until"].map((name) => query.get(name)));
+}
+
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (form.dataset.confirm && !confirm(form.dataset.confirm)) event.preventDefault();
+  else if (new URL(form.action).searchParams.has("until")) sessionStorage.setItem("confirmed", selectionOf(form));
+});
+
+document.addEventListener("keydown", (event) => {
+  const search = document.querySelector("input[type=search]");
+  if (event.key !== "/" || !search || event.target.matches("input, select")) return;
+  event.preventDefault();
+  search.focus();
+});
+
+localize(document);
+for (const log of document.querySelectorAll("[data-follow]")) log.scrollTop = log.scrollHeight;
+if (document.getElementById("page")) {
+  dismissNotice();
+  continueBulkChange();
+  keepFresh(document.getElementById("page"));
+}
