@@ -9,6 +9,8 @@ from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack, overload
 from weakref import WeakSet
 
+import msgspec
+
 from tickwatch import handlers
 from tickwatch.bus import Events
 from tickwatch.cache import Cache
@@ -63,7 +65,7 @@ class Scheduler:
         self.redis_url = redis_url
         self.table_prefix = table_prefix
         self.clock: Clock | None = None
-        self.defaults: dict[str, Any] = dict(defaults or {})
+        self.defaults: dict[str, Any] = _defaults_from_environment() | dict(defaults or {})
         build_options("defaults", self.defaults)
         # What a child process imports in order to have this app, before the modules of the handlers.
         self.modules: list[str] = [sys._getframe(1).f_globals.get("__name__", "__main__")]
@@ -222,6 +224,14 @@ class Scheduler:
             self.database = os.environ.get("TICKWATCH_DATABASE_URL") or default
         prefix = self.table_prefix or os.environ.get("TICKWATCH_TABLE_PREFIX") or "tickwatch_"
         return SqlRepository(self.database, self.name, prefix, self.clock)
+
+
+def _defaults_from_environment() -> dict[str, Any]:
+    """This is how a config file's defaults reach tasks as they are decorated, in child processes too."""
+    try:
+        return msgspec.json.decode(os.environ.get("TICKWATCH_DEFAULTS") or "{}", type=dict[str, Any])
+    except msgspec.DecodeError:
+        raise ConfigurationError('TICKWATCH_DEFAULTS must be a JSON object, such as {"timeout": 300}.') from None
 
 
 def peak_memory() -> int:
