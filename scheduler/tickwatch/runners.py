@@ -1,6 +1,7 @@
 """Runners carry out tasks that are described by data instead of a Python function."""
 
 import os
+import pwd
 import signal
 import subprocess
 from collections.abc import Mapping
@@ -62,9 +63,8 @@ class ShellRunner:
 
     def run(self, spec: Mapping[str, Any], args: Mapping[str, Any]) -> None:
         command = _read(spec, _Command)
-        run_command(
-            command.command, cwd=command.cwd, env=clean_environment() | command.env, input=command.input.encode()
-        )
+        env = (clean_environment() if command.inherit_env else {}) | command.env
+        run_command(command.command, cwd=command.cwd, env=env, input=command.input.encode(), **_identity(command.user))
 
 
 class HttpRunner:
@@ -136,6 +136,8 @@ class _Command(Struct, forbid_unknown_fields=True):
     cwd: str | None = None
     env: dict[str, str] = {}
     input: str = ""
+    inherit_env: bool = True
+    user: str | None = None
 
 
 class _Request(Struct, forbid_unknown_fields=True):
@@ -143,6 +145,21 @@ class _Request(Struct, forbid_unknown_fields=True):
     method: Annotated[str, Meta(pattern=r"^[A-Za-z]+$")] = "GET"
     headers: dict[str, str] = {}
     body: Any = None
+
+
+SPEC_KEYS = {"python": _Call.__struct_fields__, "shell": _Command.__struct_fields__, "http": _Request.__struct_fields__}
+
+
+def _identity(user: str | None) -> dict[str, Any]:
+    """Return the options that start a process as this user, with that user's groups and none of ours."""
+    try:
+        account = None if user is None else pwd.getpwnam(user)
+    except KeyError:
+        raise RunnerError(f"There is no user {user!r} on this machine.") from None
+    if account is None or account.pw_uid == os.geteuid():
+        return {}
+    groups = os.getgrouplist(account.pw_name, account.pw_gid)
+    return {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": groups}
 
 
 def _read(spec: Mapping[str, Any], kind: type[S]) -> S:
