@@ -1,0 +1,3 @@
+from tickwatch_service.cli import main
+
+main()

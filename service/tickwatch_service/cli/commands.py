@@ -1,0 +1,74 @@
+"""The tree of commands, with the settings that each one takes."""
+
+import inspect
+from typing import Annotated, Any
+
+import typer
+
+from tickwatch_service.cli import fleet, history, jobs, running, scaffold, schedules, tasks
+from tickwatch_service.cli.wiring import command, with_flags
+
+
+def _group(help: str, **options: Any) -> typer.Typer:
+    # Plain help needs no Rich, which takes longer to import than all the rest.
+    return typer.Typer(
+        help=help,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+        **options,
+    )
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"tickwatch {version('tickwatch')}")
+        raise typer.Exit
+
+
+def _root(**_: Any) -> None:
+    """Commands read the flags that came before their name from the context."""
+
+
+cli = _group(
+    "Run scheduled and one-off jobs, and find out what became of them.",
+    epilog="Each setting is also a TICKWATCH_* variable and a key in tickwatch.toml: --database-url is "
+    "TICKWATCH_DATABASE_URL and database_url. Flags that take lists can be repeated.",
+)
+_Version = Annotated[bool, typer.Option("--version", help="Show the version.", is_eager=True, callback=_print_version)]
+_version = inspect.Parameter("version", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=_Version)
+cli.callback()(with_flags(_root, [_version], ("app", "log")))
+
+cli.command("serve")(command(running.serve, "http", "worker", "health", "alerts", "app", "log", daemon=True))
+cli.command("worker")(command(running.worker, "worker", "health", "alerts", "app", "log", daemon=True))
+cli.command("run")(command(running.run, "worker", "alerts", "app", "log"))
+cli.command("list")(command(tasks.list_tasks, "app"))
+cli.command("status")(command(fleet.status, "app"))
+cli.command("stats")(command(history.stats, "app"))
+cli.command("history")(command(history.history, "app"))
+cli.command("why")(command(history.why, "app"))
+cli.command("health")(command(fleet.health, "health", "app"))
+cli.command("cron")(command(schedules.cron))
+cli.command("create-task")(command(scaffold.create_task, "app"))
+cli.command("enable")(command(tasks.enable, "app"))
+cli.command("disable")(command(tasks.disable, "app"))
+cli.command("maintenance")(command(fleet.maintenance, "app"))
+cli.command("enqueue")(command(jobs.enqueue, "app"))
+cli.command("clean")(command(fleet.clean, "app"))
+cli.command("cache-preload")(command(fleet.cache_preload, "app"))
+cli.command("cache-clear")(command(fleet.cache_clear, "app"))
+cli.command("migrate")(command(fleet.migrate, "app"))
+
+_jobs = _group("List, show, retry and cancel jobs.")
+_jobs.command("list")(command(jobs.list_jobs, "app"))
+_jobs.command("show")(command(jobs.show, "app"))
+_jobs.command("retry")(command(jobs.retry, "app"))
+_jobs.command("cancel")(command(jobs.cancel, "app"))
+cli.add_typer(_jobs, name="jobs")
+
+_alerts = _group("Try the alert targets.")
+_alerts.command("test")(command(fleet.try_alerts, "alerts", "app"))
+cli.add_typer(_alerts, name="alerts")

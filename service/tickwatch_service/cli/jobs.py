@@ -1,0 +1,180 @@
+"""Enqueue, list, show, retry and cancel jobs."""
+
+import time
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from tickwatch_service.cli.output import (
+    State,
+    duration,
+    local,
+    relative,
+    say,
+    show_fields,
+    show_json,
+    show_table,
+    to_json,
+)
+from tickwatch_service.cli.running import outcome
+from tickwatch_service.cli.wiring import FAILED, AsJson, Limit, TaskName, complete_task
+
+if TYPE_CHECKING:
+    from tickwatch import Job, Scheduler
+    from tickwatch_service.project import Project
+
+FOLLOW_POLL = 0.25
+
+JobId = Annotated[int, typer.Argument(metavar="ID", help="The job's id.")]
+
+
+def enqueue(
+    project: "Project",
+    task: TaskName,
+    pairs: Annotated[list[str] | None, typer.Argument(metavar="[NAME=VALUE]...", help="The job's arguments.")] = None,
+    args: Annotated[str, typer.Option(metavar="JSON", help="The arguments as one object.", show_default=False)] = "{}",
+    run_at: Annotated[str | None, typer.Option(metavar="TIME", help="When, as in 2030-01-31T08:00Z.")] = None,
+    delay: Annotated[str | None, typer.Option(metavar="DURATION", help="After how long, as in 15m.")] = None,
+    key: Annotated[str | None, typer.Option(metavar="TEXT", help="Store the job only once under this key.")] = None,
+    priority: Annotated[int | None, typer.Option(metavar="N", help="Lower runs first.")] = None,
+    queue: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the task's queue.")] = None,
+    metadata: Annotated[str | None, typer.Option(metavar="JSON", help="An object to keep with the job.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Accept a task that is not known yet.")] = False,
+    wait: Annotated[bool, typer.Option("--wait", help="Wait for the job; exit with 1 unless it completes.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Queue a job for a worker to run."""
+    from tickwatch_service.cli.values import read_arguments, read_moment, read_object
+
+    app = project.app
+    options: dict[str, Any] = {"delay": delay, "key": key, "priority": priority, "queue": queue}
+    options["run_at"] = None if run_at is None else read_moment(run_at, "--run-at")
+    options["metadata"] = None if metadata is None else read_object(metadata, "--metadata")
+    arguments = read_object(args, "--args")
+    handler = app.registry.handlers.get(task)
+    if handler is None and not force:
+        handler = app.registry.handlers.get(app.tasks.row(task).handler)
+    job, is_new = app.jobs.submit(task, arguments | read_arguments(pairs or [], handler), **options)
+    app.events.flush()
+    news = f"Job {job.id} of {job.task} is due at {local(job.run_at)}."
+    if not as_json:
+        say(news if is_new else f"Job {job.id} has this key already, and is {job.state}.", aside=wait)
+    if wait:
+        job = app.jobs.wait(job.id)
+    if as_json:
+        show_json(job)
+    elif wait:
+        say(outcome(job))
+    if wait and job.state != "completed":
+        raise typer.Exit(FAILED)
+
+
+def list_jobs(
+    project: "Project",
+    state: Annotated[
+        str | None, typer.Option("--state", metavar="STATE", help="pending, running, completed, failed or cancelled.")
+    ] = None,
+    task: Annotated[
+        str | None, typer.Option("--task", metavar="TASK", help="Only this task's.", autocompletion=complete_task)
+    ] = None,
+    limit: Limit = 50,
+    after: Annotated[str | None, typer.Option(metavar="CURSOR", help="Go on from where a page ended.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List jobs: unfinished ones, then the latest to finish."""
+    page = project.app.jobs.list(state and state.lower(), task, limit=limit, after=after)  # type: ignore[arg-type]
+    if as_json:
+        return show_json({"jobs": list(page), "next": page.next})
+    if not page:
+        return say("No job matches.")
+    show_table(
+        (">Job", "State", "Task", "Due", ">Tries", "Error"),
+        [
+            (str(job.id), State(job.state), job.task, relative(job.run_at), job.attempts, job.error and job.error.type)
+            for job in page
+        ],
+    )
+    return say(f"There are more: add --after {page.next}", aside=True) if page.next else None
+
+
+def show(
+    project: "Project",
+    job_id: Annotated[int | None, typer.Argument(metavar="[ID]", help="The job's id.")] = None,
+    key: Annotated[str | None, typer.Option(metavar="TEXT", help="Find the job by its key instead.")] = None,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Print its output until it ends; exit with 1 unless it completes.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show a job with its attempts, errors and output."""
+    app = project.app
+    job = app.jobs.get(job_id, key=key)
+    if as_json:
+        job = app.jobs.wait(job.id) if follow else job
+        show_json({"job": job, "executions": app.jobs.executions(job.id), "log": app.jobs.log(job.id)})
+    else:
+        _show_fields(job)
+        job = _show_attempts(app, job.id, follow)
+        if follow:
+            say(f"\n{outcome(job)}")
+    if follow and job.state != "completed":
+        raise typer.Exit(FAILED)
+
+
+def retry(project: "Project", job_id: JobId, as_json: AsJson = False) -> None:
+    """Run a failed or cancelled job again."""
+    job = project.app.jobs.retry(job_id)
+    return show_json(job) if as_json else say(f"Job {job.id} of {job.task} is queued again.")
+
+
+def cancel(project: "Project", job_id: JobId, as_json: AsJson = False) -> None:
+    """Cancel a pending job, or stop a running one."""
+    job = project.app.jobs.cancel(job_id)
+    news = "will be stopped by its worker within two seconds" if job.state == "running" else f"is {job.state}"
+    return show_json(job) if as_json else say(f"Job {job.id} of {job.task} {news}.")
+
+
+def _show_fields(job: "Job") -> None:
+    fields = {
+        "Job": str(job.id),
+        "Task": job.task,
+        "State": State(job.state),
+        "Arguments": to_json(job.args) if job.args else None,
+        "Queue": f"{job.queue}, priority {job.priority}",
+        "Key": job.key,
+        "Metadata": to_json(job.metadata) if job.metadata else None,
+        "Tick": local(job.tick),
+        "Enqueued": local(job.enqueued_at),
+        "Due": local(job.run_at),
+        "Finished": local(job.finished_at),
+        "Worker": job.worker,
+        "Result": None if job.result is None else to_json(job.result),
+    }
+    show_fields({name: value for name, value in fields.items() if value is not None})
+
+
+def _show_attempts(app: "Scheduler", job_id: int, follow: bool) -> "Job":
+    """Print each attempt's output once, and then how it ended."""
+    from tickwatch_service.cli.following import LogPrinter
+
+    ended, printer = 0, LogPrinter()
+    while True:
+        # In this order, an attempt that ends between the reads is among the executions.
+        job = app.jobs.get(job_id)
+        live = app.repository.history.live_log(job_id) if job.state == "running" else None
+        executions = app.jobs.executions(job_id)[ended:]
+        for each in executions:
+            printer.update(each.attempt, each.log or "")
+            printer.end_line()
+            if each.error:
+                say((each.error.traceback or str(each.error)).rstrip())
+            say(f"--- {each.status} after {duration(each.duration)}, at {local(each.finished_at)}")
+            ended, printer = ended + 1, LogPrinter()
+        if job.state == "running" and not executions:
+            printer.update(job.attempts, live or "")
+        elif job.state == "running":
+            continue
+        if job.finished or not follow:
+            printer.end_line()
+            return job
+        time.sleep(FOLLOW_POLL)

@@ -1,0 +1,70 @@
+"""Show what a cron expression or a crontab means. Nothing here opens a database."""
+
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tickwatch_service.cli.output import relative, say, show_json, show_table
+from tickwatch_service.cli.wiring import AsJson
+
+if TYPE_CHECKING:
+    from tickwatch_service.project import Project
+
+
+def cron(
+    project: "Project",
+    expression: Annotated[str, typer.Argument(metavar="EXPR", help="In quotes, as in '0 8 * * 1-5'.")],
+    timezone: Annotated[str, typer.Option(metavar="ZONE", help="The schedule's time zone.")] = "UTC",
+    count: Annotated[int, typer.Option("--count", "-n", metavar="N", min=1, max=1000, help="How many times.")] = 5,
+    after: Annotated[str | None, typer.Option(metavar="TIME", help="Count from this time, not from now.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Explain a cron expression and its next times."""
+    from tickwatch.cron import Cron, find_zone
+    from tickwatch_service.cli.values import read_moment
+
+    schedule, zone = Cron(expression, timezone), find_zone(timezone)
+    tick = datetime.now(UTC) if after is None else read_moment(after, "--after", zone)
+    ticks = [tick := schedule.next(tick) for _ in range(count)]
+    if as_json:
+        words = schedule.describe()
+        return show_json({"expression": expression, "timezone": zone.key, "description": words, "next": ticks})
+    say(f"{schedule.describe()} ({zone.key})\n")
+    rows = [(f"{tick.astimezone(zone):%a %Y-%m-%d %H:%M:%S %Z}", relative(tick)) for tick in ticks]
+    return show_table(("", ""), rows, headed=False)
+
+
+def preview_crontabs(project: "Project", group: str | None, search: str | None, as_json: bool) -> None:
+    from tickwatch.clock import system_clock
+    from tickwatch.schedule import describe_schedule
+    from tickwatch.task_manager import describe_task
+
+    handlers, now = project.app.registry.handlers, system_clock()
+    assert project.crontabs is not None
+    for notice in project.crontabs.notices:
+        say(f"Note: {notice}", aside=True)
+    described = [(entry, describe_task(handlers[entry.name].definition(), now)) for entry in project.crontabs.entries]
+    lines = [(entry, task) for entry, task in described if group in (None, task.group) and (search or "") in task.name]
+    if as_json:
+        return show_json(
+            [
+                {"name": task.name, "file": str(entry.file), "line": entry.line, "user": entry.user}
+                | {"reboot": entry.reboot, "next_run": task.next_run, "options": task.options}
+                for entry, task in lines
+            ]
+        )
+    if not lines:
+        return say("There are no such job lines.")
+    return show_table(
+        ("Task", "Schedule", "Next run", "From"),
+        [
+            (
+                task.name,
+                "At each start" if entry.reboot else describe_schedule(task.options),
+                relative(task.next_run),
+                f"{entry.file.name}:{entry.line}" + (f" as {entry.user}" if entry.user else ""),
+            )
+            for entry, task in lines
+        ],
+    )

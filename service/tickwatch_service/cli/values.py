@@ -1,0 +1,67 @@
+"""Read the times and JSON that commands take."""
+
+from contextlib import suppress
+from datetime import UTC, datetime, time, timedelta, tzinfo
+from typing import Any
+
+import msgspec
+
+from tickwatch.clock import to_instant, to_seconds
+from tickwatch.errors import InvalidArgumentError
+from tickwatch.handlers import Handler
+
+
+def read_moment(text: str, flag: str, zone: tzinfo | None = None) -> datetime:
+    """Read an ISO time. One with no offset is in `zone`, and is refused if there is none."""
+    try:
+        moment = datetime.fromisoformat(text.strip().upper().replace(" UTC", "Z"))
+    except ValueError:
+        message = f"{flag} must be a time such as 2030-01-31T08:00Z or '2030-01-31 08:00+01:00'. Got {text!r}."
+        raise InvalidArgumentError(message, flag) from None
+    moment = moment if moment.tzinfo else moment.replace(tzinfo=zone)
+    to_instant(moment, flag)
+    return moment
+
+
+def read_past_moment(text: str, flag: str, zone: tzinfo) -> datetime:
+    """Also read `08:00` as the latest such time, and `2h` or `2h ago`."""
+    now = datetime.now(UTC)
+    with suppress(ValueError):
+        if ":" in text:
+            clock = time.fromisoformat(text.strip().zfill(5))
+            zone = clock.tzinfo or zone
+            today = datetime.combine(now.astimezone(zone), clock, zone)
+            return today if today <= now else today - timedelta(days=1)
+        if text.strip()[-1:].isalpha():
+            return now - timedelta(seconds=to_seconds(text.strip().removesuffix("ago"), flag))
+    return read_moment(text, flag, zone)
+
+
+def read_object(text: str, flag: str) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(text, type=dict[str, Any])
+    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+        raise InvalidArgumentError(f"""{flag} must be a JSON object, as in '{{"id": 7}}': {error}.""", flag) from None
+
+
+def read_arguments(pairs: list[str], handler: Handler | None) -> dict[str, Any]:
+    """A value is JSON if it reads as JSON and the parameter takes that, and otherwise text."""
+    arguments: dict[str, Any] = {}
+    for pair in pairs:
+        name, equals, text = pair.partition("=")
+        if not (name and equals):
+            raise InvalidArgumentError(f"Arguments are written as NAME=VALUE. Got {pair!r:.80}.")
+        arguments[name] = text
+        with suppress(msgspec.DecodeError, RecursionError, UnicodeError):
+            value = msgspec.json.decode(text)
+            if handler is None or _fits(handler, name, value):
+                arguments[name] = value
+    return arguments
+
+
+def _fits(handler: Handler, name: str, value: object) -> bool:
+    try:
+        handler.codec.convert({name: value})
+    except InvalidArgumentError as error:
+        return error.field != f"args.{name}"
+    return True

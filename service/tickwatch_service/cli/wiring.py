@@ -1,0 +1,96 @@
+"""Turn a function into a command: add the flags of its settings, hand it the project, and report its errors."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from tickwatch_service import signals
+from tickwatch_service.settings import SETTINGS, Section, flags_of
+
+if TYPE_CHECKING:
+    from tickwatch_service.project import Project
+
+FAILED, BAD_INPUT, NO_DATABASE = 1, 2, 3
+
+# Keeps a setting apart from a command's own parameter of the same name.
+_PREFIX = "setting_"
+
+
+def command(function: Callable[..., None], *sections: Section, daemon: bool = False) -> Callable[..., None]:
+    """`function` takes the `Project`, and then its own arguments. A signal is the normal end of a `daemon`."""
+
+    def run(context: typer.Context, **given: Any) -> None:
+        if daemon:
+            signals.exit_on_signal(0)
+        signals.release()
+        from tickwatch import errors
+        from tickwatch_service.cli.output import complain
+
+        try:
+            with open_project(context) as project:
+                function(project, **{name: value for name, value in given.items() if not name.startswith(_PREFIX)})
+        except errors.TaskSchedulerError as error:
+            complain(str(error))
+            if isinstance(error, errors.StorageError):
+                raise typer.Exit(NO_DATABASE) from None
+            raise typer.Exit(BAD_INPUT if isinstance(error, ValueError | LookupError) else FAILED) from None
+
+    own = list(inspect.signature(function).parameters.values())[1:]
+    run.__doc__ = function.__doc__
+    return with_flags(run, own, sections)
+
+
+def with_flags(function: Any, own: Iterable[inspect.Parameter], sections: Iterable[Section]) -> Callable[..., None]:
+    """Give a function the signature from which Typer builds a command."""
+    context = inspect.Parameter("context", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context)
+    flags = [_flag(name) for section in sections for name, each in SETTINGS.items() if each.section == section]
+    parameters = [context, *own, *flags]
+    function.__signature__ = inspect.Signature(parameters)
+    function.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return function  # type: ignore[no-any-return]
+
+
+def open_project(context: typer.Context) -> "Project":
+    from tickwatch.logs import configure_logging, logger
+    from tickwatch_service.project import Project
+    from tickwatch_service.sources import mistyped_variables, resolve_settings
+
+    settings = resolve_settings(_given(context.find_root().params) | _given(context.params))
+    configure_logging(settings.log_level, settings.log_format == "json")
+    for warning in mistyped_variables():
+        logger.warning("%s", warning)
+    return Project(settings)
+
+
+def complete_task(context: typer.Context, incomplete: str) -> list[str]:
+    signals.release()
+    try:
+        with open_project(context) as project:
+            names = [task.name for task in project.app.tasks.page(1000, search=incomplete or None)]
+    except Exception:
+        # Anything printed now would land in the middle of the user's command line.
+        return []
+    return [name for name in names if name.startswith(incomplete)]
+
+
+def _flag(name: str) -> inspect.Parameter:
+    setting = SETTINGS[name]
+    kind: Any = {"value": str, "duration": str, "switch": bool}.get(setting.kind, list[str])
+    option = typer.Option(*flags_of(name), metavar=setting.metavar or None, help=setting.help, show_default=False)
+    annotation = Annotated[kind | None, option]
+    return inspect.Parameter(_PREFIX + name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def _given(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name.removeprefix(_PREFIX): value
+        for name, value in parameters.items()
+        if name.startswith(_PREFIX) and value not in (None, False, (), [])
+    }
+
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+TaskName = Annotated[str, typer.Argument(metavar="TASK", help="A task's name or id.", autocompletion=complete_task)]
+Limit = Annotated[int, typer.Option("--limit", "-n", metavar="N", help="The most rows to show.")]

@@ -1,0 +1,65 @@
+"""The HTTP side of `serve`: uvicorn on a thread of its own, so that it outlasts the worker's grace period."""
+
+import errno
+import logging
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from tickwatch.errors import ConfigurationError
+
+# Time for requests in progress when the worker has stopped. It must end: a page may be following a log.
+LAST_REQUESTS = 2
+BACKLOG = 2048
+
+_FIXES = {
+    errno.EADDRINUSE: "Stop the program that uses the port, or choose another with --port.",
+    errno.EACCES: "Choose a --port above 1023.",
+}
+
+
+def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host.strip("[]"), port), family=family, backlog=BACKLOG)
+    except (OSError, TypeError) as error:
+        cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        fix = _FIXES.get(getattr(error, "errno", 0), "Give --host an address of this machine.")
+        raise ConfigurationError(f"Cannot listen on {host}:{port}: {cause}. {fix}") from None
+
+
+def url_of(listener: socket.socket) -> str:
+    """Return an address that a browser on this machine can open."""
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+@contextmanager
+def serving(web: Any, listener: socket.socket, root_path: str) -> Iterator[threading.Thread]:
+    import uvicorn
+
+    config = uvicorn.Config(
+        web,
+        loop="uvloop",
+        http="httptools",
+        ws="none",
+        root_path=f"/{root_path.strip('/')}".rstrip("/"),
+        backlog=BACKLOG,
+        # A sign-in link has the token in its query.
+        access_log=False,
+        log_config=None,
+        log_level=logging.WARNING,
+        server_header=False,
+        timeout_graceful_shutdown=LAST_REQUESTS,
+    )
+    server = uvicorn.Server(config)
+    thread = threading.Thread(target=server.run, args=([listener],), name="tickwatch-http", daemon=True)
+    thread.start()
+    try:
+        yield thread
+    finally:
+        server.should_exit = True
+        thread.join(LAST_REQUESTS + 1)

@@ -1,0 +1,105 @@
+"""The life of a process that runs tasks: `serve`, `worker` or `run`.
+
+Everything that can be refused is checked before the database is touched.
+"""
+
+import logging
+import time
+from collections.abc import Callable
+from typing import Any
+
+from tickwatch import Scheduler, TaskSchedulerError, Worker
+from tickwatch.worker.configuration import WorkerOptions
+from tickwatch.worker.worker import KEPT_FAILURES
+from tickwatch_service import http_server, signals
+from tickwatch_service.monitoring import alerts_of, health_of
+from tickwatch_service.project import Project
+
+# Where the data is and how to sign in are said at any log level.
+banner = logging.getLogger("tickwatch.start")
+banner.setLevel(logging.INFO)
+
+# How soon a signal is acted on.
+POLL = 0.1
+
+
+def new_worker(project: Project) -> Worker:
+    """Return a worker that has not started, on an app that is traced and counted."""
+    from tickwatch_health import instrument
+    from tickwatch_health.tracing import shutdown_tracing
+
+    app, settings = project.app_to_run(), project.settings
+    options: Any = {name: getattr(settings, name, None) for name in WorkerOptions.__optional_keys__}
+    options = {name: value for name, value in options.items() if value is not None} | {"queues": settings.queue}
+    worker = Worker(app, **options)
+    instrument(app)
+    project.callback(shutdown_tracing, app)
+    return worker
+
+
+def open_database(app: Scheduler) -> None:
+    app.repository.migrate()
+    banner.info("The database is %s", app.repository.location)
+
+
+def serve(project: Project) -> bool:
+    """Run with HTTP until stopped. Returns false if it was the failure limit that ended it."""
+    settings = project.settings
+    listener = project.enter_context(http_server.listen(settings.host, settings.port))
+    worker, url = new_worker(project), http_server.url_of(listener)
+    worker.configuration = worker.configuration.changed({"run_jobs": not settings.no_worker})
+
+    from tickwatch_service import create_app
+    from tickwatch_service.auth import new_token, sign_in_link
+
+    token = settings.token or new_token()
+    web = create_app(project.app, token)
+
+    def start_http() -> Callable[[], bool]:
+        thread = project.enter_context(http_server.serving(web, listener, settings.root_path))
+        banner.info("Listening on %s", url)
+        if not settings.token:
+            banner.info("Sign in at %s", sign_in_link(url, token))
+        return thread.is_alive
+
+    return run_daemon(project, worker, start_http)
+
+
+def run_daemon(project: Project, worker: Worker, start_http: Callable[[], Callable[[], bool]] | None = None) -> bool:
+    """Run until a signal or a limit. Returns false if that was the failure limit."""
+    app, health, alerts = project.app, health_of(project), alerts_of(project)
+    open_database(app)
+    requests = signals.StopRequests()
+    worker.start()
+    try:
+        http_is_alive = start_http() if start_http else lambda: True
+        if project.crontabs:
+            from tickwatch_service.crontab.watcher import CrontabWatcher
+
+            watcher = CrontabWatcher(project.crontabs)
+            health.add_check("crontab", watcher.problem)
+            watcher.loop.start()
+            project.callback(watcher.loop.stop)
+            if worker.configuration.run_jobs and not requests.count:
+                project.crontabs.queue_reboot_lines()
+        alerts.start()
+        project.callback(alerts.stop)
+        banner.info("Tickwatch is ready")
+        while worker.is_running and not requests.count:
+            if not http_is_alive():
+                raise TaskSchedulerError("The HTTP server has stopped. The log above has the cause.")
+            time.sleep(POLL)
+    finally:
+        _stop(worker, requests)
+    limit = worker.configuration.failure_limit
+    within_limit = limit is None or len(worker.failed_tasks) < min(limit, KEPT_FAILURES)
+    signals.exit_on_signal(int(not within_limit))
+    return within_limit
+
+
+def _stop(worker: Worker, requests: signals.StopRequests) -> None:
+    if worker.is_running:
+        banner.info("Stopping. Running jobs get %g s to end; a second signal ends them now", worker.configuration.grace)
+    while worker.is_running:
+        worker.stop(wait=False, now=requests.count > 1)
+        time.sleep(POLL / 5)

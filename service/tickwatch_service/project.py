@@ -1,0 +1,110 @@
+"""From settings to an app with all its tasks, pointed at the right database."""
+
+import logging
+import os
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from tickwatch import Scheduler
+from tickwatch.errors import ConfigurationError
+from tickwatch.options import build_options
+from tickwatch.scheduler import DEFAULT_DATABASE
+from tickwatch_service.declared import add_declared_tasks
+from tickwatch_service.importing import import_app, search_first
+from tickwatch_service.settings import Settings, flags_of, variable_of
+
+if TYPE_CHECKING:
+    from tickwatch_service.crontab.tasks import CrontabTasks
+
+logger = logging.getLogger("tickwatch")
+
+HOW_TO_START = "Name an app with -A MODULE, give --crontab FILE, or make a task with `tickwatch create-task`."
+
+# The settings that code can also give, by the name of the app's attribute.
+_STORAGE = {"database": "database_url", "redis_url": "redis_url", "table_prefix": "table_prefix"}
+
+
+class Project(ExitStack):
+    """What a command works on. Nothing is loaded until it is asked for, and leaving the block releases it all."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.crontabs: CrontabTasks | None = None
+
+    @property
+    def defines_tasks(self) -> bool:
+        given = self.settings
+        return any((given.app, given.registered_tasks, given.tasks, given.crontab, given.system_crontab))
+
+    @cached_property
+    def app(self) -> Scheduler:
+        settings = self.settings
+        default_database = settings.folder / DEFAULT_DATABASE
+        if not (self.defines_tasks or settings.database_url or default_database.exists()):
+            raise ConfigurationError(f"There are no tasks and no database in {settings.folder}. {HOW_TO_START}")
+        build_options("defaults", settings.defaults)
+        # Through the environment, these are in force while the user's module is imported, here and in children.
+        self._export("database_url", settings.database_url or f"sqlite:///{default_database}")
+        self._export("redis_url", settings.redis_url)
+        self._export("table_prefix", settings.table_prefix)
+        self._export("defaults", settings.defaults and msgspec.json.encode(settings.defaults).decode())
+        app = self._load()
+        self.callback(app.close)
+        self._settle_storage(app)
+        add_declared_tasks(app, settings)
+        if settings.crontab or settings.system_crontab:
+            from tickwatch_service.crontab.tasks import CrontabTasks
+
+            self.crontabs = CrontabTasks(app, settings.crontab, settings.system_crontab)
+        return app
+
+    def app_to_run(self) -> Scheduler:
+        """Return the app for a command that runs its tasks."""
+        # A worker's definitions replace the stored ones, so one that had none would retire them all.
+        if not self.defines_tasks:
+            raise ConfigurationError(f"There are no tasks to run in {self.settings.folder}. {HOW_TO_START}")
+        app = self.app
+        if self.crontabs:
+            self.crontabs.load(to_run=True)
+        return app
+
+    def _load(self) -> Scheduler:
+        settings = self.settings
+        if settings.app or settings.registered_tasks or any("call" in task for task in settings.tasks.values()):
+            from_file = settings.config and "app" not in settings.flagged and not os.environ.get(variable_of("app"))
+            search_first(*([settings.folder] if from_file else [Path.cwd(), settings.folder]))
+        if not settings.app:
+            app = Scheduler(name=settings.name or "default")
+            app.modules.clear()
+            return app
+        app = import_app(settings.app)
+        if settings.name not in (None, app.name):
+            raise ConfigurationError(
+                f"The name setting is {settings.name!r}, but {settings.app} names its app {app.name!r}. "
+                "Remove the setting, or pass it as Scheduler(name=…)."
+            )
+        return app
+
+    def _settle_storage(self, app: Scheduler) -> None:
+        """Let only a flag override the code: the user's other programs follow the code, and must meet us there."""
+        for attribute, name in _STORAGE.items():
+            wanted, in_code = getattr(self.settings, name), getattr(app, attribute)
+            if not wanted or in_code in (None, wanted):
+                continue
+            if name in self.settings.flagged:
+                app.configure(**{attribute: wanted})
+            elif isinstance(in_code, str):
+                message = "The %s setting is ignored, since the app's code gives its own. %s overrides both."
+                logger.warning(message, name, flags_of(name)[0])
+
+    def _export(self, name: str, value: object) -> None:
+        variable = variable_of(name)
+        if value:
+            before = os.environ.get(variable)
+            self.callback(lambda: os.environ.update({variable: before}) if before else os.environ.pop(variable, None))
+            os.environ[variable] = str(value)
