@@ -1,0 +1,51 @@
+# Needs only Python 3.11 or later. To choose one: make run PYTHON=python3.12
+PYTHON ?= python3
+VENV ?= .venv
+# Passed on to the command, as in: make run ARGS="--port 9000"
+ARGS ?=
+
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+INPUTS := pyproject.toml constraints.txt
+
+.PHONY: run test lint bench chaos dashboards clean
+
+run: $(VENV)/.installed
+	exec $(BIN)/tickwatch serve --config examples/tickwatch.toml $(ARGS)
+
+test: lint
+	$(BIN)/pytest -n auto $(ARGS)
+
+lint: $(VENV)/.group-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.group-bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+chaos: $(VENV)/.group-dev
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+dashboards: $(VENV)/.group-dev
+	$(BIN)/python -m tickwatch_dashboards.grafana $(ARGS)
+
+clean:
+	rm -rf $(VENV) examples/data
+
+$(VENV)/.created:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+	"Tickwatch needs Python 3.11 or later. Name one, as in: make run PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+	@touch $@
+
+$(VENV)/.installed: $(VENV)/.created $(INPUTS)
+	$(INSTALL) --editable .
+	@touch $@
+
+# pip has read dependency groups since 25.1.
+$(VENV)/.group-%: $(VENV)/.created $(INPUTS)
+	$(INSTALL) 'pip>=25.1'
+	$(INSTALL) --editable '.[all]' --group $*
+	@touch $@ $(VENV)/.installed
