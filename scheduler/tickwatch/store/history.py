@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import BigInteger, ColumnElement, delete, func, null, select, tuple_
+from sqlalchemy import BigInteger, ColumnElement, delete, func, null, select, text, tuple_
 
 from tickwatch.clock import SECOND, Instant, optional_datetime, to_datetime
 from tickwatch.models import FAILURES, Activity, Execution, Job, Skip, Status, Totals
@@ -87,6 +87,28 @@ class SqlHistory(Part):
             Skip(task=name, reason=why, first_tick=to_datetime(first), last_tick=to_datetime(last), count=n, job_id=job)
             for name, why, first, last, n, job in tx(skips.limit(limit))
         ]
+
+    @reading
+    def failed_jobs(self, tx: Tx, since: Instant) -> list[tuple[str, str, Instant, int]]:
+        h = self.t.history.c
+        latest = select(h.task, h.handler, func.max(h.finished_at), func.max(h.job_id)).group_by(h.task, h.handler)
+        # A planner uses the partial index only if its condition is written out.
+        failed = (text("job_state <> 'completed'"), h.job_state == "failed")
+        return [tuple(row) for row in tx(latest.where(h.app == self.db.app, *failed, h.finished_at >= since))]
+
+    @reading
+    def missed_ticks(self, tx: Tx, after: int) -> tuple[int, list[tuple[str, str, Instant, int]]]:
+        s, t = self.t.skips.c, self.t.tasks.c
+        mark = tx(select(func.max(s.id))).scalar() or 0
+        if mark <= after:
+            return mark, []
+        missed = (
+            select(s.task, t.handler, func.max(s.last_tick), func.sum(s["count"]))
+            .join_from(self.t.skips, self.t.tasks, (t.app == s.app) & (t.name == s.task))
+            .where(s.id > after, s.id <= mark, s.app == self.db.app, s.reason == "missed")
+        )
+        rows = tx(missed.group_by(s.task, t.handler))
+        return mark, [(task, handler, tick, int(count)) for task, handler, tick, count in rows]
 
     @reading
     def job_for_tick(self, tx: Tx, task: str, until: Instant) -> Job | None:
