@@ -59,13 +59,13 @@ class Auth:
 
         async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
             if scope["type"] != "http":
-                return await send({"type": "websocket.close"})
-            request = Request(scope)
-            if self._admits(request):
-                return await app(scope, receive, send)
-            if not pages:
+                await send({"type": "websocket.close"})
+            elif self._admits(request := Request(scope)):
+                await app(scope, receive, send)
+            elif pages:
+                await self._ask_to_sign_in(request)(scope, receive, send)
+            else:
                 raise self._refusal(request)
-            await self._ask_to_sign_in(request)(scope, receive, send)
 
         return guarded
 

@@ -1,0 +1,62 @@
+from collections.abc import Mapping
+from contextlib import closing
+
+import pytest
+import schemathesis
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis.strategies import booleans
+from schemathesis.specs.openapi.checks import positive_data_acceptance
+
+from tests.api.serving import BEARER, TOKEN, serve
+from tests.api.shop import make_app
+from tickwatch.testing import run_jobs
+from tickwatch_service import create_app
+from tickwatch_service.api import fleet
+from tickwatch_service.web import API
+
+EXAMPLES = 6
+
+
+@pytest.fixture(scope="module")
+def served_schema(tmp_path_factory):
+    with closing(make_app(f"sqlite:///{tmp_path_factory.mktemp('api') / 'tickwatch.db'}")) as app:
+        app.enqueue("broken")
+        app.enqueue("nightly")
+        run_jobs(app)
+        with serve(create_app(app, TOKEN)) as client:
+            schema = schemathesis.openapi.from_dict(client.get("/api/openapi.json").json())
+            schema.config.update(base_url=str(client.base_url))
+            yield schema
+
+
+def test_the_document_is_valid_openapi(served_schema):
+    served_schema.validate()
+    assert served_schema.raw_schema["paths"]["/api/jobs"]["post"]["responses"].keys() >= {"200", "201", "409", "422"}
+
+
+@pytest.mark.parametrize("endpoint", [*API, *fleet.health], ids=lambda endpoint: endpoint.function.__name__)
+@pytest.mark.parametrize("mode", schemathesis.GenerationMode, ids=lambda mode: mode.value)
+def test_answers_keep_to_the_document(served_schema, endpoint, mode):
+    operation = served_schema.find_operation_by_id(endpoint.function.__name__)
+    if mode.is_negative and not (endpoint.body or ("{task}" not in endpoint.path and endpoint.parameters)):
+        mode = schemathesis.GenerationMode.POSITIVE
+
+    @settings(max_examples=EXAMPLES, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
+    @given(operation.as_strategy(generation_mode=mode), booleans())
+    def check(case, aimed):
+        # Made-up names and ids find nothing, so half of the valid requests are aimed at what exists.
+        if aimed and mode.is_positive:
+            aim(case)
+        # Many requests that fit the schema are rightly refused: for an unknown task, say, or a bad cron expression.
+        case.call_and_validate(headers=BEARER, excluded_checks=[positive_data_acceptance])
+
+    check()
+
+
+def aim(case):
+    for part, real in (
+        (case.path_parameters, {"task": "nightly", "id": 1}),
+        (case.body, {"task": "anything", "handler": "anything"}),
+    ):
+        if isinstance(part, Mapping):
+            part.update({name: value for name, value in real.items() if name in part})
