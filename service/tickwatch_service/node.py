@@ -32,6 +32,8 @@ def new_worker(project: Project) -> Worker:
     options: Any = {name: getattr(settings, name, None) for name in WorkerOptions.__optional_keys__}
     options = {name: value for name, value in options.items() if value is not None} | {"queues": settings.queue}
     worker = Worker(app, **options)
+    # For the sake of its error on a malformed URL. A Redis that is merely down is for health to report.
+    app.cache.reachable()
     instrument(app)
     project.callback(shutdown_tracing, app)
     return worker

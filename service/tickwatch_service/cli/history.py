@@ -26,7 +26,9 @@ if TYPE_CHECKING:
 
 def stats(
     project: "Project",
-    task: Annotated[str | None, typer.Argument(help="Default: all tasks.", autocompletion=complete_task)] = None,
+    task: Annotated[
+        str | None, typer.Argument(metavar="TASK", help="Default: all.", autocompletion=complete_task)
+    ] = None,
     limit: TaskLimit = None,
     as_json: AsJson = False,
 ) -> None:

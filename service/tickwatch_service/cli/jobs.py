@@ -31,7 +31,7 @@ JobId = Annotated[int, typer.Argument(metavar="ID", help="The job's id.")]
 def enqueue(
     project: "Project",
     task: TaskName,
-    pairs: Annotated[list[str] | None, typer.Argument(metavar="[NAME=VALUE]...", help="The job's arguments.")] = None,
+    pairs: Annotated[list[str] | None, typer.Argument(metavar="NAME=VALUE", help="The job's arguments.")] = None,
     args: Annotated[str, typer.Option(metavar="JSON", help="The arguments as one object.", show_default=False)] = "{}",
     run_at: Annotated[str | None, typer.Option(metavar="TIME", help="When, as in 2030-01-31T08:00Z.")] = None,
     delay: Annotated[str | None, typer.Option(metavar="DURATION", help="After how long, as in 15m.")] = None,
@@ -99,7 +99,7 @@ def list_jobs(
 
 def show(
     project: "Project",
-    job_id: Annotated[int | None, typer.Argument(metavar="[ID]", help="The job's id.")] = None,
+    job_id: Annotated[int | None, typer.Argument(metavar="ID", help="The job's id.")] = None,
     key: Annotated[str | None, typer.Option(metavar="TEXT", help="Find the job by its key instead.")] = None,
     follow: Annotated[
         bool, typer.Option("--follow", "-f", help="Print its output until it ends; exit with 1 unless it completes.")

@@ -2,9 +2,11 @@
 
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout
+from contextvars import ContextVar
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -17,6 +19,8 @@ _COLOURS = {
     **dict.fromkeys(("failed", "timeout", "lost", "critical", "degraded", "error"), "red"),
     **dict.fromkeys(("warning", "disabled", "interrupted", "cancelled", "skipped"), "yellow"),
 }
+
+_json_stream: ContextVar[BinaryIO] = ContextVar("json_stream")
 
 
 class State(str):
@@ -53,10 +57,18 @@ def to_json(value: object, indent: int = 0) -> str:
     return re.sub(r"[^\n -~]+", lambda run: run[0] if run[0].isprintable() else json.dumps(run[0])[1:-1], text)
 
 
+@contextmanager
+def only_json() -> Iterator[None]:
+    """Keep standard output for `show_json`. What the user's modules and jobs print goes to standard error."""
+    _json_stream.set(sys.stdout.buffer)
+    with redirect_stdout(sys.stderr):
+        yield
+
+
 def show_json(value: object) -> None:
-    sys.stdout.flush()
-    sys.stdout.buffer.write(to_json(value, 2).encode() + b"\n")
-    sys.stdout.buffer.flush()
+    stream = _json_stream.get()
+    stream.write(to_json(value, 2).encode() + b"\n")
+    stream.flush()
 
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, headed: bool = True) -> None:
@@ -92,7 +104,7 @@ def _cell(value: object) -> "Text":
 
 
 def local(moment: datetime | None) -> str | None:
-    return moment and moment.astimezone().strftime("%Y-%m-%d %H:%M:%S %Z")
+    return moment.astimezone().strftime("%Y-%m-%d %H:%M:%S %Z") if moment else None
 
 
 def relative(moment: datetime | None) -> str | None:

@@ -56,14 +56,13 @@ def list_tasks(
         return say("No task matches." if narrowed else "There are no tasks yet. Make one with `tickwatch create-task`.")
     totals = app.repository.history.totals([task.name for task in tasks])
     rows = [
-        (task.name, _state(task), task.error or describe_schedule(task.options), relative(task.next_run))
+        (
+            *(task.name, _state(task), task.error or describe_schedule(task.options)),
+            *(relative(task.next_run), _last_run(totals.get(task.name))),
+        )
         for task in tasks
     ]
-    last_runs = [_last_run(totals.get(task.name)) for task in tasks]
-    return show_table(
-        ("Task", "State", "Schedule", "Next run", "Last run"),
-        [(*row, last) for row, last in zip(rows, last_runs, strict=True)],
-    )
+    return show_table(("Task", "State", "Schedule", "Next run", "Last run"), rows)
 
 
 def enable(project: "Project", task: TaskName, as_json: AsJson = False) -> None:
@@ -99,5 +98,6 @@ def _state(task: "TaskInfo") -> State:
 
 
 def _last_run(totals: "Totals | None") -> State:
-    ran = totals and totals.last_status
-    return State(f"{totals.last_status} {relative(totals.last_execution)}" if totals and ran else "never")
+    if totals is None or totals.last_status is None:
+        return State("never")
+    return State(f"{totals.last_status} {relative(totals.last_execution)}")

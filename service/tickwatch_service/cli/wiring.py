@@ -2,6 +2,9 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import nullcontext, redirect_stderr, redirect_stdout
+from functools import cache
+from io import StringIO
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -26,10 +29,10 @@ def command(function: Callable[..., None], *sections: Section, daemon: bool = Fa
             signals.exit_on_signal(0)
         signals.release()
         from tickwatch import errors
-        from tickwatch_service.cli.output import complain
+        from tickwatch_service.cli.output import complain, only_json
 
         try:
-            with open_project(context) as project:
+            with only_json() if given.get("as_json") else nullcontext(), open_project(context) as project:
                 function(project, **{name: value for name, value in given.items() if not name.startswith(_PREFIX)})
         except errors.TaskSchedulerError as error:
             complain(str(error))
@@ -67,7 +70,7 @@ def open_project(context: typer.Context) -> "Project":
 def complete_task(context: typer.Context, incomplete: str) -> list[str]:
     signals.release()
     try:
-        with open_project(context) as project:
+        with redirect_stdout(StringIO()), redirect_stderr(StringIO()), open_project(context) as project:
             names = [task.name for task in project.app.tasks.page(1000, search=incomplete or None)]
     except Exception:
         # Anything printed now would land in the middle of the user's command line.
@@ -75,6 +78,7 @@ def complete_task(context: typer.Context, incomplete: str) -> list[str]:
     return [name for name in names if name.startswith(incomplete)]
 
 
+@cache
 def _flag(name: str) -> inspect.Parameter:
     setting = SETTINGS[name]
     kind: Any = {"value": str, "duration": str, "switch": bool}.get(setting.kind, list[str])
