@@ -46,9 +46,10 @@ def unusual_runs(repository: ScheduleRepository, since: Instant) -> Iterator[Fin
         runs = _successes(repository, task)
         run = suspect or next(iter(runs), None)
         earlier = [each.duration for each in runs if each != run]
-        if run and is_unusual(run.duration, earlier) and (row := repository.tasks.get(task)):
+        if run and is_unusual(run.duration, earlier):
+            row = repository.tasks.get(task)
             detail = f"{format_duration(run.duration)}, and usually takes {format_duration(median(earlier))}"
-            yield Finding(task, row.handler, to_instant(run.finished_at), run.job_id, detail)
+            yield Finding(task, row.handler if row else task, to_instant(run.finished_at), run.job_id, detail)
 
 
 def describe(repository: ScheduleRepository, kind: Kind, finding: Finding) -> str:
@@ -66,15 +67,16 @@ def describe(repository: ScheduleRepository, kind: Kind, finding: Finding) -> st
     return f"{task} failed after {attempts} (job {job.id}): {error}"
 
 
-def is_over(repository: ScheduleRepository, entry: Entry, totals: Totals | None, now: Instant) -> bool:
+def is_over(repository: ScheduleRepository, entry: Entry, totals: Totals, now: Instant) -> bool:
     """Say whether a task's alert has been answered by a later run, or by the task being taken out of service."""
     task, kind = entry.alert.task or "", entry.alert.kind
     row = repository.tasks.get(task)
-    if row is None or row.retired_at or (row.disabled_at or 0) >= entry.seen:
+    # An `on_failure` hook has no row either, but it has totals, which a removed task has not.
+    if (row.retired_at or (row.disabled_at or 0) >= entry.seen) if row else not totals.executions:
         return True
-    if row.next_tick is None and now - entry.seen > FORGET_AFTER:
+    if not (row and row.next_tick) and now - entry.seen > FORGET_AFTER:
         return True
-    latest = totals and (totals.last_execution if kind == "missed" else totals.last_success)
+    latest = totals.last_execution if kind == "missed" else totals.last_success
     if latest is None or to_instant(latest) <= entry.seen:
         return False
     if kind != "duration":

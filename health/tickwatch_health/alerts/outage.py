@@ -59,7 +59,7 @@ class Crier:
         self._firing: Alert | None = None
         self._notices: deque[Alert] = deque(maxlen=KEPT_NOTICES)
         self._failures = 0
-        self._sent_at = -inf
+        self._remind_at = inf
 
     def step(self) -> float:
         self._look()
@@ -71,7 +71,7 @@ class Crier:
             log_failure(target, error, self._failures)
             return backoff(self._failures)
         self._notices.popleft()
-        self._failures, self._sent_at = 0, time.monotonic()
+        self._failures, self._remind_at = 0, time.monotonic() + REMIND_EVERY / SECOND
         return 0.0
 
     def _look(self) -> None:
@@ -87,6 +87,5 @@ class Crier:
         elif failing_for < DOWN_AFTER:
             self._notices.append(replace(self._firing, resolved_at=now))
             self._firing = None
-        elif self._courier.target.forgetful and not self._notices:
-            if time.monotonic() - self._sent_at >= REMIND_EVERY / SECOND:
-                self._notices.append(self._firing)
+        elif self._courier.target.forgetful and not self._notices and time.monotonic() >= self._remind_at:
+            self._notices.append(self._firing)

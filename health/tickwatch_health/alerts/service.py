@@ -21,6 +21,7 @@ from tickwatch_health.alerts.outage import Contact, Crier
 from tickwatch_health.alerts.sending import host_of
 from tickwatch_health.alerts.survey import Survey
 from tickwatch_health.alerts.vitals import Vitals
+from tickwatch_health.per_app import per_app
 
 T = TypeVar("T", bound=str | Callable[[Alert], object])
 
@@ -32,10 +33,13 @@ class Alerts:
     """An app's alerts. Every `Alerts(app)` for one app is the same object."""
 
     def __new__(cls, app: Scheduler) -> Self:
-        fresh = super().__new__(cls)
-        fresh._set_up(app)
-        shared: Self = vars(app).setdefault("_alerts", fresh)
-        return shared
+        return per_app(app, cls._make)
+
+    @classmethod
+    def _make(cls, app: Scheduler) -> Self:
+        alerts = super().__new__(cls)
+        alerts._set_up(app)
+        return alerts
 
     def _set_up(self, app: Scheduler) -> None:
         self._app = app

@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tickwatch.clock import SECOND, to_datetime
+from tickwatch.models import Totals
 from tickwatch.scheduler import Scheduler
 from tickwatch_health.alerts import findings
 from tickwatch_health.alerts.alert import Alert, Kind, Severity
@@ -86,7 +87,9 @@ class Survey:
             task, calm = entry.alert.task, self._now - max(entry.seen, entry.at) >= CALM
             if (task is None or entry.relapse) and not calm:
                 continue
-            if task is None or findings.is_over(self._repository, entry, totals.get(task), self._now):
+            if task is None or findings.is_over(
+                self._repository, entry, totals.get(task, Totals(task=task)), self._now
+            ):
                 self._journal.resolve(entry, self._now)
 
     def _judge_health(self, illness: Illness | None) -> None:

@@ -89,7 +89,7 @@ class Alertmanager(Target):
     forgetful = True
 
     def __init__(self, url: str) -> None:
-        super().__init__(url, f"Alertmanager at {host_of(url, 'Alertmanager')}")
+        super().__init__(f"alertmanager {url}", f"Alertmanager at {host_of(url, 'Alertmanager')}")
         parts = urlsplit(url)
         path = parts.path.rstrip("/").removesuffix("/api/v2/alerts")
         self._url = parts._replace(path=f"{path}/api/v2/alerts").geturl()
@@ -116,7 +116,7 @@ class Apprise(Target):
         self._url = url
         # On the calling thread, where the libraries' logging is silenced.
         self._asset = apprise.AppriseAsset(app_id="Tickwatch", app_desc="Tickwatch", async_mode=False)
-        super().__init__(url, f"{self._service().service_name} through Apprise")
+        super().__init__(url, f"{self._service().service_name} service (Apprise)")
 
     def _service(self) -> Any:
         import apprise

@@ -9,11 +9,13 @@ from tickwatch_health.alerts import outage
 from tickwatch_health.alerts.courier import POLL
 from tickwatch_health.alerts.sending import DeliveryError, request
 from tickwatch_health.alerts.survey import Illness
+from tickwatch_health.check import SchedulerHealthCheck
 
 logger = logging.getLogger("tickwatch")
 
 # A fleet that is starting, or catching up after an outage that has had its own alert, is briefly unwell.
-SETTLE = 9.0
+# The first is longer than the 10 s for which a check keeps a bad grade.
+SETTLE = 14.0
 SETTLE_AFTER_OUTAGE = 60.0
 PING_EVERY = 60.0
 # A grade older than this says nothing.
@@ -35,8 +37,6 @@ class Vitals:
         return self._illness if settled else None
 
     def check(self) -> float:
-        from tickwatch_health import SchedulerHealthCheck
-
         report, now = SchedulerHealthCheck(self._app).check(), time.monotonic()
         status = report["status"]
         self._working_at = now if status in ("healthy", "warning") else -inf

@@ -18,7 +18,7 @@ from tickwatch_health.tracing.providers import Providers
 from tickwatch_health.tracing.spans import Spans
 
 # A child can be killed at any moment, and takes with it the spans of this many seconds.
-FLUSH_EVERY = 0.5
+FLUSH_EVERY = 0.25
 # A handler that is being stopped has a second in all.
 STOPPED_WAIT = 0.3
 

@@ -9,6 +9,7 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import Tracer
 from opentelemetry.sdk.trace.id_generator import IdGenerator, RandomIdGenerator
+from opentelemetry.sdk.trace.sampling import Decision
 from opentelemetry.trace import SpanContext, SpanKind, StatusCode, TraceFlags, TracerProvider
 
 from tickwatch.clock import to_datetime
@@ -53,7 +54,9 @@ class Spans:
         sampling = self._attempts.sampler.should_sample(
             parent, trace_id, f"process {claim.handler}", SpanKind.CONSUMER, self._attempt_attributes(claim), ()
         )
-        flags = TraceFlags(TraceFlags.SAMPLED if sampling.decision.is_sampled() else TraceFlags.DEFAULT)
+        flags = TraceFlags(
+            TraceFlags.SAMPLED if sampling.decision is Decision.RECORD_AND_SAMPLE else TraceFlags.DEFAULT
+        )
         return SpanContext(trace_id, span_of(claim), False, flags, sampling.trace_state)
 
     def emit_attempt(self, event: ExecutionEnded) -> None:
