@@ -1,13 +1,14 @@
 """A task's jobs and skipped ticks as one list, newest first, a page at a time."""
 
 import heapq
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from itertools import islice
 
 from msgspec import Struct
 
 from tickwatch.clock import to_instant
-from tickwatch.models import Job, Skip
+from tickwatch.models import Job, Page, Skip
 from tickwatch_dashboards.console.visit import Visit
 
 PAGE = 20
@@ -26,13 +27,16 @@ class Ledger(Struct, frozen=True):
 def read_ledger(visit: Visit, task: str) -> Ledger:
     app, after, until = visit.app, visit.text("after"), visit.number("until")
     first = after is None and until is None
-    jobs: list[Job] = [] if after == _NO_MORE_JOBS else app.jobs.list(task=task, limit=PAGE + 1, after=after)
+    jobs: Page[Job] = Page() if after == _NO_MORE_JOBS else app.jobs.list(task=task, limit=PAGE, after=after)
     skips = app.repository.history.skips(task, PAGE + 1, until)
-    entries: list[Job | Skip] = list(islice(heapq.merge(jobs, skips, key=_moment, reverse=True), PAGE))
-    if len(jobs) + len(skips) <= PAGE:
+    sources: list[Sequence[Job | Skip]] = [jobs, skips]
+    entries = list(islice(heapq.merge(*sources, key=_moment, reverse=True), PAGE))
+    if jobs.next is None and len(jobs) + len(skips) <= PAGE:
         return Ledger(entries, first, None)
     shown_jobs = sum(isinstance(entry, Job) for entry in entries)
-    if shown_jobs:
+    if shown_jobs == len(jobs):
+        after = jobs.next or _NO_MORE_JOBS
+    elif shown_jobs:
         after = app.jobs.list(task=task, limit=shown_jobs, after=after).next or _NO_MORE_JOBS
     if shown_skips := PAGE - shown_jobs:
         until = to_instant(skips[shown_skips - 1].first_tick) - 1

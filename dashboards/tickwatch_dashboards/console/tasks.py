@@ -7,6 +7,7 @@ from starlette.responses import Response
 from tickwatch.cron import find_zone
 from tickwatch.errors import InvalidArgumentError, InvalidCronError
 from tickwatch.models import Job, Totals
+from tickwatch.stats import compute_stats
 from tickwatch_dashboards.console.charts import describe_run, duration_chart
 from tickwatch_dashboards.console.ledger import read_ledger
 from tickwatch_dashboards.console.listing import list_tasks, status_of
@@ -32,6 +33,10 @@ def task_page(visit: Visit) -> Response:
     for job in ledger.entries:
         if isinstance(job, Job) and job.finished and job.id not in durations:
             durations.update((run.job_id, run.duration) for run in app.repository.history.attempts(job.id))
+    stats = app.tasks.stats(task.name)
+    # Cached figures lag by minutes, which shows when they are of a task's first few runs.
+    if stats.total_executions < len(runs):
+        stats = compute_stats(app.repository, [task.name])[0]
     explanation = problem = None
     try:
         explanation = app.tasks.explain(task.name, _asked_time(visit))
@@ -42,7 +47,7 @@ def task_page(visit: Visit) -> Response:
         task=task,
         status=status_of(task, totals, bool(app.jobs.list("running", task.name, limit=1))),
         totals=totals,
-        stats=app.tasks.stats(task.name),
+        stats=stats,
         chart=duration_chart(runs) if runs else None,
         ledger=ledger,
         durations=durations,

@@ -22,6 +22,7 @@ from tickwatch_dashboards.console.visit import Visit
 PAGE = 25
 PAST_SLOTS = 72
 FUTURE_SLOTS = 36
+MOST_RUNS = PAST_SLOTS
 MOST_SKIPS = 40
 MOST_FAILURES = 200
 
@@ -64,8 +65,8 @@ def timeline_page(visit: Visit) -> Response:
 
 
 def _runs(history: HistoryStore, task: str, axis: Axis, now: Instant, failed: list[Job]) -> Iterator[Span]:
-    runs = history.executions(task, PAST_SLOTS + 1, axis.start)
-    if len(runs) <= PAST_SLOTS:
+    runs = history.executions(task, MOST_RUNS + 1, axis.start)
+    if len(runs) <= MOST_RUNS:
         for run in runs:
             start, end = to_instant(run.started_at), to_instant(run.finished_at)
             yield Span(start, end, wording.tone(run.status), describe_run(run), run.job_id)

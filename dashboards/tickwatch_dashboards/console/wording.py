@@ -1,7 +1,9 @@
 """How values read on a page."""
 
 import math
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -29,7 +31,8 @@ _TONES = {
     "pause": ("disabled", "maintenance"),
 }
 _TONE_OF = {status: tone for tone, statuses in _TONES.items() for status in statuses}
-_LABELS = {"timeout": "Timed out", "new": "Not run yet"}
+_PHRASE = re.compile(r"(`[^`]{1,200}`|[0-9]{4}-[0-9]{2}-[0-9]{2} [0-9]{2}:[0-9]{2}:[0-9]{2} UTC)")
+_LABELS = {"success": "Succeeded", "timeout": "Timed out", "new": "Not run yet"}
 
 
 def tone(status: str) -> str:
@@ -86,12 +89,30 @@ def text(value: object) -> str:
     return redact(storable(str(value), LONGEST_TEXT))
 
 
+def phrases(sentence: str) -> Iterator[tuple[str, str | datetime]]:
+    """Split one of Tickwatch's own sentences into `words`, `code` and `time`, so that a page can set each apart."""
+    for index, part in enumerate(_PHRASE.split(text(sentence))):
+        if index % 2 == 0:
+            yield "words", part
+        elif part.startswith("`"):
+            yield "code", part.strip("`")
+        else:
+            yield _moment(part)
+
+
+def _moment(part: str) -> tuple[str, str | datetime]:
+    # A sentence may quote a job's error, in which anything can look like a time.
+    with suppress(ValueError):
+        return "time", datetime.fromisoformat(part.removesuffix(" UTC")).replace(tzinfo=UTC)
+    return "words", part
+
+
 def json(value: object, indent: int = 2) -> str:
     return text(msgspec.json.format(msgspec.json.encode(value), indent=indent).decode())
 
 
 _FUNCTIONS: tuple[Callable[..., Any], ...] = (
     *(tone, label, utc, relative, duration, number),
-    *(counted, percent, size, schedule, text, json),
+    *(counted, percent, size, schedule, text, phrases, json),
 )
 FILTERS = {function.__name__: function for function in _FUNCTIONS}

@@ -1,0 +1,111 @@
+from contextlib import nullcontext
+
+import pytest
+
+from tests.console.shop import find, pages, press, start, words
+from tickwatch.testing import run_jobs
+from tickwatch_dashboards.console import jobs
+
+
+def listed(page):
+    return [int(job_id) for job_id in find(r'<tr id="job-(\d+)"', page)]
+
+
+def test_jobs_are_filtered_by_state_task_and_key(app, client):
+    failed, done = app.enqueue("fail", key="k/1").id, app.enqueue("echo").id
+    run_jobs(app)
+    pending = app.enqueue("echo", delay=60).id
+    for query, expected in {
+        "state=&task=&key=": [pending, done, failed],
+        "state=failed": [failed],
+        "task=echo": [pending, done],
+        "task=echo&state=pending": [pending],
+        "key=+k/1+": [failed],
+        "key=k/1&task=echo": [],
+        "key=other": [],
+    }.items():
+        page = client.get(f"/jobs?{query}")
+        assert listed(page) == expected
+        assert ("No job matches" in words(page)) == (not expected)
+
+
+def test_paging_shows_each_job_once(app, client):
+    ids = [app.enqueue("echo").id for _ in range(60)]
+    assert [job for page in pages(client, "/jobs?task=echo") for job in listed(page)] == ids[::-1]
+
+
+def test_a_job_shows_its_arguments_attempts_traceback_and_result(app, client):
+    failed, done = app.enqueue("fail", {"text": "no funds"}, metadata={"shop": 7}), app.enqueue("report")
+    run_jobs(app)
+    text = words(client.get(f"/jobs/{failed.id}"))
+    for expected in ('"text": "no funds"', '"shop": 7', "Failed Attempt 1", "raise RuntimeError(text)", "Not traced"):
+        assert expected in text
+    assert 'Result { "orders": 41 }' in words(client.get(f"/jobs/{done.id}"))
+
+
+def test_a_traced_job_shows_its_trace_id(app, client):
+    trace = "4bf92f3577b34da6a3ce929d0e0e4736"
+    app.around_enqueue = lambda job: nullcontext(f'{{"traceparent": "00-{trace}-00f067aa0ba902b7-01"}}')
+    assert f"Trace id {trace}" in words(client.get(f"/jobs/{app.enqueue('echo').id}"))
+
+
+def test_a_job_for_a_task_that_nobody_defines_says_so(app, client):
+    assert "not among this app's tasks" in words(client.get(f"/jobs/{app.enqueue('elsewhere').id}"))
+
+
+def test_passwords_in_urls_are_masked(app, client):
+    secret = "postgres://shop:hunter2@db/shop"
+    failed = app.enqueue("fail", {"text": secret}, key=secret)
+    run_jobs(app)
+    running, print_ = start(app, "echo")
+    print_(secret)
+    for path in ("/", "/jobs", "/task?name=fail", f"/jobs/{failed.id}", f"/jobs/{running.id}"):
+        text = client.get(path).text
+        assert "shop:***@db" in text
+        assert "hunter2" not in text
+
+
+def test_one_job_is_cancelled_and_retried_from_the_list_which_keeps_its_filter(app, client):
+    job = app.enqueue("echo")
+    page = press(client, client.get("/jobs?task=echo"), "Cancel")
+    assert (app.jobs.get(job.id).state, page.url.params["task"]) == ("cancelled", "echo")
+    assert "The job is queued again." in words(press(client, page, "Retry"))
+    assert "only a failed or cancelled job can be retried" in words(press(client, page, "Retry"), 409)
+
+
+def test_cancelling_a_running_job_says_that_it_is_being_stopped(app, client):
+    job, _ = start(app, "echo")
+    assert "told to stop it" in words(press(client, client.get(f"/jobs/{job.id}"), "Cancel"))
+
+
+def test_retry_all_changes_only_what_matched_when_it_was_confirmed(app, client, clock):
+    app.tasks.add("other", "fail")
+    matching = [app.enqueue("fail").id for _ in range(3)]
+    app.enqueue("other")
+    run_jobs(app)
+    question = client.get("/jobs/all?state=failed&task=fail")
+    assert app.jobs.list("pending") == []
+    clock.advance(1)
+    app.enqueue("fail")
+    run_jobs(app)
+    assert "Retried 3 jobs No more" in words(press(client, question, "Retry 3 failed jobs"))
+    assert sorted(job.id for job in app.jobs.list("pending")) == matching
+
+
+def test_cancel_all_stops_when_its_time_is_up_and_can_go_on(app, client, monkeypatch):
+    monkeypatch.setattr(jobs, "BULK_SECONDS", 0)
+    monkeypatch.setattr(jobs, "COUNTED", 10)
+    for _ in range(30):
+        app.enqueue("echo")
+    page = press(client, client.get("/jobs/all?state=pending"), "Cancel more than 10 pending jobs")
+    assert "Cancelled 25 jobs so far" in words(page)
+    assert len(app.jobs.list("pending")) == 5
+    assert "Cancelled 30 jobs No more" in words(press(client, page, "Continue"))
+    assert app.jobs.list("pending") == []
+
+
+@pytest.mark.parametrize("query", ["state=pending", "until=999999999999999999", "state=completed&until=1"])
+def test_a_bulk_change_needs_a_state_and_a_confirmation(app, client, query):
+    job = app.enqueue("echo")
+    words(client.post(f"/jobs/all?{query}"), 400)
+    assert app.jobs.get(job.id).state == "pending"
