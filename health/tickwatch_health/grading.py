@@ -130,9 +130,9 @@ def success_rate(facts: Facts, limits: Thresholds, was_low: bool) -> CheckResult
         return passed()
     return failed(
         "warning",
-        f"The success rate is {int(rate * 100)}%: {facts.failures:,} of {facts.failures + facts.successes:,} executions "
-        f"failed in the last {format_duration(limits.success_window)}. `tickwatch stats` shows which tasks fail, "
-        "and `tickwatch history TASK` why.",
+        f"The success rate is {int(rate * 100)}%: {facts.failures:,} of {facts.failures + facts.successes:,} "
+        f"executions failed in the last {format_duration(limits.success_window)}. "
+        "`tickwatch stats` shows which tasks fail, and `tickwatch history TASK` why.",
     )
 
 

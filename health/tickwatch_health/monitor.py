@@ -118,6 +118,8 @@ class Monitor:
         answer, problem = self._outcome(name, call)
         if problem:
             return failed(status, f"The check {name!r} {problem}. The log has the details.")
+        if not isinstance(answer, bool | str | None):
+            return failed(status, f"The check {name!r} must return True, False, None or a reason.")
         if isinstance(answer, str) and answer:
             return failed(status, redact(answer).encode(errors="backslashreplace").decode())
         return failed(status, f"The check {name!r} does not pass.") if answer is False else passed()

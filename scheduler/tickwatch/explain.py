@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tickwatch.clock import SECOND, Instant, format_duration, to_datetime, to_instant
+from tickwatch.clock import SECOND, Instant, format_duration, optional_datetime, to_datetime, to_instant
 from tickwatch.cron import Cron, find_zone
 from tickwatch.errors import InvalidCronError
 from tickwatch.models import Execution, Job, Skip, Status
@@ -91,7 +91,11 @@ class _Inquiry:
             found = self._recorded(until, tick) or self._unrecorded(at, tick)
         active = task.disabled_at is None and task.retired_at is None
         upcoming = schedule.due_at(schedule.next(self._now - schedule.offset)) if active else None
-        return self._with_clock_change(replace(found, next_run=None if upcoming is None else to_datetime(upcoming)))
+        found = self._with_clock_change(replace(found, next_run=optional_datetime(upcoming)))
+        if at is None and task.disabled_at is not None and found.verdict not in ("disabled", "missed"):
+            note = f" The task has been disabled since {self._time(task.disabled_at)}."
+            return replace(found, summary=found.summary + note)
+        return found
 
     def _recorded(self, until: Instant, scheduled: Instant | None) -> Explanation | None:
         history, name = self._repository.history, self._task.name
@@ -121,9 +125,9 @@ class _Inquiry:
             return self._unscheduled()
         fresh = not (history.totals([task.name]) or history.skips(task.name, 1))
         if task.next_tick is not None and (tick is None or (at is None and fresh)):
-            first = self._undecided(task.next_tick) if at is None else None
-            if first:
-                return replace(first, summary=f"No tick has come yet. {first.summary}")
+            if at is None:
+                first = self._undecided(task.next_tick)
+                return replace(first, summary=f"No tick is on record yet. {first.summary}")
             return self._say("unknown", "The schedule had not begun by then: it starts at start_at.")
         if tick is None:
             return self._say("unknown", "The schedule has no tick by then. Check its start_at and end_at.")
@@ -251,8 +255,7 @@ class _Inquiry:
         return found
 
     def _say(self, verdict: Verdict, summary: str, tick: Instant | None = None) -> Explanation:
-        when = None if tick is None else to_datetime(tick)
-        return Explanation(task=self._task.name, tick=when, verdict=verdict, summary=summary)
+        return Explanation(task=self._task.name, tick=optional_datetime(tick), verdict=verdict, summary=summary)
 
     def _subject(self, tick: Instant) -> str:
         return f"The tick at {self._time(tick)}"

@@ -1,4 +1,7 @@
-"""The few kinds of panel and query that the dashboards are made of."""
+"""The few kinds of panel and query that the dashboards are made of.
+
+They use the classic dashboard format. The SDK recommends its successor, which most installed Grafanas cannot import.
+"""
 
 from collections.abc import Mapping, Sequence
 from string import ascii_uppercase

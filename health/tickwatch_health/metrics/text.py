@@ -2,6 +2,7 @@
 handlers takes several times the quarter of a second that a scrape may take; here that is done once for a series."""
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 from prometheus_client import Metric
 
@@ -12,7 +13,7 @@ _ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", '"': r"\""})
 
 
 class TextWriter:
-    """For counters, gauges, summaries and histograms with plain names, finite values and help that needs no escaping."""
+    """For our own families: plain names, finite values, and help that needs no escaping."""
 
     def __init__(self) -> None:
         self._series: dict[tuple[str, ...], str] = {}
@@ -37,5 +38,10 @@ class TextWriter:
 
 
 def _braced(labels: Mapping[str, str]) -> str:
-    pairs = ",".join([f'{name}="{value.translate(_ESCAPES)}"' for name, value in sorted(labels.items())])
+    pairs = ",".join(map(_pair, sorted(labels.items())))
     return f"{{{pairs}}}" if pairs else ""
+
+
+@lru_cache(4096)
+def _pair(label: tuple[str, str]) -> str:
+    return f'{label[0]}="{label[1].translate(_ESCAPES)}"'
