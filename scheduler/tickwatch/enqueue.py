@@ -75,7 +75,9 @@ def submit(app: "Scheduler", job: NewJob, connection: Any = None) -> tuple[Job, 
         with app.around_enqueue(job) if app.around_enqueue else nullcontext() as trace:
             job = replace(job, trace=trace) if trace else job
             receipt = app.repository.intake.add(job, connection)
-        if answer := _answer(app, job, receipt, connection):
+        if receipt.created:
+            return _accepted(app, job, [job.args], receipt, connection)[0], True
+        if answer := _holder(app, job, receipt, connection):
             return answer
 
 
@@ -89,12 +91,17 @@ def submit_each(app: "Scheduler", requests: Sequence[tuple[NewJob, Context]]) ->
     with ExitStack() as spans:
         jobs = [_traced(app, job, context, spans) for job, context in requests]
         receipts = app.repository.intake.add_each(jobs)
+    stored = list(zip(jobs, receipts, strict=True))
+    _announce(app, *((job, receipt) for job, receipt in stored if isinstance(receipt, Receipt) and receipt.created))
     answers: list[Submitted] = []
-    for job, receipt in zip(jobs, receipts, strict=True):
+    for job, receipt in stored:
         try:
-            answers.append(
-                receipt if isinstance(receipt, Exception) else _answer(app, job, receipt, None) or submit(app, job)
-            )
+            if isinstance(receipt, Exception):
+                answers.append(receipt)
+            elif receipt.created:
+                answers.append((_as_jobs(job, [job.args], receipt)[0], True))
+            else:
+                answers.append(_holder(app, job, receipt, None) or submit(app, job))
         except Exception as error:
             answers.append(error)
     return answers
@@ -134,10 +141,8 @@ def _traced(app: "Scheduler", job: NewJob, context: Context, spans: ExitStack) -
     return replace(job, trace=trace) if trace else job
 
 
-def _answer(app: "Scheduler", job: NewJob, receipt: Receipt, connection: Any) -> tuple[Job, bool] | None:
-    """Return None if the job that had the key was pruned just now, so that the key is free."""
-    if receipt.created:
-        return _accepted(app, job, [job.args], receipt, connection)[0], True
+def _holder(app: "Scheduler", job: NewJob, receipt: Receipt, connection: Any) -> tuple[Job, bool] | None:
+    """Answer with the job that has the key, or with None if it was pruned just now and the key is free."""
     existing = app.repository.jobs.get(receipt.ids[0], connection) or app.repository.jobs.get(receipt.ids[0])
     if existing is None:
         return None
@@ -155,10 +160,14 @@ def _canonical(args: object) -> bytes:
 def _accepted(app: "Scheduler", job: NewJob, args: list[str], receipt: Receipt, connection: Any) -> list[Job]:
     if app.events.task_dispatched.receivers:
         if connection is None:
-            _announce(app, job, receipt)
+            _announce(app, (job, receipt))
         else:
             confirm = threading.Thread(target=_announce_when_visible, args=(app, job, receipt), daemon=True)
             app.repository.intake.after_commit(connection, confirm.start)
+    return _as_jobs(job, args, receipt)
+
+
+def _as_jobs(job: NewJob, args: list[str], receipt: Receipt) -> list[Job]:
     times = to_datetime(receipt.run_at), to_datetime(receipt.enqueued_at)
     decode, metadata, make = msgspec.json.decode, job.metadata, partial(Job, trace=job.trace) if job.trace else Job
     return [
@@ -177,9 +186,13 @@ def _accepted(app: "Scheduler", job: NewJob, args: list[str], receipt: Receipt, 
     ]
 
 
-def _announce(app: "Scheduler", job: NewJob, receipt: Receipt) -> None:
+def _announce(app: "Scheduler", *stored: tuple[NewJob, Receipt]) -> None:
     app.events.publish(
-        [TaskDispatched(receipt.task_id, job.task, job.handler, each, job.queue) for each in receipt.ids]
+        [
+            TaskDispatched(receipt.task_id, job.task, job.handler, each, job.queue)
+            for job, receipt in stored
+            for each in receipt.ids
+        ]
     )
 
 
@@ -191,5 +204,5 @@ def _announce_when_visible(app: "Scheduler", job: NewJob, receipt: Receipt) -> N
             found = app.repository.jobs.get(receipt.ids[0])
             # SQLite hands out the id of a job that was rolled back again.
             if found and found.enqueued_at == to_datetime(receipt.enqueued_at):
-                _announce(app, job, receipt)
+                _announce(app, (job, receipt))
                 return

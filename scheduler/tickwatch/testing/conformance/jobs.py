@@ -24,6 +24,15 @@ class JobConformance:
         receipt = rig.store.intake.add_many(NewJob(task="work", handler="work", queue="main"), args)
         assert [(claim.id, claim.args) for claim in rig.claim()] == list(zip(receipt.ids, args, strict=True))
 
+    def test_unlike_jobs_stored_together_each_get_their_own_receipt(self, open_repository: Opener) -> None:
+        rig = Rig(open_repository)
+        old = rig.add(key="old")
+        jobs = [NewJob(task="work", handler="work", queue="main", key=key) for key in (None, "old", "new")]
+        receipts = [each for each in rig.store.intake.add_each(jobs) if not isinstance(each, Exception)]
+        assert [each.created for each in receipts] == [True, False, True]
+        assert [each.ids[0] for each in receipts[1:]] == [old, rig.store.jobs.id_for_key("new")]
+        assert sorted(claim.id for claim in rig.claim()) == sorted(each.ids[0] for each in receipts)
+
     def test_a_key_names_one_job_until_that_job_is_pruned(self, open_repository: Opener) -> None:
         rig = Rig(open_repository)
         with ThreadPoolExecutor(8) as pool:
