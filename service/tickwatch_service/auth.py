@@ -60,14 +60,20 @@ class Auth:
         async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
             if scope["type"] != "http":
                 await send({"type": "websocket.close"})
-            elif self._admits(request := Request(scope)):
-                await app(scope, receive, send)
             elif pages:
-                await self._ask_to_sign_in(request)(scope, receive, send)
+                request = Request(scope)
+                await (app if self._admits(request) else self._ask_to_sign_in(request))(scope, receive, send)
             else:
-                raise self._refusal(request)
+                self.require(Request(scope))
+                await app(scope, receive, send)
 
         return guarded
+
+    def require(self, request: Request) -> None:
+        if not self._admits(request):
+            missing = "Send the token in the header 'Authorization: Bearer TOKEN'."
+            message = NO_TOKEN if self._key is None else missing if _bearer(request) is None else WRONG_TOKEN
+            raise Refusal(401, message, "Authorization", _CHALLENGE)
 
     def _admits(self, request: Request) -> bool:
         if (token := _bearer(request)) is not None:
@@ -76,11 +82,6 @@ class Auth:
             return False
         _refuse_cross_site(request)
         return True
-
-    def _refusal(self, request: Request) -> Refusal:
-        missing = "Send the token in the header 'Authorization: Bearer TOKEN'."
-        message = NO_TOKEN if self._key is None else missing if _bearer(request) is None else WRONG_TOKEN
-        return Refusal(401, message, "Authorization", _CHALLENGE)
 
     def _is_token(self, given: bytes) -> bool:
         # Digests are of one length, so the time taken does not tell the token's.

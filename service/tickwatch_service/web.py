@@ -19,7 +19,7 @@ from tickwatch_health import instrument
 from tickwatch_health.routes import health_routes
 from tickwatch_service.api import fleet, jobs, openapi, tasks
 from tickwatch_service.api.endpoints import Backend, Endpoints, keeping_escapes, routes
-from tickwatch_service.api.wire import ERROR_HANDLERS, json_response
+from tickwatch_service.api.wire import ERROR_HANDLERS, EXPECTED_ERRORS, answer_error, json_response
 from tickwatch_service.auth import Auth
 
 API = Endpoints([*jobs.api, *tasks.api, *fleet.api])
@@ -42,7 +42,7 @@ def assemble(app: Scheduler, token: str | None) -> Starlette:
             *static_routes(),
             Mount("", routes=console_routes(app), middleware=pages, max_body_size=MAX_BYTES),
         ],
-        middleware=[Middleware(_restoring_prefix)],
+        middleware=[Middleware(_restoring_prefix), Middleware(_express_lane, auth, backend)],
         exception_handlers=ERROR_HANDLERS,
     )
 
@@ -66,3 +66,23 @@ def _restoring_prefix(app: ASGIApp) -> ASGIApp:
         await app(scope, receive, send)
 
     return restored
+
+
+def _express_lane(app: ASGIApp, auth: Auth, backend: Backend) -> ASGIApp:
+    """Take submissions straight to their endpoint. Two routers and their wrappers cost a third of answering one."""
+    submit = next(endpoint for endpoint in API if endpoint.function is jobs.submit_job)
+
+    async def answer(scope: Scope, receive: Receive, send: Send) -> None:
+        root = scope.get("root_path", "") + "/api"
+        if scope.get("method") != submit.method or scope["path"] != root + submit.path:
+            await app(scope, receive, send)
+            return
+        request = Request({**scope, "root_path": root}, receive)
+        try:
+            auth.require(request)
+            response = await submit.answer(backend, request)
+        except EXPECTED_ERRORS as error:
+            response = await answer_error(request, error)
+        await response(scope, receive, send)
+
+    return answer

@@ -113,7 +113,7 @@ def test_another_site_cannot_act_with_the_cookie(app, browser):
         {"Origin": "null"},
         {"Referer": "http://example.test/testserver"},
     ):
-        for path in ("/api/tasks/nightly/disable", "/maintenance/on", "/sign-out", "/sign-in"):
+        for path in ("/api/jobs", "/api/tasks/nightly/disable", "/maintenance/on", "/sign-out", "/sign-in"):
             assert refusal(browser.post(path, headers=headers)) == (403, "Origin"), (path, headers)
     assert app.tasks.get("nightly").enabled
     assert not app.status().maintenance
@@ -157,6 +157,7 @@ def test_addresses_and_the_cookie_keep_to_the_prefix(app, mount, called):
     assert response.headers["location"] == "/ops/cron/"
     assert "Path=/ops/cron;" in response.headers["set-cookie"]
     assert client.post(f"{called}/api/tasks/nightly/run").headers["location"] == "/ops/cron/api/jobs/1"
+    assert client.post(f"{called}/api/jobs", json={"task": "nightly"}).headers["location"] == "/ops/cron/api/jobs/2"
     assert client.get(f"{called}/api/openapi.json").json()["servers"] == [{"url": "/ops/cron"}]
     assert client.get(f"{called}/health/live").status_code == 200
     assert refusal(client.get(f"{called}/api/jobs/9")) == (404, "id")

@@ -5,7 +5,7 @@ import pytest
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis.strategies import booleans
-from schemathesis.specs.openapi.checks import positive_data_acceptance
+from schemathesis.specs.openapi.checks import negative_data_rejection, positive_data_acceptance
 
 from tests.api.serving import BEARER, TOKEN, serve
 from tests.api.shop import make_app
@@ -26,6 +26,7 @@ def served_schema(tmp_path_factory):
         with serve(create_app(app, TOKEN)) as client:
             schema = schemathesis.openapi.from_dict(client.get("/api/openapi.json").json())
             schema.config.update(base_url=str(client.base_url))
+            schema.config.generation.update(with_security_parameters=False)
             yield schema
 
 
@@ -40,6 +41,9 @@ def test_answers_keep_to_the_document(served_schema, endpoint, mode):
     operation = served_schema.find_operation_by_id(endpoint.function.__name__)
     if mode.is_negative and not (endpoint.body or ("{task}" not in endpoint.path and endpoint.parameters)):
         mode = schemathesis.GenerationMode.POSITIVE
+    # Many requests that fit the schema are rightly refused: for an unknown task, say, or a bad cron expression.
+    # A bad query may become a good one when it is written into a URL, as an empty list does.
+    excluded = [positive_data_acceptance, *([] if endpoint.body else [negative_data_rejection])]
 
     @settings(max_examples=EXAMPLES, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
     @given(operation.as_strategy(generation_mode=mode), booleans())
@@ -47,8 +51,10 @@ def test_answers_keep_to_the_document(served_schema, endpoint, mode):
         # Made-up names and ids find nothing, so half of the valid requests are aimed at what exists.
         if aimed and mode.is_positive:
             aim(case)
-        # Many requests that fit the schema are rightly refused: for an unknown task, say, or a bad cron expression.
-        case.call_and_validate(headers=BEARER, excluded_checks=[positive_data_acceptance])
+        # The log of a job that no worker runs would be followed for ever.
+        if isinstance(case.query, Mapping) and "follow" in case.query:
+            case.query["follow"] = "false"
+        case.call_and_validate(headers=BEARER, excluded_checks=excluded)
 
     check()
 

@@ -100,6 +100,7 @@ class Endpoint:
             place: Any = "path" if f"{{{name}}}" in path else "header" if name in labels else "query"
             default = None if given.default is given.empty else given.default
             self.parameters.append(Parameter(name, labels.get(name, name), place, _present(given.annotation), default))
+        self._headers = {label.lower().encode(): label for label in labels.values()}
         self._query = [parameter.name for parameter in self.parameters if parameter.place == "query"]
 
     async def answer(self, backend: Backend, request: Request) -> Response:
@@ -120,7 +121,10 @@ class Endpoint:
                 hint = did_you_mean(name[:200], self._query) or f" This route takes {', '.join(self._query) or 'none'}."
                 raise InvalidArgumentError(f"There is no query parameter {name!r:.200}.{hint}", name[:200])
         path = {name: unquote(text) for name, text in request.path_params.items() if isinstance(text, str)}
-        places = {"path": path, "query": query, "header": request.headers}
+        # Starlette's own lookup is slow for a header that is absent, as most are.
+        sent = request.scope["headers"]
+        headers = {self._headers[name]: value.decode("latin-1") for name, value in sent if name in self._headers}
+        places = {"path": path, "query": query, "header": headers}
         return {
             parameter.name: parameter.read(text)
             for parameter in self.parameters

@@ -1,6 +1,7 @@
 """Group commit: the submissions that arrive during one transaction share the next."""
 
 import asyncio
+import time
 from contextvars import Context, copy_context
 from functools import partial
 from itertools import islice
@@ -17,6 +18,9 @@ from tickwatch_service.api.threads import Threads
 LARGEST_GROUP = 256
 # One is in use at a time. The others take over from one that hangs on a dead connection.
 THREADS = 4
+# With this many submissions in flight, the next group waits up to this many seconds for their senders to come back.
+CROWD = 8
+GATHERING = 0.01
 
 
 class Submission(NamedTuple):
@@ -30,7 +34,7 @@ Line = dict[asyncio.Future[tuple[Job, bool]], Submission]
 
 
 class Submissions:
-    """Nothing waits for a group to fill, so a lone submission is as quick as it would be without this."""
+    """Only a crowd waits for its group to fill, so a lone submission goes to the database at once."""
 
     def __init__(self, app: Scheduler) -> None:
         self._app = app
@@ -64,6 +68,7 @@ class Submissions:
                         answer.set_exception(result)
                     else:
                         answer.set_result(result)
+                await _gather(line, min(len(group) + len(line), LARGEST_GROUP))
         finally:
             del self._lines[asyncio.get_running_loop()]
 
@@ -90,6 +95,13 @@ class Submissions:
                 raise UnknownTaskError(f"Task {task!r} is retired: the code no longer defines it.")
         except (InvalidArgumentError, UnknownTaskError) as error:
             raise InvalidArgumentError(str(error), "task") from None
+
+
+async def _gather(line: Line, expected: int) -> None:
+    """Left alone, busy clients split into two groups that take turns, which doubles the commits and the claims."""
+    deadline = time.monotonic() + GATHERING
+    while expected >= CROWD and len(line) < expected and time.monotonic() < deadline:
+        await asyncio.sleep(0.001)
 
 
 def trace_context(app: Scheduler, traceparent: str | None, tracestate: str | None) -> Context:

@@ -128,7 +128,6 @@ def _http_problem(request: Request, error: HTTPException) -> Problem:
     return Problem(error.detail, None)
 
 
+EXPECTED_ERRORS = (HTTPException, TaskSchedulerError, ClientDisconnect)
 # Starlette answers a bare `Exception` and then raises it again, for the server to log.
-ERROR_HANDLERS: dict[Any, Any] = dict.fromkeys(
-    (HTTPException, TaskSchedulerError, ClientDisconnect, Exception), answer_error
-)
+ERROR_HANDLERS: dict[Any, Any] = dict.fromkeys((*EXPECTED_ERRORS, Exception), answer_error)
