@@ -48,7 +48,8 @@ class Axis(Struct, frozen=True):
         detail, step = "second" if seconds < 60 else "minute" if seconds < 43200 else "day", seconds * SECOND
         instants = range(self.start - self.start % step + step, self.end, step)
         # A label at the very edge would be cut in half.
-        return [(self.x(instant), to_datetime(instant), detail) for instant in instants if 5 < self.x(instant) < 95]
+        edge = 11 if detail == "day" else 5
+        return [(self.x(at), to_datetime(at), detail) for at in instants if edge < self.x(at) < 100 - edge]
 
 
 class Mark(Struct, frozen=True):
