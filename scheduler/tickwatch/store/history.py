@@ -102,10 +102,12 @@ class SqlHistory(Part):
         mark = tx(select(func.max(s.id))).scalar() or 0
         if mark <= after:
             return mark, []
+        # The concatenation keeps a planner to the range of ids, where it would read all of the app's skips.
+        own = s.app.concat("") == self.db.app
         missed = (
             select(s.task, t.handler, func.max(s.last_tick), func.sum(s["count"]))
-            .join_from(self.t.skips, self.t.tasks, (t.app == s.app) & (t.name == s.task))
-            .where(s.id > after, s.id <= mark, s.app == self.db.app, s.reason == "missed")
+            .join_from(self.t.skips, self.t.tasks, (t.app == self.db.app) & (t.name == s.task))
+            .where(s.id > after, s.id <= mark, own, s.reason == "missed")
         )
         rows = tx(missed.group_by(s.task, t.handler))
         return mark, [(task, handler, tick, int(count)) for task, handler, tick, count in rows]
