@@ -1,6 +1,9 @@
+import threading
+
 import pytest
 
 from tests.support.receiver import Receiver
+from tests.support.waiting import wait_until
 from tickwatch import Scheduler
 from tickwatch.testing import run_jobs
 from tickwatch_health.alerts import Alerts
@@ -50,10 +53,14 @@ class Fleet:
 
 @pytest.fixture
 def fleet_on(clock):
-    fleets = []
+    fleets, earlier = [], set(threading.enumerate())
     yield lambda url, clock=clock: fleets.append(Fleet(url, clock)) or fleets[-1]
-    for app in (app for fleet in fleets for app in fleet.apps):
+    apps = [app for fleet in fleets for app in fleet.apps]
+    for app in apps:
         Alerts(app).stop()
+    # A delivery that outlasts `stop` would open the database again.
+    wait_until(lambda: not any(t.name.startswith("tickwatch-alert") for t in set(threading.enumerate()) - earlier))
+    for app in apps:
         app.close()
 
 

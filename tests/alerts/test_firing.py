@@ -120,7 +120,7 @@ def test_a_flood_of_stored_tasks_makes_a_few_alerts_and_hides_no_other_task(flee
     assert "backup" in [alert.task for alert in fleet.told]
     [flood] = [alert for alert in fleet.told if alert.task is None]
     assert flood.title == "[default] Many tasks of sync failed"
-    assert "95 more" in flood.summary
+    assert "95 so far" in flood.summary
 
     for _ in range(2):
         fleet.clock.advance(60)
@@ -128,6 +128,20 @@ def test_a_flood_of_stored_tasks_makes_a_few_alerts_and_hides_no_other_task(flee
     fleet.clock.advance("10m")
     alerts.run_once()
     assert [alert for alert in alerts.firing() if alert.kind == "failure"] == []
+
+
+def test_the_ticks_that_many_tasks_missed_during_downtime_make_one_alert(fleet):
+    alerts = fleet.watcher()
+    for number in range(8):
+        fleet.app.tasks.add(f"customer-{number}", handler="backup", every=60)
+    fleet.clock.advance("1h")
+    for _ in range(3):
+        fleet.run(broken=False)
+        alerts.run_once()
+    assert "8 so far" in fleet.told[0].summary
+    fleet.clock.advance("10m")
+    alerts.run_once()
+    assert fleet.news() == [("firing", "missed", None), ("resolved", "missed", None)]
 
 
 def test_a_hundred_thousand_failing_tasks_leave_the_notes_small(fleet, monkeypatch):
@@ -193,10 +207,11 @@ def test_noisy_durations_hardly_ever_look_unusual(noise):
 def test_nodes_that_disagree_on_health_make_one_alert_which_only_escalates(fleet):
     alerts = fleet.watcher()
     warning, critical = Illness("warning", "Redis is down."), Illness("critical", "No worker is live.")
-    for illness in [warning, None, warning, critical, None, warning, critical]:
+    for illness in [warning, "well", warning, critical, "well", warning, critical, *["unknown"] * 5]:
         fleet.clock.advance(5)
         assert Survey(fleet.app).run(illness)
-    fleet.clock.advance(15)
+    assert [alert.summary for alert in alerts.firing()] == ["No worker is live."]
+    assert Survey(fleet.app).run("well")
     alerts.run_once()
     assert [(alert.status, alert.severity) for alert in fleet.told] == [
         ("firing", "warning"),

@@ -7,7 +7,7 @@ from tests.support.waiting import wait_until
 from tickwatch.errors import ConfigurationError
 from tickwatch.testing import EventRecorder
 from tickwatch_health import SchedulerHealthCheck, Thresholds
-from tickwatch_health.alerts import Alerts, outage
+from tickwatch_health.alerts import Alerts, outage, vitals
 
 
 def test_bad_health_fires_unprobed_and_stops_the_heartbeat_until_it_is_over(fleet, receiver, hurried):
@@ -44,9 +44,12 @@ def test_a_heartbeat_url_is_checked(app):
 def test_one_node_says_that_the_database_is_down_and_that_it_is_back(
     fleet_on, postgres, postgres_url, hurried, monkeypatch, fault
 ):
+    monkeypatch.setattr(vitals, "SETTLE", 1.0)
     with Proxy(postgres.port) as proxy:
         fleet = fleet_on(proxy.url(postgres_url))
         watchers = [fleet.watcher() for _ in range(3)]
+        for app in fleet.apps:
+            SchedulerHealthCheck(app, Thresholds(timeout=20))
         for alerts in watchers:
             alerts.start()
         couriers = [alerts._couriers[0] for alerts in watchers]
@@ -63,9 +66,11 @@ def test_one_node_says_that_the_database_is_down_and_that_it_is_back(
             postgres.execute(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}'")
         monkeypatch.setattr(outage, "DOWN_AFTER", 1.0)
         wait_until(lambda: all(alerts._contact.failing_for() > 1.5 for alerts in watchers) and database_news())
-        assert database_news() == ["firing"]
+        [down] = [alert for alert in fleet.told if alert.kind == "database"]
+        assert (down.status, down.severity) == ("firing", "critical")
         proxy.resume()
         postgres.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
         wait_until(lambda: database_news()[:2] == ["firing", "resolved"])
         for alerts in watchers:
             alerts.stop()
+        assert "health" not in [alert.kind for alert in fleet.told[fleet.told.index(down) :]]

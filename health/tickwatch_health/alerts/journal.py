@@ -92,6 +92,8 @@ class Quota:
         entries = [entry for entry in journal.entries() if entry.alert.kind == kind]
         self._latest = {(entry.alert.task, entry.alert.handler): entry for entry in entries}
         counted = {key for key, e in self._latest.items() if not e.alert.resolved_at or now - e.at < CALM}
+        rest = self._latest.get((None, None))
+        self.is_flooded = rest is not None and not rest.alert.resolved_at
         self._named = {key for key in counted if key != (None, None)}
         self._per_handler = Counter(handler for task, handler in self._named if task)
 

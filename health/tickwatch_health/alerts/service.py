@@ -142,7 +142,7 @@ class Alerts:
             for courier in self._couriers:
                 courier.enrol()
             survey = Survey(self._app)
-            if not survey.run(self._vitals.illness()):
+            if not survey.run(self._vitals.condition()):
                 return 0.0
         if survey.has_news:
             for loop in self._deliveries:

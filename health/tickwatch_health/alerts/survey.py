@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -23,11 +23,16 @@ FIRST_LOOK = 3600 * SECOND
 SAVE_EVERY = 60 * SECOND
 # Processes can disagree on health. The worst grade stands until none has reported it for this long.
 HEALTH_HOLD = 15 * SECOND
+# More tasks than this that miss ticks at once share an alert.
+MISSED_APART = 3
 
 
 class Illness(NamedTuple):
     severity: Severity
     summary: str
+
+
+Condition = Illness | Literal["well", "unknown"]
 
 
 class Survey:
@@ -42,7 +47,7 @@ class Survey:
     def has_news(self) -> bool:
         return self._journal.number > self._first_number
 
-    def run(self, illness: Illness | None) -> bool:
+    def run(self, condition: Condition) -> bool:
         """Return false if another process wrote the journal first, so that this pass counts for nothing."""
         journal, repository, now = self._journal, self._repository, self._now
         before, first = msgspec.json.encode(journal), not journal.read_until
@@ -55,7 +60,7 @@ class Survey:
         self._fire("missed", "warning", (each for each in missed if not first or now - each.seen < KEPT_FOR))
         self._fire("duration", "warning", findings.unusual_runs(repository, since))
         self._resolve(earlier)
-        self._judge_health(illness)
+        self._judge_health(condition)
         if msgspec.json.encode(journal) == before and now - journal.read_until < SAVE_EVERY:
             return True
         journal.read_until = now
@@ -64,10 +69,12 @@ class Survey:
     def _fire(self, kind: Kind, severity: Severity, found: Iterable[Finding]) -> None:
         quota = Quota(self._journal, kind, self._now)
         covered = defaultdict(list)
+        news = [each for each in found if quota.is_news(each.task, each.handler, each.seen)]
+        # Ticks that are missed together have one cause, which is that no scheduler was up.
+        together = kind == "missed" and (len(news) > MISSED_APART or quota.is_flooded)
         # Tasks that code declares come first, so that a flood of stored ones cannot take their places.
-        for finding in sorted(found, key=lambda each: (each.task != each.handler, each.seen)):
-            if quota.is_news(finding.task, finding.handler, finding.seen):
-                covered[quota.cover(finding.task, finding.handler)].append(finding)
+        for finding in sorted(news, key=lambda each: (each.task != each.handler, each.seen)):
+            covered[(None, None) if together else quota.cover(finding.task, finding.handler)].append(finding)
         for (task, handler), group in covered.items():
             last = max(group, key=lambda each: each.seen)
             alert = replace(self._alert(kind, severity, ""), task=task, handler=handler, job_id=last.job_id)
@@ -76,7 +83,7 @@ class Survey:
             elif quota.is_news(task, handler, last.seen):
                 summary = findings.describe(self._repository, kind, last)
                 if task is None:
-                    summary = f"Too many tasks to alert on each: {len(group):,} more so far. The latest: {summary}"
+                    summary = f"This alert stands for many tasks, {len(group):,} so far. The latest: {summary}"
                 self._journal.record(replace(alert, summary=summary), last.seen, self._now)
 
     def _resolve(self, ids: set[str]) -> None:
@@ -92,16 +99,16 @@ class Survey:
             ):
                 self._journal.resolve(entry, self._now)
 
-    def _judge_health(self, illness: Illness | None) -> None:
+    def _judge_health(self, condition: Condition) -> None:
         entry = next((entry for entry in self._journal.firing.values() if entry.alert.kind == "health"), None)
         unseen = self._now - entry.seen if entry else 0
-        if illness is None:
-            if entry and unseen >= (CALM if entry.relapse else HEALTH_HOLD):
+        if not isinstance(condition, Illness):
+            if entry and condition == "well" and unseen >= (CALM if entry.relapse else HEALTH_HOLD):
                 self._journal.resolve(entry, self._now)
-        elif entry and entry.alert.severity == illness.severity:
+        elif entry and entry.alert.severity == condition.severity:
             self._journal.see(entry, self._now)
-        elif entry is None or illness.severity == "critical" or unseen >= CALM:
-            self._journal.record(self._alert("health", *illness), self._now, self._now)
+        elif entry is None or condition.severity == "critical" or unseen >= CALM:
+            self._journal.record(self._alert("health", *condition), self._now, self._now)
 
     def _alert(self, kind: Kind, severity: Severity, summary: str) -> Alert:
         return Alert(app=self._name, kind=kind, severity=severity, summary=summary, since=to_datetime(self._now))

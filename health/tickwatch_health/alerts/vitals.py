@@ -8,7 +8,7 @@ from tickwatch.scheduler import Scheduler
 from tickwatch_health.alerts import outage
 from tickwatch_health.alerts.courier import POLL
 from tickwatch_health.alerts.sending import DeliveryError, request
-from tickwatch_health.alerts.survey import Illness
+from tickwatch_health.alerts.survey import Condition, Illness
 from tickwatch_health.check import SchedulerHealthCheck
 
 logger = logging.getLogger("tickwatch")
@@ -27,24 +27,25 @@ class Vitals:
         self.heartbeat_url: str | None = None
         self._app = app
         self._contact = contact
-        self._illness: Illness | None = None
+        self._condition: Condition = "unknown"
         self._ill_since = inf
         self._working_at = -inf
 
-    def illness(self) -> Illness | None:
-        now = time.monotonic()
-        settled = now - self._ill_since >= SETTLE and now - self._contact.recovered_at >= SETTLE_AFTER_OUTAGE
-        return self._illness if settled else None
+    def condition(self) -> Condition:
+        now, contact = time.monotonic(), self._contact
+        after_outage = contact.failing_for() >= outage.DOWN_AFTER or now - contact.recovered_at < SETTLE_AFTER_OUTAGE
+        unsettled = isinstance(self._condition, Illness) and (after_outage or now - self._ill_since < SETTLE)
+        return "unknown" if unsettled else self._condition
 
     def check(self) -> float:
         report, now = SchedulerHealthCheck(self._app).check(), time.monotonic()
         status = report["status"]
         self._working_at = now if status in ("healthy", "warning") else -inf
         if status == "healthy":
-            self._illness, self._ill_since = None, inf
+            self._condition, self._ill_since = "well", inf
         else:
             summary = " ".join([f"Health is {status}.", *report["reasons"]])
-            self._illness = Illness("warning" if status == "warning" else "critical", summary)
+            self._condition = Illness("warning" if status == "warning" else "critical", summary)
             self._ill_since = min(self._ill_since, now)
         return POLL
 
