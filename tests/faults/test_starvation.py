@@ -1,3 +1,4 @@
+from tests.support.apps import successes
 from tests.support.waiting import wait_until
 from tickwatch import Worker
 
@@ -29,7 +30,7 @@ def test_jobs_claimed_behind_one_that_turns_slow_go_to_another_worker(define):
     with Worker(m.app, concurrency=1):
         wait_until(lambda: m.marks("900") and len(m.app.jobs.list("running")) == 1)
         with Worker(m.app, concurrency=1):
-            wait_until(lambda: len(m.app.jobs.list("completed", limit=2000)) == 1499)
+            wait_until(lambda: successes(m.app, "work") == 1499)
         (m.HERE / "go").touch()
     assert len(m.marks()) == 1500
     assert {job.attempts for job in m.app.jobs.list(limit=2000)} == {1}

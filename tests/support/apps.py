@@ -64,3 +64,8 @@ def is_alive(pid):
 
 def statuses(app, job):
     return [execution.status for execution in app.jobs.executions(job.id)]
+
+
+def successes(app, task):
+    """Count past the cache, and cheaply enough to poll."""
+    return sum(totals.successes for totals in app.repository.history.totals([task]).values())

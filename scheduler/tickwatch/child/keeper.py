@@ -53,6 +53,7 @@ class Keeper:
         self._wakeup, self._alarm = socket.socketpair()
         self._alarm.setblocking(False)
         self._wards: dict[int, Ward] = {}
+        self._worker = os.getppid()
         signal.set_wakeup_fd(self._alarm.fileno())
         # A service manager may signal every process, and this one must outlast the worker.
         for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -61,9 +62,10 @@ class Keeper:
     def serve(self) -> Pipes | None:
         """Return None once the worker has gone. In a new child, return its pipes."""
         with suppress(ConnectionError):
-            while True:
+            # The socket closes with the worker, unless a process that the worker's program forked holds a copy.
+            while os.getppid() == self._worker:
                 soonest = min((min(ward.kill_at, ward.guard_until) for ward in self._wards.values()), default=inf)
-                timeout = None if soonest == inf else max(0.0, soonest - time.monotonic())
+                timeout = min(1.0, max(0.0, soonest - time.monotonic()))
                 readable = select.select([self._socket, self._wakeup], [], [], timeout)[0]
                 if self._wakeup in readable:
                     self._wakeup.recv(4096)

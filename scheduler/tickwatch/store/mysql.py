@@ -45,6 +45,8 @@ class MySQL(Dialect):
             "read_timeout": NETWORK_TIMEOUT,
             "write_timeout": NETWORK_TIMEOUT,
             "charset": "utf8mb4",
+            # Frees the row locks of a process that froze in mid-transaction. Only MariaDB reads the comment.
+            "init_command": "SET autocommit=1 /*M! , idle_transaction_timeout=5 */",
         }
         return create_engine(self.url, connect_args=settings, **options)
 

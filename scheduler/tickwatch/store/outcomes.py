@@ -70,8 +70,8 @@ class Archive(Part):
 
     def move(self, tx: Tx, entries: Sequence[Entry]) -> dict[int, int]:
         """Close the jobs whose tokens match and add their history, in one statement. Returns their ids and tokens."""
-        rows = tx(self._move, rows=entries, ids=[entry.job for entry in entries]).all()
-        return {row[0]: row[1] for row in rows}
+        results = (tx(self._move, rows=part, ids=[entry.job for entry in part]) for part in in_chunks(entries, _size))
+        return {row[0]: row[1] for result in results for row in result.all()}
 
     def _entries(self) -> Any:
         return self.dialect.rows(**dict.fromkeys(_NUMBERS, BigInteger), **dict.fromkeys(_TEXTS, Text))

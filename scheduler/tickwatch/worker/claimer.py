@@ -194,7 +194,7 @@ class Claimer:
     def _release_orphans(self) -> None:
         """A claim may have been committed although its answer never came."""
         leases = self._app.repository.leases
-        ours = {job.claim.id for job in self.pool.held()} | self._recorder.ids()
+        ours = {job.claim.id for job in self.pool.held()} | {job_id for job_id, _ in self._recorder.claims()}
         if orphans := [key for key in leases.held_by(self._worker) if key[0] not in ours]:
             leases.release(orphans)
         self._unsure = False

@@ -14,6 +14,7 @@ from tickwatch.child.protocol import EXPIRED, SPAWNED
 from tickwatch.errors import ConfigurationError
 from tickwatch.events import SchedulerFailed
 from tickwatch.models import Status
+from tickwatch.records import LEASE
 from tickwatch.runners import describe_exit
 from tickwatch.worker.assignment import Assignment
 from tickwatch.worker.booting import boot_message
@@ -179,6 +180,9 @@ class Pool:
     def _hand_out(self, crew: Crew, now: float) -> None:
         if self._closing:
             self._recorder.hand_back(crew.withdraw(lambda _: True))
+        elif crew.queue and now - crew.queue[0].renewed_at > LEASE:
+            # This process was frozen or cut off, and another worker may have these jobs by now.
+            self._recorder.hand_back(crew.withdraw(lambda job: now - job.renewed_at > LEASE))
         elif crew.queue:
             for child, jobs in crew.hand_out():
                 self._tracker.give(child, jobs, now)

@@ -36,9 +36,14 @@ class Recorder:
     def waiting(self) -> int:
         return len(self._outcomes) + len(self._unstarted)
 
-    def ids(self) -> set[int]:
+    @property
+    def overdue_by(self) -> float:
+        return time.monotonic() - self._due_at
+
+    def claims(self) -> list[tuple[int, int]]:
+        """Return the ids and tokens of the jobs that are still to be dealt with."""
         with self._lock:
-            return {outcome.claim.id for outcome in self._outcomes} | {job_id for job_id, _ in self._unstarted}
+            return [(outcome.claim.id, outcome.claim.token) for outcome in self._outcomes] + self._unstarted
 
     def add(self, outcomes: list[Outcome], urgent: bool) -> None:
         with self._lock:

@@ -59,7 +59,7 @@ class Shift:
             self._intake.append(self._loop("pruner", Pruner(app, configuration.keep_days).step))
         if configuration.run_jobs:
             self._intake += [self.claimer.loop, self._loop("listener", self._listener.step)]
-            self._support += [self._children, self._loop("leases", Leases(app, worker, self.pool).step)]
+            self._support += [self._children, self._loop("leases", Leases(app, worker, self.pool, self._recorder).step)]
         self.hurry = False
 
     def join_fleet(self) -> None:

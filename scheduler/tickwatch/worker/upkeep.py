@@ -66,13 +66,16 @@ class Heartbeat:
 class Leases:
     """Renews the leases of jobs that take a while, saves their logs, and stops those that are cancelled or lost."""
 
-    def __init__(self, app: "Scheduler", worker: str, pool: Pool) -> None:
+    def __init__(self, app: "Scheduler", worker: str, pool: Pool, recorder: Recorder) -> None:
         self._app = app
         self._worker = worker
         self._pool = pool
+        self._recorder = recorder
 
     def step(self) -> float:
         now, leases = time.monotonic(), self._app.repository.leases
+        if self._recorder.overdue_by > BEAT:
+            leases.renew(self._recorder.claims())
         jobs = [job for job in self._pool.held() if now - job.claimed_at > CANCEL_POLL / 2]
         if not jobs:
             return CANCEL_POLL

@@ -1,0 +1,29 @@
+"""Run the benchmarks and print their figures as Markdown rows."""
+
+import argparse
+from pathlib import Path
+
+from benchmarks import growth, races, service, workloads
+from benchmarks.report import chart
+from tests.support.servers import Postgres
+
+RACES = [races.drain, races.drain_sqlite, races.enqueue, races.latency, races.schedules]
+OTHERS = [workloads.tracing, workloads.mixes, workloads.starts, service.http, service.footprint, growth.growth]
+SECTIONS = {section.__name__: [section] for section in RACES + OTHERS} | {"races": RACES, "all": RACES + OTHERS}
+
+parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}; by default races")
+parser.add_argument("--chart", type=Path, help="write the races as an SVG chart")
+arguments = parser.parse_args()
+for name in set(arguments.sections) - SECTIONS.keys():
+    parser.error(f"there is no section {name!r}")
+
+figures = []
+with Postgres() as postgres:
+    for name in arguments.sections or ["races"]:
+        for section in SECTIONS[name]:
+            for figure in section(postgres):
+                figures.append(figure)
+                print(figure, flush=True)
+if arguments.chart:
+    arguments.chart.write_text(chart(figures))

@@ -1,0 +1,103 @@
+"""The same work in a database that has grown large."""
+
+import os
+import statistics
+import time
+from functools import partial
+
+import httpx2
+
+from benchmarks import app as ours
+from benchmarks import stamps
+from benchmarks.arena import arena, medians, timed
+from benchmarks.races import JOBS, our_drain
+from benchmarks.report import Figure, databases
+from benchmarks.seeding import add_history, add_schedules
+from tickwatch.records import NewJob
+from tickwatch.ticker import Ticker
+
+WAITING, EXECUTIONS, TASKS, HANDLERS = 1_000_000, 2_000_000, 100_000, 1_000
+PAGES = [
+    "/health/scheduler",
+    "/metrics",
+    "/health/scheduler/details",
+    "/api/tasks",
+    "/api/jobs",
+    "/api/jobs?state=failed",
+    "/api/jobs?task=capped",
+    "/api/tasks/plain/stats",
+    "/api/tasks/plain/history",
+    "/api/status",
+    "/",
+    "/tasks",
+    "/tasks/plain",
+    "/timeline",
+    "/jobs",
+]
+
+
+def growth(postgres):
+    for name, server in databases(postgres):
+        [small] = medians(partial(our_drain, server))
+        with arena(server) as place:
+            os.environ["BENCH_STAMPS"] = os.devnull
+            add_history(EXECUTIONS)
+            add_schedules(10, lead=86400)
+            few = _idle_pass()
+            add_schedules_beyond(10)
+            yield Figure(f"Idle pass with 100,000 stored tasks, against 10, {name}", 100 * _idle_pass() / few, "%")
+            ours.app.repository.intake.add_many(
+                NewJob(task="gone", handler="gone", queue="scheduler"), ["{}"] * WAITING
+            )
+            ours.plain.using(delay=86400, priority=-1).enqueue_many([{"n": 0}] * WAITING)
+            yield from _reads(place, name)
+            ours.plain.enqueue_many({"n": n} for n in range(WAITING + 4 * JOBS))
+            [large] = medians(partial(_part_of_drain, place))
+            yield Figure(f"Drain when grown, against an empty database, {name}", 100 * large / small, "%")
+
+
+def add_schedules_beyond(existing):
+    for n in range(existing):
+        ours.app.tasks.remove(f"customer-{n}")
+    add_schedules(TASKS, lead=86400)
+
+
+def _idle_pass():
+    ticker = Ticker(ours.app)
+    return statistics.median(timed(ticker.step) for _ in range(500))
+
+
+def _part_of_drain(place):
+    place.stamps.unlink(missing_ok=True)
+    with place.serving():
+        stamps.wait_for(place.stamps, JOBS)
+    return stamps.rate(stamps.read(place.stamps))
+
+
+def _reads(place, name):
+    with place.serving(BENCH_HANDLERS=str(HANDLERS)) as [node]:
+        node.wait_ready()
+        with httpx2.Client(base_url=node.url, headers={"Authorization": f"Bearer {node.token}"}, timeout=30) as client:
+
+            def milliseconds(path):
+                started = time.perf_counter()
+                assert client.get(path).status_code == 200, path
+                return 1000 * (time.perf_counter() - started)
+
+            def cold(path):
+                # Longer than any short-lived cache lasts. Statistics last longer, and are cold in the first round only.
+                time.sleep(1.2)
+                return milliseconds(path)
+
+            # The first request to each part of the app also imports it.
+            for path in ("/health/ready", "/api/openapi.json", "/sign-in"):
+                client.get(path)
+            for path in PAGES:
+                first = cold(path)
+                yield Figure(
+                    f"`{path}` when grown, cold, {name}",
+                    max(first, 0) if "stats" in path else statistics.median([first, cold(path), cold(path)]),
+                    "ms",
+                )
+                if path in PAGES[:2]:
+                    yield Figure(f"`{path}` when grown, cached, {name}", *medians(partial(milliseconds, path)), "ms")

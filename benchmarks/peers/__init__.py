@@ -1,0 +1,1 @@
+"""The peers. Each module offers `load` and `work`, and runs in processes of its own."""

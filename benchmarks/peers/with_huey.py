@@ -1,0 +1,19 @@
+"""Huey on SQLite, with commits synced as Tickwatch's are."""
+
+import os
+
+from huey import SqliteHuey
+
+from benchmarks.stamps import stamp
+
+huey = SqliteHuey(filename=os.environ["BENCH_URL"].removeprefix("sqlite:///"), fsync=True, results=False)
+noop = huey.task(name="noop")(stamp)
+
+
+def load(count: str) -> None:
+    for n in range(int(count)):
+        noop(n)
+
+
+def work(workers: str, kind: str) -> None:
+    huey.create_consumer(workers=int(workers), worker_type=kind, periodic=False).run()

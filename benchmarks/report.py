@@ -1,0 +1,49 @@
+"""Figures as Markdown rows and as a chart."""
+
+from dataclasses import dataclass
+from html import escape
+
+
+def databases(postgres):
+    return [("SQLite", None), ("PostgreSQL", postgres)]
+
+
+def _number(value: float) -> str:
+    return f"{float(f'{value:.3g}'):,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+@dataclass
+class Figure:
+    name: str
+    value: float
+    unit: str
+    peer: str | None = None
+    peer_value: float = 0.0
+
+    @property
+    def ratio(self) -> float:
+        """Say how many times better Tickwatch did."""
+        return self.value / self.peer_value if self.unit == "jobs/s" else self.peer_value / self.value
+
+    def __str__(self) -> str:
+        cells = [self.name, f"{_number(self.value)} {self.unit}"]
+        if self.peer:
+            cells += [f"{self.peer}: {_number(self.peer_value)} {self.unit}", f"{self.ratio:.2f}x"]
+        return f"| {' | '.join(cells)} |"
+
+
+def chart(figures: list[Figure]) -> str:
+    """Draw each race of throughput as a pair of bars, each pair to its own scale."""
+    races = [figure for figure in figures if figure.peer and figure.unit == "jobs/s"]
+    parts = []
+    for row, race in enumerate(races):
+        top = 14 + 74 * row
+        parts.append(f'<text x="16" y="{top + 12}" font-weight="600">{escape(race.name.replace("`", ""))}</text>')
+        bars = ((race.value, "Tickwatch", "#2563eb"), (race.peer_value, race.peer, "#9ca3af"))
+        for line, (value, who, colour) in enumerate(bars):
+            width, y = max(1.0, 380 * value / max(race.value, race.peer_value)), top + 20 + 21 * line
+            parts.append(f'<rect x="16" y="{y}" width="{width:.0f}" height="17" rx="2" fill="{colour}"/>')
+            parts.append(f'<text x="{width + 24:.0f}" y="{y + 13}">{_number(value)}/s {escape(who)}</text>')
+    size = f'width="720" height="{20 + 74 * len(races)}"'
+    head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13" fill="#111827">'
+    return "\n".join([head, f'<rect {size} fill="#fff"/>', *parts, "</svg>\n"])

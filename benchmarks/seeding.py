@@ -1,0 +1,41 @@
+"""Fill a database quickly with more than could be made one call at a time."""
+
+import time
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+from sqlalchemy import func, insert, select
+
+from benchmarks import app as ours
+from tickwatch import Worker, definitions
+from tickwatch.records import TaskChanges
+
+
+def add_schedules(count: int, lead: float) -> int:
+    """Store hourly tasks, as `tasks.add` would, that are first due together. Returns that time."""
+    due = int(time.time() + lead)
+    ours.app.tasks.add("model", ours.plain, {"n": 0}, every=3600, start_at=datetime.fromtimestamp(due, UTC))
+    model = ours.app.tasks.row("model")
+    ours.app.tasks.remove("model")
+
+    def decide(_, now):
+        copies = (replace(model, id=0, name=f"customer-{n}", args=f'{{"n":{n}}}') for n in range(count))
+        return TaskChanges(save=[definitions.define(copy, None, now).save[0] for copy in copies])
+
+    ours.app.repository.tasks.change("model", decide)
+    return due
+
+
+def add_history(count: int) -> None:
+    """Run some jobs, and copy their history back in time until there are this many executions."""
+    ours.plain.enqueue_many({"n": n} for n in range(count // 128))
+    Worker(ours.app).execute()
+    db = ours.app.repository.db
+    history = db.tables.history
+    for doubling in range(7):
+        span = db.read(lambda tx: tx(select(func.max(history.c.job_id) - func.min(history.c.job_id) + 1)).scalar())
+        shifts = {"job_id": span} | dict.fromkeys(
+            ["run_at", "enqueued_at", "started_at", "finished_at"], 2**doubling * 3600 * 10**6
+        )
+        copies = select(*(column - shifts[column.name] if column.name in shifts else column for column in history.c))
+        db.write(lambda tx, copies=copies: tx(insert(history).from_select(history.c.keys(), copies)))

@@ -1,0 +1,1 @@
+"""Run a fleet under random faults, then check from the jobs' own journal that every promise held."""

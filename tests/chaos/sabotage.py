@@ -1,0 +1,23 @@
+"""Ways to break Tickwatch on purpose, to show that the checker notices."""
+
+from msgspec.structs import replace
+
+from tickwatch.store.outcomes import SqlOutcomes
+from tickwatch.store.ticks import SqlTicks
+
+
+def cursor():
+    """Advance a task without comparing its revision."""
+    SqlTicks._compare = lambda self, tx, advances: list(advances)
+
+
+def fencing():
+    """Accept an outcome from whoever sends it, by giving it the job's current token."""
+    finish = SqlOutcomes.finish
+
+    def unfenced(self, outcomes):
+        ids = [outcome.claim.id for outcome in outcomes]
+        tokens = {row.id: row.token for row in self.db.read(lambda tx: tx(self._select_locked, ids=ids).all())}
+        return finish(self, [replace(o, claim=replace(o.claim, token=tokens.get(o.claim.id, -1))) for o in outcomes])
+
+    SqlOutcomes.finish = unfenced
