@@ -12,8 +12,9 @@ if TYPE_CHECKING:
     from rich.text import Text
 
 NOTHING = "-"
-# A column with a longer cell gives way to the others, and wraps.
-_RIGID = 24
+# A column with a longer cell gives way to the others, and wraps. A name in one piece can be copied.
+_RIGID = 12
+_RIGID_NAME = 30
 _COLOURS = {
     **dict.fromkeys(("success", "completed", "healthy", "enabled", "sent"), "green"),
     **dict.fromkeys(("failed", "timeout", "lost", "critical", "degraded", "error"), "red"),
@@ -80,7 +81,8 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, hea
     cells = [[_cell(value) for value in row] for row in rows]
     table = Table(box=None, pad_edge=False, show_header=headed, padding=(0, 1))
     for index, heading in enumerate(headings):
-        rigid = console.width >= 80 and all(row[index].cell_len <= _RIGID for row in cells)
+        longest = _RIGID_NAME if heading in ("Task", "Started", "") else _RIGID
+        rigid = console.width >= 80 and all(row[index].cell_len <= longest for row in cells)
         justify: Any = "right" if heading.startswith(">") else "left"
         table.add_column(heading.removeprefix(">"), justify=justify, no_wrap=rigid, overflow="fold")
     for row in cells:
