@@ -33,7 +33,7 @@ def command(function: Callable[..., None], *sections: Section, daemon: bool = Fa
 
         try:
             with only_json() if given.get("as_json") else nullcontext(), open_project(context) as project:
-                function(project, **{each.name: given[each.name] for each in own if given[each.name] is not None})
+                function(project, **{each.name: given[each.name] for each in own})
         except errors.TaskSchedulerError as error:
             complain(str(error))
             if isinstance(error, errors.StorageError):
@@ -49,9 +49,7 @@ def with_flags(function: Any, own: Iterable[inspect.Parameter], sections: Iterab
     """Give a function the signature from which Typer builds a command."""
     context = inspect.Parameter("context", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context)
     flags = [_flag(name) for section in sections for name, each in SETTINGS.items() if each.section == section]
-    # Typer imports Pydantic to check any value but None, which would slow every command that was given no flag.
-    unset = [each.replace(default=None) if each.default is False else each for each in own]
-    parameters = [context, *unset, *flags]
+    parameters = [context, *own, *flags]
     function.__signature__ = inspect.Signature(parameters)
     function.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return function  # type: ignore[no-any-return]
