@@ -1,5 +1,6 @@
 """The Tickwatch app under test, with default options except where a workload is about an option."""
 
+import asyncio
 import os
 import time
 
@@ -44,8 +45,6 @@ def sleeper(n: int) -> None:
 
 @app.task
 async def async_sleeper(n: int) -> None:
-    import asyncio
-
     stamp(n)
     await asyncio.sleep(0.05)
 

@@ -30,7 +30,8 @@ PAGES = [
     "/api/status",
     "/",
     "/tasks",
-    "/tasks/plain",
+    "/task?name=plain",
+    "/task?name=capped",
     "/timeline",
     "/jobs",
 ]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from datetime import datetime
 from functools import cached_property
 from pathlib import PurePath
-from types import SimpleNamespace
+from types import SimpleNamespace, UnionType
 from typing import Any
 
 import msgspec
@@ -96,6 +96,8 @@ class Codec:
                 raise ConfigurationError(f"Arguments are stored by name, so a handler cannot take {parameter}.")
         self._named = {p.name: p for p in parameters if p.kind is not p.VAR_KEYWORD}
         self._rest = next((p.name for p in parameters if p.kind is p.VAR_KEYWORD), None)
+        # Names with the plain types of their values, where it is the types alone that decide whether they arrive.
+        self._proven: set[tuple[object, ...]] = set()
         self._positional = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
         self.required = frozenset(name for name, p in self._named.items() if p.default is p.empty)
 
@@ -110,7 +112,11 @@ class Codec:
     def encode(self, args: Mapping[str, Any]) -> str:
         """Encode Python values, and refuse any that the handler would not receive unchanged."""
         text = to_json(args if type(args) is dict else _as_dict(args, "args"), "args")
-        _check_arrival(args, self.decode(text), "args", "Annotate the parameter with the type that you send.")
+        shape = (*args, *map(type, args.values()))
+        if shape not in self._proven:
+            _check_arrival(args, self.decode(text), "args", "Annotate the parameter with the type that you send.")
+            if all(type(value) in _PLAIN and self._unconstrained(name) for name, value in args.items()):
+                self._proven.add(shape)
         return text
 
     def convert(self, args: Mapping[str, Any]) -> str:
@@ -136,6 +142,13 @@ class Codec:
             missing = min(self.required - args.keys())
             raise InvalidArgumentError(f"Argument {missing!r} is missing.", f"args.{missing}")
         return args
+
+    def _unconstrained(self, name: str) -> bool:
+        if name not in self._named:
+            return False
+        kind = self._decoders[name].type
+        choices = typing.get_args(kind) if isinstance(kind, UnionType) else [kind]
+        return kind is Any or all(isinstance(each, type) and each in _PLAIN for each in choices)
 
     @cached_property
     def _decoders(self) -> dict[str, msgspec.json.Decoder[Any]]:

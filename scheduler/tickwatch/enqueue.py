@@ -7,6 +7,7 @@ from contextlib import ExitStack, nullcontext, suppress
 from contextvars import Context
 from datetime import datetime
 from functools import partial
+from itertools import repeat
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
 import msgspec
@@ -168,22 +169,12 @@ def _accepted(app: "Scheduler", job: NewJob, args: list[str], receipt: Receipt, 
 
 
 def _as_jobs(job: NewJob, args: list[str], receipt: Receipt) -> list[Job]:
-    times = to_datetime(receipt.run_at), to_datetime(receipt.enqueued_at)
-    decode, metadata, make = msgspec.json.decode, job.metadata, partial(Job, trace=job.trace) if job.trace else Job
-    return [
-        make(
-            job_id,
-            job.task,
-            decode(text),
-            "pending",
-            *times,
-            job.queue,
-            job.priority,
-            job.key,
-            decode(metadata) if metadata else {},
-        )
-        for job_id, text in zip(receipt.ids, args, strict=True)
-    ]
+    run_at, enqueued_at, decode = to_datetime(receipt.run_at), to_datetime(receipt.enqueued_at), msgspec.json.decode
+    # Columns in the order of Job's fields: this loop runs in C, which matters for a large batch.
+    shared = ("pending", run_at, enqueued_at, job.queue, job.priority, job.key)
+    make = partial(Job, trace=job.trace) if job.trace else Job
+    metadata = map(decode, repeat(job.metadata or "{}"))
+    return list(map(make, receipt.ids, repeat(job.task), map(decode, args), *map(repeat, shared), metadata))
 
 
 def _announce(app: "Scheduler", *stored: tuple[NewJob, Receipt]) -> None:

@@ -8,7 +8,7 @@ from tickwatch.models import ExecutionError, SkipReason, Status
 from tickwatch.records import Claim
 
 
-class Event(Struct, frozen=True):
+class Event(Struct, frozen=True, gc=False):
     name: ClassVar[str]
 
 

@@ -54,7 +54,7 @@ class ExecutionError(TaskSchedulerError):
         return f"{self.task} (job {self.job_id}, attempt {self.attempt}): {self.cause}"
 
 
-class Job(Struct, frozen=True):
+class Job(Struct, frozen=True, gc=False):
     id: int
     task: str
     args: dict[str, Any]

@@ -3,7 +3,9 @@
 Everything that can be refused is checked before the database is touched.
 """
 
+import gc
 import logging
+import sys
 import time
 from collections.abc import Callable
 from typing import Any
@@ -86,6 +88,7 @@ def run_daemon(project: Project, worker: Worker, start_http: Callable[[], Callab
                 project.crontabs.queue_reboot_lines()
         alerts.start()
         project.callback(alerts.stop)
+        _tune_interpreter()
         banner.info("Tickwatch is ready")
         while worker.is_running and not requests.count:
             if not http_is_alive():
@@ -97,6 +100,14 @@ def run_daemon(project: Project, worker: Worker, start_http: Callable[[], Callab
     within_limit = limit is None or len(worker.failed_tasks) < min(limit, KEPT_FAILURES)
     signals.exit_on_signal(int(not within_limit))
     return within_limit
+
+
+def _tune_interpreter() -> None:
+    """This process runs no handlers: its threads pass large batches along, and make next to no cyclic garbage."""
+    gc.freeze()
+    gc.set_threshold(50_000)
+    # A thread waits up to this long for the GIL after each database call, and so does a probe.
+    sys.setswitchinterval(0.001)
 
 
 def _stop(worker: Worker, requests: signals.StopRequests) -> None:

@@ -16,8 +16,9 @@ def fencing():
     finish = SqlOutcomes.finish
 
     def unfenced(self, outcomes):
-        ids = [outcome.claim.id for outcome in outcomes]
-        tokens = {row.id: row.token for row in self.db.read(lambda tx: tx(self._select_locked, ids=ids).all())}
+        jobs = self.t.jobs
+        rows = jobs.select().where(jobs.c.id.in_([outcome.claim.id for outcome in outcomes]))
+        tokens = {row.id: row.token for row in self.db.read(lambda tx: tx(rows).all())}
         return finish(self, [replace(o, claim=replace(o.claim, token=tokens.get(o.claim.id, -1))) for o in outcomes])
 
     SqlOutcomes.finish = unfenced

@@ -1,6 +1,7 @@
 """A child's life: import the app, then run batches until the worker closes the pipe."""
 
 import asyncio
+import gc
 import os
 import signal
 import sys
@@ -31,6 +32,8 @@ def main(pipes: Pipes) -> None:
             link.send(Ready(0, describe_error(error)))
             sys.exit(1)
         link.capture_logging()
+        # What the imports made is here to stay, and need not be walked by every full collection.
+        gc.freeze()
         # The worker sends nothing more until it has this, so nothing is left in the file's buffer.
         link.send(Ready(calls.memory))
         if boot.is_async:
@@ -76,12 +79,10 @@ class SerialChild:
             try:
                 self._in_handler = True
                 if calls.around is None:
-                    value = calls.call(claim)
+                    value = self._call(claim)
                 else:
                     with calls.around(claim):
-                        value = calls.call(claim)
-                if type(value) is CoroutineType:
-                    value = asyncio.run(value)
+                        value = self._call(claim)
             finally:
                 self._in_handler = False
         except BaseException as error:
@@ -90,6 +91,11 @@ class SerialChild:
                 os._exit(error.code if isinstance(error, SystemExit) and isinstance(error.code, int) else 1)
             return calls.result(number, started, None, error)
         return calls.result(number, started, value, None)
+
+    def _call(self, claim: Claim) -> object:
+        value = self._calls.call(claim)
+        # A decorator may hide that a function is async.
+        return asyncio.run(value) if type(value) is CoroutineType else value
 
     def _take_ticket(self) -> bool:
         try:

@@ -67,15 +67,16 @@ class SqlClaims(SqlLanes):
             for request in requests
         ]
         lease = {"worker": worker, "limited": [{"handler": r.handler} for r in requests if r.max_concurrency]}
+        unpack = self.dialect.unpack
         if self.dialect.compound:
-            rows = tx(self._claim_at_once, rows=wanted, **lease).all()
+            claims = unpack(tx(self._claim_at_once, rows=wanted, **lease), list[Claim])
         else:
-            ids = [job_id for lane in wanted for job_id, allowed in tx(self._pick_one_lane, **lane).all() if allowed]
+            picks = (unpack(tx(self._pick_one_lane, **lane), list[tuple[int, bool]]) for lane in wanted)
+            ids = [job_id for picked in picks for job_id, allowed in picked if allowed]
             if not ids:
                 return []
             tx(self._lease_picked, ids=ids, **lease)
-            rows = tx(self._select_picked, ids=ids).all()
-        claims = [Claim(*row) for row in rows]
+            claims = unpack(tx(self._select_picked, ids=ids), list[Claim])
         claims.sort(key=attrgetter("priority", "run_at", "id"))
         self._limits.spend(tx, windows, claims)
         return claims
@@ -126,7 +127,7 @@ class SqlClaims(SqlLanes):
 
     @cached_property
     def _pick_one_lane(self) -> Executable:
-        return self._pick({name: param(name, kind) for name, kind in _REQUEST.items()})
+        return self.dialect.packed(self._pick({name: param(name, kind) for name, kind in _REQUEST.items()}))
 
     @cached_property
     def _lease_picked(self) -> Executable:
@@ -134,4 +135,4 @@ class SqlClaims(SqlLanes):
 
     @cached_property
     def _select_picked(self) -> Executable:
-        return select(*claim_columns(self.t)).where(self.dialect.among(self.t.jobs.c.id))
+        return self.dialect.packed(select(*claim_columns(self.t)).where(self.dialect.among(self.t.jobs.c.id)))

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import msgspec
 from sqlalchemy import (
@@ -12,6 +12,7 @@ from sqlalchemy import (
     BindParameter,
     ColumnElement,
     Connection,
+    CursorResult,
     Engine,
     Executable,
     Insert,
@@ -30,6 +31,7 @@ from sqlalchemy.types import TypeEngine
 
 from tickwatch.repository import Watcher
 
+T = TypeVar("T")
 Query = Select[*tuple[Any, ...]]
 Merge = Callable[[Any], Mapping[str, Any]]
 
@@ -108,6 +110,22 @@ class Dialect(ABC):
         if merge is None:
             return statement.on_conflict_do_nothing()
         return statement.on_conflict_do_update(index_elements=table.primary_key, set_=merge(statement.excluded))
+
+    def packed(self, query: Query) -> Executable:
+        """Shape a query of many rows for `unpack`."""
+        return query
+
+    def unpack(self, result: CursorResult[*tuple[Any, ...]], kind: type[T]) -> T:
+        """Read rows into a list of structs or tuples. Making SQLAlchemy's own rows first would take longer."""
+        with result:
+            return msgspec.convert(result.cursor.fetchall(), kind, strict=False)
+
+    def lines(self) -> ColumnElement[str]:
+        """Read the parameter `lines`, a list of JSON texts, as the only column of a table."""
+        return self.rows("lines", text=Text).c.text
+
+    def as_lines(self, lines: Sequence[str]) -> object:
+        return [{"text": each} for each in lines]
 
     def among_names(self, target: ColumnElement[str]) -> ColumnElement[bool]:
         """Match a column against the parameter `names`, a list of at most a few thousand strings."""

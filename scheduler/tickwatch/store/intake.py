@@ -1,12 +1,15 @@
 """Store new jobs."""
 
 import secrets
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import accumulate
+from operator import itemgetter
 from typing import Any, TypeVar
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 from sqlalchemy import (
     BigInteger,
     Executable,
@@ -31,8 +34,11 @@ from tickwatch.store.schema import BLOCKED, READY, WAITING, phase
 
 T = TypeVar("T")
 
-# Bulk inserts are cut to about this many bytes, well under MySQL's limit on a packet.
+# Bulk inserts are cut to about this many bytes or rows, well under MySQL's limit on a packet.
 STATEMENT_BYTES = 2_000_000
+STATEMENT_ROWS = 20_000
+
+_ID = itemgetter(0)
 
 _NUMBERS = ("priority", "run_at", "delay", "tick", "exclusive", "max_attempts", "blocked")
 _TEXTS = ("task", "handler", "queue", "lane", "args", "key", "metadata", "overrides", "trace")
@@ -40,12 +46,11 @@ _FIELDS = dict.fromkeys(_NUMBERS, BigInteger) | dict.fromkeys(_TEXTS, Text)
 
 
 def in_chunks(items: Sequence[T], size_of: Callable[[T], int]) -> Iterator[Sequence[T]]:
-    start = size = 0
-    for end, item in enumerate(items, 1):
-        size += size_of(item) + 50
-        if size > STATEMENT_BYTES or end == len(items):
-            yield items[start:end]
-            start, size = end, 0
+    ends, start = list(accumulate(map(size_of, items))), 0
+    while start < len(items):
+        end = min(bisect_left(ends, ends[start] + STATEMENT_BYTES, start + 1), start + STATEMENT_ROWS)
+        yield items[start:end]
+        start = end
 
 
 class _Refused(Exception):
@@ -69,11 +74,13 @@ class SqlIntake(Part):
 
     def add_many(self, job: NewJob, args: Sequence[str], connection: object = None) -> Receipt:
         def work(tx: Tx) -> Receipt:
-            values, rows = self._values(job), []
-            for chunk in in_chunks(args, len):
-                rows += self._execute(tx, self._insert_copies, values | {"rows": [{"args": each} for each in chunk]})
-                values["run_at"] = rows[0].run_at
-            return Receipt([row[0] for row in rows], rows[0].task_id, rows[0].run_at, rows[0].enqueued_at)
+            [first] = self._execute(tx, self._insert_one, self._values(replace(job, args=args[0])))
+            ids, values = [first.id], self._values(job) | {"run_at": first.run_at, "enqueued_at": first.enqueued_at}
+            for chunk in in_chunks(args[1:], len):
+                ids += map(
+                    _ID, self._execute(tx, self._insert_copies, values | {"lines": self.dialect.as_lines(chunk)})
+                )
+            return Receipt(ids, first.task_id, first.run_at, first.enqueued_at)
 
         return self.db.write(work) if connection is None else borrowed.within(self.db, connection, work)
 
@@ -143,7 +150,7 @@ class SqlIntake(Part):
     def _execute(self, tx: Tx, statement: Executable, values: Mapping[str, Any]) -> list[Row[*tuple[Any, ...]]]:
         """Run an insert and return its rows in the order given, which is the order of their ids."""
         if self.dialect.returning:
-            return sorted(tx(statement, token=0, **values), key=lambda row: row[0])
+            return sorted(tx(statement, token=0, **values).all(), key=_ID)
         # Any number will do for a first token, so a random one can find the new rows again.
         token = secrets.randbits(52)
         return list(tx(self._select_new, token=token, first=tx(statement, token=token, **values).lastrowid))
@@ -165,13 +172,13 @@ class SqlIntake(Part):
     @cached_property
     def _insert_copies(self) -> Executable:
         shared = {name: param(name, kind) for name, kind in _FIELDS.items()}
-        return self._insert(shared | {"args": self.dialect.rows(args=Text).c.args})
+        return self._insert(shared | {"args": self.dialect.lines(), "enqueued_at": param("enqueued_at")}, only_ids=True)
 
     @cached_property
     def _insert_each(self) -> Executable:
         return self._insert(dict(self.dialect.rows(**_FIELDS).c.items()))
 
-    def _insert(self, given: dict[str, Any]) -> Executable:
+    def _insert(self, given: dict[str, Any], only_ids: bool = False) -> Executable:
         now, tasks, app, one = self.db.now, self.t.tasks.c, literal(self.db.app), literal_column("1", BigInteger)
         blocked, delay = given.pop("blocked"), given.pop("delay")
         run_at = func.coalesce(given["run_at"], now + delay)
@@ -181,7 +188,7 @@ class SqlIntake(Part):
             "token": param("token"),
             "phase": case((blocked == one, phase(BLOCKED)), (run_at <= now, phase(READY)), else_=phase(WAITING)),
             "run_at": run_at,
-            "enqueued_at": now,
+            "enqueued_at": given.get("enqueued_at", now),
             "exclusive": given["exclusive"] == one,
             "attempts": literal_column("0"),
         }
@@ -189,6 +196,8 @@ class SqlIntake(Part):
         statement = insert(self.t.jobs).from_select(list(values), source)
         if not self.dialect.returning:
             return statement
+        if only_ids:
+            return statement.returning(self.t.jobs.c.id)
         notification = self.dialect.notification(self.db.app)
         return statement.returning(*self._receipt, *([] if notification is None else [notification]))
 

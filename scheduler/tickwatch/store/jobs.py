@@ -11,10 +11,10 @@ from tickwatch.clock import Instant, optional_datetime, to_datetime
 from tickwatch.errors import InvalidArgumentError
 from tickwatch.models import Backlog, ErrorInfo, Job, JobState, Page
 from tickwatch.store import borrowed
+from tickwatch.store.archive import Archive, Entry
 from tickwatch.store.database import Database, Part, Tx, reading, writing
 from tickwatch.store.dialect import Query
 from tickwatch.store.intake import SqlIntake
-from tickwatch.store.outcomes import Archive, Entry
 from tickwatch.store.schema import BLOCKED, JOB_COLUMNS, READY, RUNNING, SEPARATOR, WAITING, phase
 
 _SHOWN = ("task", "args", "run_at", "enqueued_at", "queue", "priority", "key", "metadata", "attempts", "tick", "trace")

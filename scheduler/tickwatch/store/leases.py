@@ -8,9 +8,9 @@ from sqlalchemy import ColumnElement, Executable, exists, select, update
 
 from tickwatch.clock import SECOND
 from tickwatch.records import LEASE, Claim
+from tickwatch.store.archive import Archive, Entry
 from tickwatch.store.claims import claim_columns
 from tickwatch.store.database import Part, Tx, reading, writing
-from tickwatch.store.outcomes import Archive, Entry
 from tickwatch.store.schema import READY, RUNNING, phase
 
 

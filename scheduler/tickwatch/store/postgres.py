@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+import msgspec
 from sqlalchemy import (
     ARRAY,
     BigInteger,
@@ -32,6 +33,8 @@ from tickwatch.errors import StorageError
 from tickwatch.store.dialect import CONNECT_TIMEOUT, NETWORK_TIMEOUT, Dialect, param
 
 _TYPES = {BigInteger: "bigint", Double: "float8", Text: 'text COLLATE "C"'}
+# JSON cannot hold this character unescaped.
+_BETWEEN_LINES = "\x1e"
 _DEADLOCK, _SERIALIZATION_FAILURE = "40P01", "40001"
 
 # A queue goes from empty to huge faster than statistics follow, and a plan that suits an empty table is quadratic on
@@ -44,14 +47,24 @@ _BEGIN_HOT = (
 )
 
 
-class _ArrayText(TypeDecorator[Sequence[int]]):
-    """psycopg adapts a list item by item, which is several times slower than this."""
+class _ArrayText(TypeDecorator[Sequence[int | None]]):
+    """psycopg adapts a list item by item, which is many times slower than this."""
 
     impl = Text
     cache_ok = True
 
-    def process_bind_param(self, value: Sequence[int] | None, dialect: object) -> str:
-        return "{" + ",".join(map(str, value or ())) + "}"
+    def process_bind_param(self, value: Sequence[int | None] | None, dialect: object) -> str:
+        return "{" + msgspec.json.encode(value)[1:-1].decode() + "}"
+
+
+def integers(name: str) -> ColumnElement[Any]:
+    """Read a parameter that is a list of integers and Nones as an array."""
+    return cast(param(name, _ArrayText), ARRAY(BigInteger))
+
+
+def texts(name: str) -> ColumnElement[Any]:
+    """Read a parameter that `as_lines` made as an array, with NULL for each empty text."""
+    return func.string_to_array(param(name, Text), func.chr(ord(_BETWEEN_LINES)), "")
 
 
 class Postgres(Dialect):
@@ -78,11 +91,21 @@ class Postgres(Dialect):
         return literal_column(f"(SELECT pg_notify('{self._channel(app)}', '')::text)", Text)
 
     def among(self, target: ColumnElement[int], name: str = "ids") -> ColumnElement[bool]:
-        return target == any_(cast(param(name, _ArrayText), ARRAY(BigInteger)))
+        return target == any_(integers(name))
+
+    def lines(self) -> ColumnElement[str]:
+        return func.unnest(texts("lines")).column_valued("line")
+
+    def as_lines(self, lines: Sequence[str]) -> object:
+        return _BETWEEN_LINES.join(lines)
 
     def after_create(self) -> Sequence[Executable]:
-        # Every job leaves dead rows at the head of the index that claims read, however large the table is.
-        return [text(f"ALTER TABLE {self.prefix}jobs SET (autovacuum_vacuum_scale_factor = 0.01)")]
+        return [
+            # Every job leaves dead rows at the head of the index that claims read, however large the table is.
+            text(f"ALTER TABLE {self.prefix}jobs SET (autovacuum_vacuum_scale_factor = 0.01)"),
+            # A claim adds a second entry for each job, which would otherwise split every page.
+            text(f"ALTER INDEX {self.prefix}jobs_pkey SET (fillfactor = 45)"),
+        ]
 
     @contextmanager
     def schema_lock(self, connection: Connection) -> Iterator[None]:

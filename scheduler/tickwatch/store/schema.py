@@ -143,8 +143,9 @@ class Tables:
             Column("log", TEXT),
             self._phase_index("ready", READY, "lane", "priority", "run_at", "id"),
             self._phase_index("waiting", WAITING, "app", "run_at"),
-            *([self._phase_index("running", RUNNING, "app", "handler")] if partial_indexes else []),
+            *([self._phase_index("running", RUNNING, "id")] if partial_indexes else []),
             *([self._phase_index("blocked", BLOCKED, "app", "task")] if partial_indexes else []),
+            self._index("jobs_tick", "tick IS NOT NULL", ["app", "task", "tick"]),
             self._index("jobs_exclusive", "exclusive = true", ["app", "task"], ["exclusive", "app", "task"]),
             sqlite_autoincrement=True,
         )

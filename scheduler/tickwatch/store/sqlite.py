@@ -9,11 +9,23 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, ColumnElement, Connection, Engine, Table, create_engine, func, select
+import msgspec
+from sqlalchemy import (
+    URL,
+    ColumnElement,
+    Connection,
+    CursorResult,
+    Engine,
+    Executable,
+    Table,
+    create_engine,
+    func,
+    select,
+)
 from sqlalchemy.dialects.sqlite import insert
 
 from tickwatch.errors import ConfigurationError, StorageError
-from tickwatch.store.dialect import Dialect, JsonParameter, param
+from tickwatch.store.dialect import Dialect, JsonParameter, Query, T, param
 
 OLDEST_VERSION = (3, 35)
 # SQLite's own wait backs off to 100 ms, which lets busy writers starve a patient one. A short wait, repeated, is fair.
@@ -55,7 +67,13 @@ class SQLite(Dialect):
     def prepare(self, connection: Connection) -> None:
         if "tickwatch" not in connection.info:
             # fullfsync is what makes a sync reach the disk on macOS; elsewhere it does nothing.
-            for pragma in ("journal_mode=WAL", "synchronous=FULL", "fullfsync=ON", "journal_size_limit=67108864"):
+            for pragma in (
+                "journal_mode=WAL",
+                "synchronous=FULL",
+                "fullfsync=ON",
+                "wal_autocheckpoint=4000",
+                "journal_size_limit=67108864",
+            ):
                 connection.exec_driver_sql(f"PRAGMA {pragma}").close()
             connection.info["tickwatch"] = True
 
@@ -77,6 +95,13 @@ class SQLite(Dialect):
 
     def joined(self, target: ColumnElement[int], given: ColumnElement[int]) -> ColumnElement[bool]:
         return target == given
+
+    def packed(self, query: Query) -> Executable:
+        # sqlite3 gives up the GIL for every row, and waits to get it back.
+        return select(func.json_group_array(func.json_array(*query.subquery().c)))
+
+    def unpack(self, result: CursorResult[*tuple[Any, ...]], kind: type[T]) -> T:
+        return msgspec.json.decode(result.scalar_one(), type=kind, strict=False)
 
     def greatest(self, *values: ColumnElement[Any]) -> ColumnElement[Any]:
         return func.max(*values)

@@ -5,10 +5,10 @@ import os
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator
-from itertools import filterfalse, islice
+from itertools import chain, filterfalse, islice
+from operator import attrgetter
 
 from tickwatch.worker.assignment import Assignment
-from tickwatch.worker.pace import AHEAD
 from tickwatch.worker.planner import Room
 from tickwatch.worker.process import Child
 
@@ -22,6 +22,8 @@ HAND_BACK_AFTER = 0.15
 IDLE_FOR = 30.0
 # Importing is bound by the processor, so more children than this start no sooner.
 STARTING_AT_ONCE = max(2, os.cpu_count() or 1)
+
+_WEIGHT, _CLAIMED_AT = attrgetter("weight"), attrgetter("claimed_at")
 
 
 class Crew(ABC):
@@ -53,18 +55,18 @@ class Crew(ABC):
         """Return how many more children are wanted."""
 
     def held(self) -> list[Assignment]:
-        return [*self.queue, *(job for child in self.children for job in child.jobs.values())]
+        return list(chain(self.queue, *(child.jobs.values() for child in self.children)))
 
     def room(self) -> Room:
         # Claiming waits for the first child, so that an app that cannot be imported uses up no attempts.
         if not any(child.ready for child in self.children):
             return Room(0, 0, 0)
-        load = sum([job.weight for job in self.held()])
-        promised = sum([job.weight == 1 for job in self.queue])
+        waiting = list(map(_WEIGHT, self.queue))
+        load = sum(waiting) + sum(sum(map(_WEIGHT, child.jobs.values())) for child in self.children)
         units = len(self.queue) * self.queue[-1].pace.units if self.queue else 0
         # Many small claims cost far more than a few large ones.
         spare = MOST_HELD - units if units < MOST_HELD / 2 else 0
-        return Room(self.slots - load, self.slots - self.busy() - promised, spare)
+        return Room(self.slots - load, self.slots - self.busy() - waiting.count(1.0), spare)
 
     def add(self, jobs: list[Assignment]) -> None:
         """Queue jobs, putting those that were claimed for a free slot before those that were claimed ahead."""
@@ -81,6 +83,8 @@ class Crew(ABC):
 
     def stale(self, now: float) -> list[Assignment]:
         """Withdraw the jobs that have waited too long. One that a starting child will take may wait for it."""
+        if now - min(map(_CLAIMED_AT, self.queue), default=now) <= HAND_BACK_AFTER:
+            return []
         promised = set(map(id, islice(self.queue, max(0, self.slots - self.busy()) if self.starting else 0)))
         return self.withdraw(lambda job: now - job.claimed_at > HAND_BACK_AFTER and id(job) not in promised)
 
@@ -121,10 +125,9 @@ class SerialCrew(Crew):
         living = [child for child in self.children if not child.retiring]
         if not self.queue:
             return 0 if living else 1
-        work = sum([SLICE if job.weight == 1 else min(job.pace.seconds, SLICE) for job in self.queue]) / SLICE
         # A child that is partway through short jobs will be back for more in a moment.
-        returning = sum(1 for child in living if (job := child.current) is None or _brief(job, now))
-        wanted = math.ceil(work) - returning
+        taken = sum(_share(child, now) for child in living)
+        wanted = math.ceil(taken + sum(map(_WEIGHT, self.queue)) - 1e-6) - len(living)
         return min(wanted, self.slots - len(living), STARTING_AT_ONCE - self.starting)
 
 
@@ -145,5 +148,8 @@ class AsyncCrew(Crew):
         return 0 if any(not child.retiring for child in self.children) else 1
 
 
-def _brief(job: Assignment, now: float) -> bool:
-    return job.weight * AHEAD < SLICE / 10 and now - (job.began or now) < SLICE
+def _share(child: Child, now: float) -> float:
+    job = child.current
+    if job is None:
+        return 0.0
+    return 1.0 if now - (job.began or now) > 2 * SLICE else min(1.0, job.weight * len(child.jobs))
