@@ -33,12 +33,12 @@ def define(definition: TaskRow, old: TaskRow | None, now: Instant) -> TaskChange
     schedule = Schedule(definition.name, definition.options)
     skips: list[Skip] = []
     if old and all(getattr(old.options, name) == getattr(definition.options, name) for name in SCHEDULE_OPTIONS):
-        next_tick = old.next_tick
+        next_tick, since = old.next_tick, old.scheduled_since
     else:
-        next_tick = schedule.next(now)
+        next_tick, since = schedule.next(now), now
         if old:
             skips = _unaccounted(old, now)
-    task = replace(definition, next_tick=next_tick, jitter_offset=schedule.offset)
+    task = replace(definition, next_tick=next_tick, scheduled_since=since, jitter_offset=schedule.offset)
     if old:
         task = replace(task, id=old.id, revision=old.revision, disabled_at=old.disabled_at)
     if task.disabled_at is None:

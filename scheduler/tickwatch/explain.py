@@ -131,7 +131,10 @@ class _Inquiry:
             return self._say("unknown", "The schedule had not begun by then: it starts at start_at.")
         if tick is None:
             return self._say("unknown", "The schedule has no tick by then. Check its start_at and end_at.")
-        cause = "the task did not exist yet, its schedule was different, or its history has been pruned"
+        since = task.scheduled_since
+        cause = "its history has been pruned"
+        if since is not None and tick <= since:
+            cause = f"the task has had this schedule only since {self._time(since)}"
         return self._say("unknown", f"There is no record of a tick at {self._time(tick)}: {cause}.", tick)
 
     def _unscheduled(self) -> Explanation:

@@ -82,6 +82,8 @@ class Request(Struct, frozen=True, kw_only=True):
     max_attempts: int
     max_priority: int
     caution: int = LAST_ATTEMPT_AFTER_LOSS
+    # Whether these jobs may start during maintenance.
+    in_maintenance: bool = False
     max_concurrency: int | None = None
     rate: Rate | None = None
 
@@ -143,6 +145,8 @@ class TaskRow(Struct, frozen=True, kw_only=True):
     options: Options
     overrides: str | None = None
     args: str = "{}"
+    # When the task was given the schedule that it has.
+    scheduled_since: Instant | None = None
     disabled_at: Instant | None = None
     retired_at: Instant | None = None
     next_tick: Instant | None = None

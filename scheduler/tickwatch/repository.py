@@ -228,8 +228,11 @@ class NoteStore(Protocol):
 
 
 class Watcher(Protocol):
-    def wait(self, seconds: float) -> bool:
-        """Return true early when there may be new jobs. A hint only: it may miss some and invent others."""
+    def wait(self, seconds: float) -> list[tuple[str, str] | None]:
+        """Return early with a hint for each lane that may have new jobs: its handler and queue, or None if unknown.
+
+        Hints may miss jobs and may invent them.
+        """
 
     def close(self) -> None: ...
 

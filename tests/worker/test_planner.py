@@ -14,7 +14,7 @@ def limits(*candidates, room=(4, 4, 2000), served=None, dry=()):
 
 
 def test_only_what_will_start_within_fifty_milliseconds_is_claimed_ahead():
-    assert [limits(lane("a", seconds))["a"] for seconds in (None, 1, 0.01, 0.00001)] == [4, 4, 20, 2000]
+    assert [limits(lane("a", seconds))["a"] for seconds in (None, 1, 0.01, 0.00001)] == [4, 4, 4 + 20, 2000]
 
 
 def test_a_last_attempt_and_a_limited_job_are_claimed_only_for_an_idle_slot():

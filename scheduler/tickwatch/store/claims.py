@@ -30,7 +30,7 @@ from tickwatch.records import (
     Outcome,
     Request,
 )
-from tickwatch.store.database import Database, Tx, writing
+from tickwatch.store.database import Database, Tx
 from tickwatch.store.dialect import Query, param
 from tickwatch.store.intake import SqlIntake
 from tickwatch.store.lanes import SqlLanes, in_line
@@ -38,7 +38,9 @@ from tickwatch.store.limits import Limits
 from tickwatch.store.outcomes import SqlOutcomes
 from tickwatch.store.schema import RUNNING, Tables
 
-_REQUEST: dict[str, Any] = {"lane": Text} | dict.fromkeys(["size", "max_priority", "attempts", "caution"], BigInteger)
+_REQUEST: dict[str, Any] = {"lane": Text} | dict.fromkeys(
+    ["size", "max_priority", "attempts", "caution", "exempt"], BigInteger
+)
 
 
 def claim_columns(tables: Tables) -> list[Any]:
@@ -51,8 +53,11 @@ class SqlClaims(SqlLanes):
         self._limits = Limits(db)
         self._outcomes = SqlOutcomes(db, intake)
 
-    @writing
-    def claim(self, tx: Tx, worker: str, requests: Sequence[Request]) -> list[Claim]:
+    def claim(self, worker: str, requests: Sequence[Request]) -> list[Claim]:
+        one_statement = self.dialect.compound and not any(each.max_concurrency or each.rate for each in requests)
+        return self.db.write(lambda tx: self._claim(tx, worker, requests), "step" if one_statement else "write")
+
+    def _claim(self, tx: Tx, worker: str, requests: Sequence[Request]) -> list[Claim]:
         requests, windows = self._limits.apply(tx, requests)
         if not requests:
             return []
@@ -63,6 +68,7 @@ class SqlClaims(SqlLanes):
                 "max_priority": request.max_priority,
                 "attempts": request.max_attempts,
                 "caution": request.caution,
+                "exempt": int(request.in_maintenance),
             }
             for request in requests
         ]
@@ -93,7 +99,8 @@ class SqlClaims(SqlLanes):
             (j.lost == true(), LAST_ATTEMPT_AFTER_LOSS),
             else_=LAST_ATTEMPT,
         )
-        line = in_line(select(j.id, (caution <= request["caution"]).label("allowed")), jobs, request["lane"])
+        allowed = (caution <= request["caution"]) & ((request["exempt"] == 1) | ~self.in_maintenance)
+        line = in_line(select(j.id, allowed.label("allowed")), jobs, request["lane"])
         return (
             line.where(j.priority <= request["max_priority"]).limit(request["size"]).with_for_update(skip_locked=True)
         )

@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -14,6 +14,7 @@ from tickwatch.clock import Clock, Instant, system_clock
 from tickwatch.errors import StorageError
 from tickwatch.redaction import redact
 from tickwatch.store import versions
+from tickwatch.store.dialect import Mode
 from tickwatch.store.engines import open_engine
 from tickwatch.store.schema import SEPARATOR, Tables
 from tickwatch.store.sqlite import SQLite
@@ -69,21 +70,19 @@ class Database:
     def identity(self) -> str:
         """Return the random name that the tables were given, creating them if need be."""
         if self._identity is None:
-            found = self._run(lambda tx: versions.inspect(tx.connection, self.tables, self.app), (), False)
+            found = self._run(lambda tx: versions.inspect(tx.connection, self.tables, self.app), "read", False)
             self._identity = found or self._run(
-                lambda tx: versions.create(tx.connection, self.tables, self.dialect, self.app),
-                self.dialect.begin_write,
-                True,
+                lambda tx: versions.create(tx.connection, self.tables, self.dialect, self.app), "write", True
             )
         return self._identity
 
-    def read(self, work: Callable[[Tx], T], hot: bool = False) -> T:
+    def read(self, work: Callable[[Tx], T], mode: Mode = "read") -> T:
         self.identity()
-        return self._run(work, self.dialect.begin_hot_read if hot else self.dialect.begin_read, False)
+        return self._run(work, mode, False)
 
-    def write(self, work: Callable[[Tx], T], one_statement: bool = False) -> T:
+    def write(self, work: Callable[[Tx], T], mode: Mode = "write") -> T:
         self.identity()
-        return self._run(work, () if one_statement else self.dialect.begin_write, True)
+        return self._run(work, mode, True)
 
     def close(self) -> None:
         if self._owned:
@@ -99,24 +98,24 @@ class Database:
             reason = redact(str(cause).strip().partition("\n")[0])
             raise StorageError(f"The database at {self.location} failed: {reason}") from cause
 
-    def _run(self, work: Callable[[Tx], T], begin: Sequence[str], writing: bool) -> T:
+    def _run(self, work: Callable[[Tx], T], mode: Mode, writing: bool) -> T:
         deadline = time.monotonic() + PATIENCE
         with self.reporting():
             while True:
                 try:
                     if not writing:
-                        return self._transact(work, begin)
+                        return self._transact(work, mode)
                     with self.dialect.writing():
-                        return self._transact(work, begin)
+                        return self._transact(work, mode)
                 except DBAPIError as error:
                     if not (error.orig and self.dialect.is_contention(error.orig)) or time.monotonic() > deadline:
                         raise
                 time.sleep(random.uniform(0, 0.003))
 
-    def _transact(self, work: Callable[[Tx], T], begin: Sequence[str]) -> T:
+    def _transact(self, work: Callable[[Tx], T], mode: Mode) -> T:
         with self.engine.connect() as connection:
             self.dialect.prepare(connection)
-            if not begin:
+            if not (begin := self.dialect.begin(connection, mode)):
                 return work(Tx(connection))
             try:
                 for statement in begin:

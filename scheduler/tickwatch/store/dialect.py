@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
 import msgspec
 from sqlalchemy import (
@@ -31,6 +31,8 @@ from sqlalchemy.types import TypeEngine
 
 from tickwatch.repository import Watcher
 
+# "peek" reads the queue, "step" changes it in one statement, and "plain" is one statement with only one possible plan.
+Mode = Literal["read", "write", "peek", "step", "plain"]
 T = TypeVar("T")
 Query = Select[*tuple[Any, ...]]
 Merge = Callable[[Any], Mapping[str, Any]]
@@ -56,8 +58,6 @@ class JsonParameter(TypeDecorator[Any]):
 class Dialect(ABC):
     extra: ClassVar[str]
     driver: ClassVar[str]
-    begin_read: ClassVar[Sequence[str]] = ()
-    begin_hot_read: ClassVar[Sequence[str]] = ()
     begin_write: ClassVar[Sequence[str]]
     partial_indexes: ClassVar[bool] = True
     returning: ClassVar[bool] = True
@@ -120,12 +120,9 @@ class Dialect(ABC):
         with result:
             return msgspec.convert(result.cursor.fetchall(), kind, strict=False)
 
+    @abstractmethod
     def lines(self) -> ColumnElement[str]:
         """Read the parameter `lines`, a list of JSON texts, as the only column of a table."""
-        return self.rows("lines", text=Text).c.text
-
-    def as_lines(self, lines: Sequence[str]) -> object:
-        return [{"text": each} for each in lines]
 
     def among_names(self, target: ColumnElement[str]) -> ColumnElement[bool]:
         """Match a column against the parameter `names`, a list of at most a few thousand strings."""
@@ -134,12 +131,16 @@ class Dialect(ABC):
     def greatest(self, *values: ColumnElement[Any]) -> ColumnElement[Any]:
         return func.greatest(*values)
 
-    def notification(self, app: str) -> ColumnElement[Any] | None:
+    def notification(self, app: str, lane: ColumnElement[str] | None = None) -> ColumnElement[Any] | None:
         """Return an expression that wakes this app's watchers when the transaction commits."""
         return None
 
     def after_create(self) -> Sequence[Executable]:
         return ()
+
+    def begin(self, connection: Connection, mode: Mode) -> Sequence[str]:
+        """Return the statements that begin a transaction, or none if each statement may stand alone."""
+        return self.begin_write if mode == "write" else ()
 
     def prepare(self, connection: Connection) -> None:
         """Make a connection fit for use. Called before each transaction."""

@@ -141,7 +141,7 @@ class SqlHistory(Part):
                 last_execution=to_datetime(last_at),
                 last_success=optional_datetime(last_success_at),
             )
-            for _, task, executions, successes, failures, seconds, status, last_at, last_success_at in rows
+            for task, _, executions, successes, failures, seconds, status, last_at, last_success_at in rows
         }
 
     @reading

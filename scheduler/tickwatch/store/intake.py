@@ -53,6 +53,10 @@ def in_chunks(items: Sequence[T], size_of: Callable[[T], int]) -> Iterator[Seque
         start = end
 
 
+def _parameters() -> dict[str, Any]:
+    return {name: param(name, kind) for name, kind in _FIELDS.items()}
+
+
 class _Refused(Exception):
     """The database turned down a statement for several jobs, perhaps because of only one."""
 
@@ -70,16 +74,15 @@ class SqlIntake(Part):
 
         if connection is not None:
             return borrowed.within(self.db, connection, work)
-        return self.db.write(work, one_statement=self.dialect.returning and job.key is None and not job.exclusive)
+        one_statement = self.dialect.returning and job.key is None and not job.exclusive
+        return self.db.write(work, "plain" if one_statement else "write")
 
     def add_many(self, job: NewJob, args: Sequence[str], connection: object = None) -> Receipt:
         def work(tx: Tx) -> Receipt:
             [first] = self._execute(tx, self._insert_one, self._values(replace(job, args=args[0])))
             ids, values = [first.id], self._values(job) | {"run_at": first.run_at, "enqueued_at": first.enqueued_at}
             for chunk in in_chunks(args[1:], len):
-                ids += map(
-                    _ID, self._execute(tx, self._insert_copies, values | {"lines": self.dialect.as_lines(chunk)})
-                )
+                ids += map(_ID, self._execute(tx, self._insert_copies, values | {"lines": chunk}))
             return Receipt(ids, first.task_id, first.run_at, first.enqueued_at)
 
         return self.db.write(work) if connection is None else borrowed.within(self.db, connection, work)
@@ -167,18 +170,19 @@ class SqlIntake(Part):
 
     @cached_property
     def _insert_one(self) -> Executable:
-        return self._insert({name: param(name, kind) for name, kind in _FIELDS.items()})
+        return self._insert(_parameters(), *self._receipt, self.dialect.notification(self.db.app, param("lane", Text)))
 
     @cached_property
     def _insert_copies(self) -> Executable:
-        shared = {name: param(name, kind) for name, kind in _FIELDS.items()}
-        return self._insert(shared | {"args": self.dialect.lines(), "enqueued_at": param("enqueued_at")}, only_ids=True)
+        given = _parameters() | {"args": self.dialect.lines(), "enqueued_at": param("enqueued_at")}
+        return self._insert(given, self.t.jobs.c.id)
 
     @cached_property
     def _insert_each(self) -> Executable:
-        return self._insert(dict(self.dialect.rows(**_FIELDS).c.items()))
+        given = dict(self.dialect.rows(**_FIELDS).c.items())
+        return self._insert(given, *self._receipt, self.dialect.notification(self.db.app))
 
-    def _insert(self, given: dict[str, Any], only_ids: bool = False) -> Executable:
+    def _insert(self, given: dict[str, Any], *returned: Any) -> Executable:
         now, tasks, app, one = self.db.now, self.t.tasks.c, literal(self.db.app), literal_column("1", BigInteger)
         blocked, delay = given.pop("blocked"), given.pop("delay")
         run_at = func.coalesce(given["run_at"], now + delay)
@@ -196,10 +200,7 @@ class SqlIntake(Part):
         statement = insert(self.t.jobs).from_select(list(values), source)
         if not self.dialect.returning:
             return statement
-        if only_ids:
-            return statement.returning(self.t.jobs.c.id)
-        notification = self.dialect.notification(self.db.app)
-        return statement.returning(*self._receipt, *([] if notification is None else [notification]))
+        return statement.returning(*(each for each in returned if each is not None))
 
     def _take_key(self, tx: Tx, key: str, job_id: int) -> int:
         """Give the key to this job, or take the job back and return the one that has it."""

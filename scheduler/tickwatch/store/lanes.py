@@ -39,7 +39,7 @@ class SqlLanes(Part):
                 heads = [head for lane in lanes for head in tx(self._select_head, lane=lane)]
             return Outlook(now, [Lane(*head) for head in heads], next_run_at, bool(blocked), bool(maintenance))
 
-        return self.db.read(work, hot=True)
+        return self.db.read(work, "peek")
 
     def promote(self) -> int:
         def look(tx: Tx) -> tuple[bool, list[str]]:
@@ -47,7 +47,7 @@ class SqlLanes(Part):
             return next_run_at is not None and next_run_at <= now, self._stuck(tx) if blocked else []
 
         # Looking first keeps the many calls that find nothing from taking SQLite's write lock.
-        due, stuck = self.db.read(look, hot=True)
+        due, stuck = self.db.read(look, "peek")
         return self.db.write(lambda tx: self._promote(tx, stuck)) if due or stuck else 0
 
     def _promote(self, tx: Tx, stuck: list[str]) -> int:
@@ -87,15 +87,22 @@ class SqlLanes(Part):
     def _make_ready(self) -> Executable:
         return update(self.t.jobs).where(self.dialect.among(self.t.jobs.c.id)).values(phase=READY)
 
+    @property
+    def in_maintenance(self) -> ColumnElement[bool]:
+        apps = self.t.apps.c
+        return exists().where(
+            apps.app == self.db.app, apps.maintenance_since.is_not(None), apps.maintenance_until.is_(None)
+        )
+
     @cached_property
     def _select_summary(self) -> Executable:
-        j, apps, app = self.t.jobs.c, self.t.apps.c, self.db.app
+        j, app = self.t.jobs.c, self.db.app
         waiting = select(j.run_at).where(j.phase == phase(WAITING), j.app == app).order_by(j.run_at).limit(1)
         return select(
             self.db.now,
             waiting.scalar_subquery(),
             exists().where(j.phase == phase(BLOCKED), j.app == app),
-            exists().where(apps.app == app, apps.maintenance_since.is_not(None), apps.maintenance_until.is_(None)),
+            self.in_maintenance,
         )
 
     @cached_property

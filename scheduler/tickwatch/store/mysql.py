@@ -18,11 +18,12 @@ from sqlalchemy import (
     func,
     literal_column,
     select,
+    text,
 )
 from sqlalchemy.dialects.mysql import insert
 
 from tickwatch.errors import StorageError
-from tickwatch.store.dialect import CONNECT_TIMEOUT, NETWORK_TIMEOUT, Dialect, Merge
+from tickwatch.store.dialect import CONNECT_TIMEOUT, NETWORK_TIMEOUT, Dialect, JsonParameter, Merge, param
 
 _TYPES = {BigInteger: "BIGINT", Double: "DOUBLE", Text: "LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_bin"}
 _LOCK_WAIT_TIMEOUT, _DEADLOCK = 1205, 1213
@@ -59,6 +60,10 @@ class MySQL(Dialect):
     def among(self, target: ColumnElement[int], name: str = "ids") -> ColumnElement[bool]:
         return target.in_(bindparam(name + "_", expanding=True))
 
+    def lines(self) -> ColumnElement[str]:
+        table = text(f"SELECT * FROM JSON_TABLE(:lines_, '$[*]' COLUMNS (line {_TYPES[Text]} PATH '$')) AS r")
+        return table.bindparams(param("lines", JsonParameter)).columns(line=Text).subquery().c.line
+
     @contextmanager
     def schema_lock(self, connection: Connection) -> Iterator[None]:
         name = func.md5(func.concat(func.database(), self.prefix))
@@ -83,9 +88,9 @@ class MySQL(Dialect):
 
 
 class Poller:
-    def wait(self, seconds: float) -> bool:
+    def wait(self, seconds: float) -> list[tuple[str, str] | None]:
         time.sleep(min(seconds, POLL))
-        return True
+        return [None]
 
     def close(self) -> None:
         pass

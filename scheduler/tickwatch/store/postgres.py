@@ -30,21 +30,29 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import insert
 
 from tickwatch.errors import StorageError
-from tickwatch.store.dialect import CONNECT_TIMEOUT, NETWORK_TIMEOUT, Dialect, param
+from tickwatch.store.dialect import CONNECT_TIMEOUT, NETWORK_TIMEOUT, Dialect, Mode, param
+from tickwatch.store.schema import SEPARATOR
 
 _TYPES = {BigInteger: "bigint", Double: "float8", Text: 'text COLLATE "C"'}
-# JSON cannot hold this character unescaped.
+# Neither a name nor JSON can hold this character.
 _BETWEEN_LINES = "\x1e"
 _DEADLOCK, _SERIALIZATION_FAILURE = "40P01", "40001"
 
 # A queue goes from empty to huge faster than statistics follow, and a plan that suits an empty table is quadratic on
-# a full one. These settings leave the planner only ordered index scans and hash joins. They are per transaction, so
-# they suit a pooler. The timeout frees the row locks of a process that froze in mid-transaction.
-_BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL jit=off; SET LOCAL enable_seqscan=off"
-_BEGIN_HOT = (
-    f"{_BEGIN}; SET LOCAL enable_bitmapscan=off; SET LOCAL enable_sort=off; SET LOCAL enable_nestloop=off; "
-    "SET LOCAL enable_mergejoin=off; SET LOCAL idle_in_transaction_session_timeout='5s'"
-)
+# a full one. These settings leave the planner only ordered index scans and hash joins. The timeout frees the row locks
+# of a process that froze in mid-transaction.
+_ALWAYS = {"jit": "off", "enable_seqscan": "off", "idle_in_transaction_session_timeout": "5s"}
+_NOT_FOR_QUEUES = ("enable_bitmapscan", "enable_sort", "enable_nestloop", "enable_mergejoin")
+
+
+def _settings(scans: str, local: bool) -> str:
+    values = _ALWAYS | dict.fromkeys(_NOT_FOR_QUEUES, scans)
+    return "SELECT " + ", ".join(f"set_config('{name}', '{value}', {local})" for name, value in values.items())
+
+
+_BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
+_BEGIN_READ, _BEGIN_QUEUE = (f"{_BEGIN}; {_settings(scans, True)}" for scans in ("on", "off"))
+_FOR_SESSION = f"SET default_transaction_isolation = 'read committed'; {_settings('off', False)}"
 
 
 class _ArrayText(TypeDecorator[Sequence[int | None]]):
@@ -57,28 +65,44 @@ class _ArrayText(TypeDecorator[Sequence[int | None]]):
         return "{" + msgspec.json.encode(value)[1:-1].decode() + "}"
 
 
+class _LinesText(TypeDecorator[Sequence[str]]):
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Sequence[str] | None, dialect: object) -> str:
+        return _BETWEEN_LINES.join(value or ())
+
+
 def integers(name: str) -> ColumnElement[Any]:
     """Read a parameter that is a list of integers and Nones as an array."""
     return cast(param(name, _ArrayText), ARRAY(BigInteger))
 
 
 def texts(name: str) -> ColumnElement[Any]:
-    """Read a parameter that `as_lines` made as an array, with NULL for each empty text."""
-    return func.string_to_array(param(name, Text), func.chr(ord(_BETWEEN_LINES)), "")
+    """Read a parameter that is a list of names or JSON texts as an array, with NULL for each that is empty."""
+    return func.string_to_array(param(name, _LinesText), func.chr(ord(_BETWEEN_LINES)), "")
 
 
 class Postgres(Dialect):
     extra = "postgres"
     driver = "postgresql+psycopg"
-    begin_read = (_BEGIN,)
-    begin_hot_read = begin_write = (_BEGIN_HOT,)
     compound = True
     now = literal_column("(date_part('epoch', statement_timestamp()) * 1000000)::bigint", BigInteger)
 
     def create_engine(self, **options: Any) -> Engine:
         engine = create_engine(self.url, use_native_hstore=False, **options)
-        event.listen(engine, "do_connect", lambda dialect, record, args, settings: _connect(args, settings))
+        event.listen(
+            engine, "do_connect", lambda dialect, record, args, settings: _connect(args, settings, record.info)
+        )
         return engine
+
+    def begin(self, connection: Connection, mode: Mode) -> Sequence[str]:
+        if mode == "read":
+            return (_BEGIN_READ,)
+        # A session that is not ours alone gets the settings with each transaction.
+        if mode != "plain" and "own_session" not in connection.info:
+            return (_BEGIN_QUEUE,)
+        return (_BEGIN,) if mode == "write" else ()
 
     def is_contention(self, error: BaseException) -> bool:
         return getattr(error, "sqlstate", None) in (_DEADLOCK, _SERIALIZATION_FAILURE)
@@ -86,18 +110,21 @@ class Postgres(Dialect):
     def watch(self, engine: Engine, app: str) -> "Listener":
         return Listener(engine, self._channel(app))
 
-    def notification(self, app: str) -> ColumnElement[Any]:
+    def notification(self, app: str, lane: ColumnElement[str] | None = None) -> ColumnElement[Any]:
         # As a subquery it runs once, however many rows the statement returns.
-        return literal_column(f"(SELECT pg_notify('{self._channel(app)}', '')::text)", Text)
+        channel = literal_column(f"'{self._channel(app)}'", Text)
+        return select(
+            cast(func.pg_notify(channel, literal_column("''") if lane is None else lane), Text)
+        ).scalar_subquery()
+
+    def among_names(self, target: ColumnElement[str]) -> ColumnElement[bool]:
+        return target == any_(texts("names"))
 
     def among(self, target: ColumnElement[int], name: str = "ids") -> ColumnElement[bool]:
         return target == any_(integers(name))
 
     def lines(self) -> ColumnElement[str]:
         return func.unnest(texts("lines")).column_valued("line")
-
-    def as_lines(self, lines: Sequence[str]) -> object:
-        return _BETWEEN_LINES.join(lines)
 
     def after_create(self) -> Sequence[Executable]:
         return [
@@ -123,12 +150,15 @@ class Postgres(Dialect):
         return insert(table)
 
 
-def _connect(args: Sequence[Any], settings: dict[str, Any]) -> Any:
+def _connect(args: Sequence[Any], settings: dict[str, Any], info: dict[str, Any]) -> Any:
     defaults = {"connect_timeout": CONNECT_TIMEOUT, "fallback_application_name": "tickwatch", "client_encoding": "utf8"}
     connection = _connection_class().connect(*args, **defaults | settings, autocommit=True)
     # A pooler makes up the process id that it announces, and may not carry prepared statements between transactions.
     if connection.execute("SELECT pg_backend_pid()").fetchone()[0] != connection.info.backend_pid:
         connection.prepare_threshold = None
+    else:
+        connection.execute(_FOR_SESSION)
+        info["own_session"] = True
     return connection
 
 
@@ -161,7 +191,7 @@ class Listener:
         self._listen = f"LISTEN {channel}"
         self._quiet = float("inf")
 
-    def wait(self, seconds: float) -> bool:
+    def wait(self, seconds: float) -> list[tuple[str, str] | None]:
         import psycopg
 
         try:
@@ -170,9 +200,10 @@ class Listener:
                 self._quiet = 0.0
                 self._driver.autocommit = True
                 self._driver.execute(self._listen, prepare=False)
-                return True
+                return [None]
             self._quiet += seconds
-            return bool(list(self._driver.notifies(timeout=seconds, stop_after=1)))
+            lanes = [each.payload.split(SEPARATOR) for each in self._driver.notifies(timeout=seconds, stop_after=1)]
+            return [(lane[1], lane[2]) if len(lane) == 3 else None for lane in lanes]
         except psycopg.Error as error:
             raise StorageError(f"The connection that listens for new jobs failed: {error}") from error
 

@@ -115,6 +115,7 @@ class Tables:
             Column("options", TEXT, nullable=False),
             Column("overrides", TEXT),
             Column("args", TEXT, nullable=False),
+            Column("scheduled_since", BigInteger),
             Column("disabled_at", BigInteger),
             Column("retired_at", BigInteger),
             Column("next_tick", BigInteger),
@@ -123,8 +124,7 @@ class Tables:
             Column("error", TEXT),
             Index(f"{prefix}tasks_name", "app", "name", unique=True),
             Index(f"{prefix}tasks_due", "app", "due_at"),
-            Index(f"{prefix}tasks_stored", "app", "stored"),
-            Index(f"{prefix}tasks_group", "app", "group", "name"),
+            self._index("tasks_declared", "stored = false", ["app"], ["app", "stored"]),
             sqlite_autoincrement=True,
         )
         self.jobs = self._table(
@@ -146,7 +146,7 @@ class Tables:
             *([self._phase_index("running", RUNNING, "id")] if partial_indexes else []),
             *([self._phase_index("blocked", BLOCKED, "app", "task")] if partial_indexes else []),
             self._index("jobs_tick", "tick IS NOT NULL", ["app", "task", "tick"]),
-            self._index("jobs_exclusive", "exclusive = true", ["app", "task"], ["exclusive", "app", "task"]),
+            self._index("jobs_exclusive", "exclusive = true", ["task", "app"], ["exclusive", "task", "app"]),
             sqlite_autoincrement=True,
         )
         self.history = self._table(
@@ -171,8 +171,9 @@ class Tables:
         )
         self.keys = self._table(
             "keys",
-            Column("app", _name(), primary_key=True),
+            # First, here and elsewhere, because PostgreSQL seeks a list of values only in an index's first column.
             Column("key", _name(255), primary_key=True),
+            Column("app", _name(), primary_key=True),
             Column("job_id", BigInteger, nullable=False),
         )
         self.skips = self._table(
@@ -190,8 +191,8 @@ class Tables:
         )
         self.totals = self._table(
             "totals",
-            Column("app", _name(), primary_key=True),
             Column("task", _name(), primary_key=True),
+            Column("app", _name(), primary_key=True),
             Column("executions", BigInteger, nullable=False),
             Column("successes", BigInteger, nullable=False),
             Column("failures", BigInteger, nullable=False),
@@ -252,5 +253,5 @@ class Tables:
         """Index the rows that match `where`, or all rows by the columns `otherwise` where that cannot be done."""
         if not self._partial:
             return Index(self.prefix + name, *(otherwise or columns))
-        on_sqlite = text(where.replace("true", "1"))
+        on_sqlite = text(where.replace("true", "1").replace("false", "0"))
         return Index(self.prefix + name, *columns, postgresql_where=text(where), sqlite_where=on_sqlite)

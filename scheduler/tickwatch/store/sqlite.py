@@ -93,6 +93,9 @@ class SQLite(Dialect):
     def among(self, target: ColumnElement[int], name: str = "ids") -> ColumnElement[bool]:
         return target.in_(select(func.json_each(param(name, JsonParameter)).table_valued("value").c.value))
 
+    def lines(self) -> ColumnElement[str]:
+        return func.json_each(param("lines", JsonParameter)).table_valued("value").c.value
+
     def joined(self, target: ColumnElement[int], given: ColumnElement[int]) -> ColumnElement[bool]:
         return target == given
 
@@ -121,15 +124,15 @@ class CommitWatcher:
         self._connection = connection
         self._version = None
 
-    def wait(self, seconds: float) -> bool:
+    def wait(self, seconds: float) -> list[tuple[str, str] | None]:
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline:
             time.sleep(POLL)
             with suppress(sqlite3.Error):
                 seen, self._version = self._version, self._connection.execute("PRAGMA data_version").fetchall()[0][0]
                 if seen != self._version:
-                    return True
-        return False
+                    return [None]
+        return []
 
     def close(self) -> None:
         self._connection.close()

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 from msgspec.structs import asdict, replace
-from sqlalchemy import ColumnElement, Executable, bindparam, delete, false, func, insert, select, update
+from sqlalchemy import ColumnElement, Executable, Text, bindparam, delete, false, func, insert, select, update
 
 from tickwatch.clock import to_instant
 from tickwatch.models import Page, Skip, TaskCounts
@@ -14,7 +14,7 @@ from tickwatch.options import Options
 from tickwatch.records import UNREADABLE, TaskChanges, TaskRow
 from tickwatch.repository import Decide
 from tickwatch.store.database import Database, Part, Tx, reading, writing
-from tickwatch.store.dialect import Query
+from tickwatch.store.dialect import Query, param
 from tickwatch.store.fleet import SqlFleet
 
 _decode_options = msgspec.json.Decoder(Options).decode
@@ -101,7 +101,7 @@ class SqlTasks(Part):
     @writing
     def change(self, tx: Tx, name: str, decide: Decide) -> TaskChanges:
         tx(self._lock_app).all()
-        return self._apply(tx, [read_task(row) for row in tx(self._lock_named, names=[name])], decide)
+        return self._apply(tx, [read_task(row) for row in tx(self._lock_named, name=name)], decide)
 
     def sync(self, digest: str, names: Sequence[str], worker: str | None, decide: Decide) -> TaskChanges | None:
         def needed(tx: Tx, app: Executable) -> bool:
@@ -112,7 +112,7 @@ class SqlTasks(Part):
                 return None
             existing = self._read(tx, self.select.where(self.t.tasks.c.stored == false()).with_for_update())
             for name in set(names) - {task.name for task in existing}:
-                existing += map(read_task, tx(self._lock_named, names=[name]))
+                existing += map(read_task, tx(self._lock_named, name=name))
             tx(update(self.t.apps).where(self._app).values(digest=digest))
             return self._apply(tx, existing, decide)
 
@@ -172,7 +172,7 @@ class SqlTasks(Part):
 
     @cached_property
     def _lock_named(self) -> Executable:
-        return self.select.where(self.dialect.among_names(self.t.tasks.c.name)).with_for_update()
+        return self.select.where(self.t.tasks.c.name == param("name", Text)).with_for_update()
 
     @cached_property
     def _bump_revision(self) -> Executable:

@@ -33,7 +33,7 @@ class SqlTicks(Part):
                 next_due_at=next_due_at,
             )
 
-        return self.db.read(work, hot=True)
+        return self.db.read(work, "peek")
 
     @writing
     def advance(self, tx: Tx, advances: Sequence[Advance], in_maintenance: bool) -> list[tuple[Advance, list[int]]]:

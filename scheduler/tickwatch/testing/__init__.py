@@ -81,15 +81,9 @@ def run_jobs(app: Scheduler) -> list[Job]:
 
 def _claim_next(app: Scheduler) -> Sequence[Claim]:
     app.repository.claims.promote()
-    outlook = app.repository.claims.outlook()
-    for lane in sorted(outlook.lanes, key=lambda lane: (lane.priority, lane.run_at)):
+    for lane in sorted(app.repository.claims.outlook().lanes, key=lambda lane: (lane.priority, lane.run_at)):
         handler = app.registry.handlers.get(lane.handler)
-        runnable = handler and (handler.options.run_in_maintenance_mode or not outlook.maintenance)
-        if (
-            handler
-            and runnable
-            and (claims := app.repository.claims.claim("inline", [request_for(lane, handler.options, 1)]))
-        ):
+        if handler and (claims := app.repository.claims.claim("inline", [request_for(lane, handler.options, 1)])):
             return claims
     return []
 

@@ -13,7 +13,7 @@ from tickwatch.events import ExecutionEnded
 from tickwatch.handlers import Handler
 from tickwatch.loop import Loop
 from tickwatch.options import MAX_PRIORITY
-from tickwatch.records import LAST_ATTEMPT_AFTER_LOSS, SPARE_ATTEMPTS, Claim, Outlook, Request
+from tickwatch.records import LAST_ATTEMPT_AFTER_LOSS, SPARE_ATTEMPTS, Claim, Lane, Outlook, Request
 from tickwatch.worker.assignment import Assignment
 from tickwatch.worker.configuration import WorkerConfiguration
 from tickwatch.worker.pace import Pace
@@ -51,7 +51,7 @@ class Claimer:
         self._paces: dict[str, Pace] = defaultdict(Pace)
         self._last_served: dict[str, float] = {}
         self._ran_dry: set[LaneKey] = set()
-        self._resting: dict[str, float] = {}
+        self._refused_at: dict[str, float] = {}
         self._suspect = (0, -inf)
         self._claimed = 0
         self._clock_offset = 0
@@ -59,12 +59,15 @@ class Claimer:
         self._wanting: dict[bool, Room] = {}
         self._unblock_at = 0.0
         self._unsure = False
+        self._due_before = True
+        self._hinted: tuple[str, str] | None = None
+        self._stored_at: dict[str, float] = {}
 
     def stored(self, events: Sequence[ExecutionEnded]) -> None:
         """React to outcomes having been stored: a limit or an exclusive job may have made way for others."""
-        freed = False
-        for handler in {event.handler for event in events} & self._resting.keys():
-            freed = self._resting.pop(handler, None) is not None
+        handlers = {event.handler for event in events}
+        self._stored_at.update(dict.fromkeys(handlers, time.monotonic()))
+        freed = not handlers.isdisjoint(self._refused_at)
         for event in events:
             if event.claim.exclusive or event.status != "success" or event.job_id == self._suspect[0]:
                 freed, self._unblock_at = True, 0.0
@@ -72,14 +75,21 @@ class Claimer:
         if freed or self._wanting:
             self.loop.wake()
 
+    def hint(self, lanes: list[tuple[str, str] | None]) -> None:
+        self._hinted = lanes[0] if len(lanes) == 1 else None
+        self.loop.wake()
+
     def step(self) -> float:
         began = time.monotonic()
         if self._unsure:
             self._release_orphans()
+        if self._follow_hint():
+            return BREATH
         quiet = not self.pool.held() and not self._recorder.waiting
         outlook = self._look(began, quiet)
         handlers = self._app.registry.handlers
         due = self._candidates(outlook, handlers)
+        self._due_before = bool(due)
         if quiet and not due:
             self.idle_at = began
         now = time.monotonic()
@@ -89,6 +99,20 @@ class Claimer:
             return 0.0 if self._claim(requests, ready, handlers) else BREATH
         until_next = POLL if outlook.next_run_at is None else max(0.001, (outlook.next_run_at - outlook.now) / SECOND)
         return min(until_next, LIMIT_REST if len(ready) < len(due) or outlook.blocked else POLL)
+
+    def _follow_hint(self) -> bool:
+        """With nothing else due and slots to spare there is nothing to weigh, so a job is claimed without a look."""
+        hinted, self._hinted = self._hinted, None
+        if hinted is None or self._due_before:
+            return False
+        handlers, lane = self._app.registry.handlers, Lane(*hinted, 0, 0, 0, None, False)
+        candidates = self._candidates(Outlook(0, [lane], None, False, False), handlers)
+        if not candidates or self.pool.room(handlers[lane.handler].is_async).idle < 2:
+            return False
+        requests = [replace(request, limit=1) for request in self._plan(candidates, handlers)]
+        # There may be more where that came from, and the next step finds out.
+        self._due_before, self._wanting = True, {}
+        return bool(requests) and self._claim(requests, candidates, handlers)
 
     def _room_changed(self) -> None:
         for is_async, before in list(self._wanting.items()):
@@ -121,7 +145,10 @@ class Claimer:
 
     def _must_rest(self, candidate: Candidate, now: float) -> bool:
         after_suspect = candidate.caution == LAST_ATTEMPT_AFTER_LOSS and now < self._suspect[1] + SUSPECT_GAP
-        return after_suspect or now < self._resting.get(candidate.lane.handler, 0)
+        handler = candidate.lane.handler
+        return after_suspect or self._refused_at.get(handler, 0) > max(
+            now - LIMIT_REST, self._stored_at.get(handler, 0)
+        )
 
     def _plan(self, candidates: list[Candidate], handlers: Mapping[str, Handler]) -> list[Request]:
         limit = self._configuration.limit
@@ -162,7 +189,7 @@ class Claimer:
             if got[lane] < request.limit:
                 self._ran_dry.add(keys[lane])
                 if request.max_concurrency or request.rate:
-                    self._resting[request.handler] = now + LIMIT_REST
+                    self._refused_at[request.handler] = asked_at
             if request.caution == LAST_ATTEMPT_AFTER_LOSS and got[lane]:
                 self._suspect = (next(claim.id for claim in claims if (claim.handler, claim.queue) == lane), now)
         return len(self._ran_dry) < len(candidates)

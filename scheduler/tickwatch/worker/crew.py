@@ -9,6 +9,7 @@ from itertools import chain, filterfalse, islice
 from operator import attrgetter
 
 from tickwatch.worker.assignment import Assignment
+from tickwatch.worker.pace import AHEAD
 from tickwatch.worker.planner import Room
 from tickwatch.worker.process import Child
 
@@ -65,7 +66,8 @@ class Crew(ABC):
         load = sum(waiting) + sum(sum(map(_WEIGHT, child.jobs.values())) for child in self.children)
         units = len(self.queue) * self.queue[-1].pace.units if self.queue else 0
         # Many small claims cost far more than a few large ones.
-        spare = MOST_HELD - units if units < MOST_HELD / 2 else 0
+        enough = units >= MOST_HELD / 2 or sum(waiting) - waiting.count(1.0) > self.slots - load
+        spare = 0 if enough else MOST_HELD - units
         return Room(self.slots - load, self.slots - self.busy() - waiting.count(1.0), spare)
 
     def add(self, jobs: list[Assignment]) -> None:
@@ -110,14 +112,9 @@ class SerialCrew(Crew):
                 return
             if not child.jobs:
                 jobs = [queue.popleft()]
-                # A limited job holds a lock, and a handler that has turned slow no longer shares a child.
-                work = SLICE if jobs[0].limited or jobs[0].weight == 1 else jobs[0].pace.seconds
-                while (
-                    queue
-                    and (work := work + queue[0].pace.seconds) <= SLICE
-                    and queue[0].weight < 1
-                    and not queue[0].limited
-                ):
+                # Jobs that were claimed for a free slot do not share a child.
+                work = SLICE if jobs[0].weight == 1 else jobs[0].pace.seconds
+                while queue and (work := work + queue[0].pace.seconds) <= SLICE and queue[0].weight < 1:
                     jobs.append(queue.popleft())
                 yield child, jobs
 
@@ -127,7 +124,8 @@ class SerialCrew(Crew):
             return 0 if living else 1
         # A child that is partway through short jobs will be back for more in a moment.
         taken = sum(_share(child, now) for child in living)
-        wanted = math.ceil(taken + sum(map(_WEIGHT, self.queue)) - 1e-6) - len(living)
+        waiting = sum([1.0 if job.weight >= 0.5 else job.pace.seconds / AHEAD for job in self.queue])
+        wanted = math.ceil(taken + waiting - 1e-6) - len(living)
         return min(wanted, self.slots - len(living), STARTING_AT_ONCE - self.starting)
 
 

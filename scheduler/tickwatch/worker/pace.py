@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 # A worker holds no job that it does not expect to start within this time.
 AHEAD = 0.05
-# The least that a job costs on its way through a child, however little its handler does.
-FLOOR = 0.000_01
+# Jobs that take longer than this are claimed only for a free slot. Claiming late costs them little.
+LONG = 0.25
+# The least that a job costs on its way through a child, however little its handler does, and the cost of each byte.
+FLOOR, PER_BYTE = 1e-5, 1e-8
 # Jobs count against the number held by their size as well, in units of this many bytes.
 UNIT_BYTES = 4_096
 
@@ -13,14 +15,14 @@ UNIT_BYTES = 4_096
 @dataclass(slots=True)
 class Pace:
     # A handler that has never run is taken to be slow.
-    seconds: float = AHEAD
+    seconds: float = LONG
     samples: int = 0
     size: float = 0.0
 
     @property
     def weight(self) -> float:
-        """Return the share of a slot that one job takes up."""
-        return min(1.0, self.seconds / AHEAD)
+        """Return the share of a slot that one job takes up, when a slot has one job running and others waiting."""
+        return 1.0 if self.seconds >= LONG else self.seconds / (self.seconds + AHEAD)
 
     @property
     def units(self) -> float:
@@ -33,10 +35,10 @@ class Pace:
 
     def observe(self, seconds: float, count: int) -> None:
         """Take in the total time of some jobs. A slowdown counts at once, and a recovery by halves."""
-        mean = seconds / count + FLOOR
-        self.seconds = max(mean, (min(self.seconds, 2 * AHEAD) + mean) / 2) if self.samples else mean
+        mean = seconds / count + FLOOR + PER_BYTE * self.size
+        self.seconds = max(mean, (min(self.seconds, LONG) + mean) / 2) if self.samples else mean
         self.samples += count
 
     def turned_slow(self) -> None:
-        self.seconds = max(self.seconds, AHEAD)
+        self.seconds = max(self.seconds, LONG)
         self.samples = 0

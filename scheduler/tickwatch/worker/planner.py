@@ -103,6 +103,7 @@ def request_for(
         max_attempts=options.max_attempts,
         max_priority=max_priority,
         caution=caution,
+        in_maintenance=options.run_in_maintenance_mode,
         max_concurrency=options.max_concurrency,
         rate=parse_rate(options.rate_limit) if options.rate_limit else None,
     )

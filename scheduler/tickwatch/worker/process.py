@@ -1,7 +1,9 @@
 """The worker's handle on one child process: its pipes and the jobs that it has been sent."""
 
+import fcntl
 import itertools
 import os
+import sys
 import tempfile
 import time
 from collections.abc import Sequence
@@ -161,6 +163,10 @@ class Child:
         except OSError:
             self.close()
             raise
+        if sys.platform == "linux":
+            # A whole batch then goes in one write. The system may refuse, and that only costs more writes.
+            with suppress(OSError):
+                fcntl.fcntl(self.inbox, fcntl.F_SETPIPE_SZ, 1 << 19)
         self.raw = {1: stdout, 2: stderr}
         for descriptor in (self.inbox, self.outbox, self._control, stdout, stderr):
             os.set_blocking(descriptor, False)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from tickwatch.scheduler import Scheduler
 
 # Outcomes wait this long for company, unless something is waiting on them.
-LINGER = 0.03
+LINGER = 0.05
 BATCH = 2_000
 
 

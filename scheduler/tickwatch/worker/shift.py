@@ -48,7 +48,7 @@ class Shift:
         self.pool = self.claimer.pool
         self._heartbeat = Heartbeat(app, worker, self._profile, daemon)
         self._reaper = Reaper(app, self._heartbeat, self._recorder)
-        self._listener = Listener(app, self.claimer.loop.wake)
+        self._listener = Listener(app, self.claimer.hint)
         self._children = self._loop("children", self.pool.step)
         self.beating = self._loop("heartbeat", self._heartbeat.step)
         # The first to stop are those that bring in work, and the last those that running jobs depend on.

@@ -86,7 +86,7 @@ class Tracker:
         """Enforce timeouts, and return the jobs that should not wait in this child any longer."""
         behind: list[Assignment] = []
         for job in list(child.jobs.values()) if child.is_async else filter(None, [child.current]):
-            if job.weight < 1 and now - (job.began or now) > AHEAD:
+            if job.weight < 1 and now - (job.began or now) > AHEAD + 2 * job.pace.seconds:
                 job.weight = 1.0
                 job.pace.turned_slow()
                 behind += child.take_back()
@@ -153,7 +153,7 @@ class Tracker:
         if child.guarded:
             child.update_guard()
         child.idle_since = now
-        self._ended(outcomes, urgent)
+        self._ended(outcomes, urgent and (child.is_async or not child.jobs))
 
     def _begin(self, jobs: Sequence[Assignment], now: float) -> None:
         for job in jobs:

@@ -140,7 +140,7 @@ class Pruner:
 class Listener:
     """Passes on the database's hints that there are new jobs."""
 
-    def __init__(self, app: "Scheduler", on_hint: Callable[[], None]) -> None:
+    def __init__(self, app: "Scheduler", on_hint: Callable[[list[tuple[str, str] | None]], None]) -> None:
         self._app = app
         self._on_hint = on_hint
         self._watcher: Watcher | None = None
@@ -148,8 +148,8 @@ class Listener:
     def step(self) -> float:
         try:
             self._watcher = self._watcher or self._app.repository.watch()
-            if self._watcher.wait(0.25):
-                self._on_hint()
+            if hints := self._watcher.wait(0.25):
+                self._on_hint(hints)
         except BaseException:
             self.close()
             raise
