@@ -49,7 +49,7 @@ def mixes(postgres):
     ceilings = [
         ("`def` jobs that sleep 50 ms, of what 16 slots allow", 1_600, ours.sleeper, 16 / 0.05),
         ("`async def` jobs that sleep 50 ms, of what 500 slots allow", 30_000, ours.async_sleeper, 500 / 0.05),
-        ("Jobs that compute for 20 ms, of what the cores allow", 500, ours.cruncher, os.cpu_count() / 0.02),
+        ("Jobs that compute for 20 ms, of what the cores allow", 1_000, ours.cruncher, os.cpu_count() / 0.02),
     ]
     for name, server in databases(postgres):
         for label, jobs, load, env in cases:

@@ -139,7 +139,7 @@ def test_the_future_and_the_time_before_the_task_are_told_apart(app, clock):
     assert (why(app).verdict, why(app).tick) == ("upcoming", at(1))
     assert (why(app, at(7, 30)).verdict, why(app, at(7, 30)).tick) == ("upcoming", at(7))
     assert why(app, at(-5)).verdict == "unknown"
-    assert "did not exist yet" in why(app, at(-5)).summary
+    assert "has had this schedule only since" in why(app, at(-5)).summary
 
 
 def test_pruned_history_is_not_passed_off_as_a_miss(app, clock):

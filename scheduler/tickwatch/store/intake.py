@@ -9,13 +9,17 @@ from itertools import accumulate
 from operator import itemgetter
 from typing import Any, TypeVar
 
+import msgspec
 from msgspec.structs import asdict, replace
 from sqlalchemy import (
     BigInteger,
+    Compiled,
     Executable,
+    Insert,
     Row,
     Text,
     case,
+    cast,
     delete,
     event,
     func,
@@ -75,6 +79,9 @@ class SqlIntake(Part):
         if connection is not None:
             return borrowed.within(self.db, connection, work)
         one_statement = self.dialect.returning and job.key is None and not job.exclusive
+        if one_statement and self.db.allows_direct:
+            job_id, task_id, run_at, enqueued_at, _ = self.db.direct(self._compiled_one, token=0, **self._values(job))
+            return Receipt([job_id], task_id, run_at, enqueued_at)
         return self.db.write(work, "plain" if one_statement else "write")
 
     def add_many(self, job: NewJob, args: Sequence[str], connection: object = None) -> Receipt:
@@ -82,7 +89,7 @@ class SqlIntake(Part):
             [first] = self._execute(tx, self._insert_one, self._values(replace(job, args=args[0])))
             ids, values = [first.id], self._values(job) | {"run_at": first.run_at, "enqueued_at": first.enqueued_at}
             for chunk in in_chunks(args[1:], len):
-                ids += map(_ID, self._execute(tx, self._insert_copies, values | {"lines": chunk}))
+                ids += self._add_copies(tx, values | {"lines": chunk})
             return Receipt(ids, first.task_id, first.run_at, first.enqueued_at)
 
         return self.db.write(work) if connection is None else borrowed.within(self.db, connection, work)
@@ -122,7 +129,8 @@ class SqlIntake(Part):
         taken = set(self.live_exclusive(tx, [job.task for job in jobs if job.exclusive]))
         given = []
         for job in jobs:
-            given.append(self._values(job, blocked=job.exclusive and job.task in taken))
+            values = self._values(job, blocked=job.exclusive and job.task in taken)
+            given.append({name: value for name, value in values.items() if value is not None})
             if job.exclusive:
                 taken.add(job.task)
         chunks = in_chunks(given, lambda values: len(values["args"]) + 400)
@@ -169,21 +177,34 @@ class SqlIntake(Part):
         return [j.id, j.task_id, j.run_at, j.enqueued_at]
 
     @cached_property
-    def _insert_one(self) -> Executable:
+    def _compiled_one(self) -> Compiled:
+        return self._insert_one.compile(self.db.engine)
+
+    @cached_property
+    def _insert_one(self) -> Insert:
         return self._insert(_parameters(), *self._receipt, self.dialect.notification(self.db.app, param("lane", Text)))
 
     @cached_property
     def _insert_copies(self) -> Executable:
         given = _parameters() | {"args": self.dialect.lines(), "enqueued_at": param("enqueued_at")}
-        return self._insert(given, self.t.jobs.c.id)
+        statement = self._insert(given, self.t.jobs.c.id)
+        if self.dialect.compound:
+            return select(cast(func.json_agg(statement.cte("new").c.id), Text))
+        return statement
+
+    def _add_copies(self, tx: Tx, values: Mapping[str, Any]) -> list[int]:
+        if self.dialect.compound:
+            return sorted(msgspec.json.decode(tx(self._insert_copies, token=0, **values).scalar_one()))
+        return list(map(_ID, self._execute(tx, self._insert_copies, values)))
 
     @cached_property
     def _insert_each(self) -> Executable:
         given = dict(self.dialect.rows(**_FIELDS).c.items())
         return self._insert(given, *self._receipt, self.dialect.notification(self.db.app))
 
-    def _insert(self, given: dict[str, Any], *returned: Any) -> Executable:
-        now, tasks, app, one = self.db.now, self.t.tasks.c, literal(self.db.app), literal_column("1", BigInteger)
+    def _insert(self, given: dict[str, Any], *returned: Any) -> Insert:
+        now = given.get("enqueued_at", self.db.now)
+        tasks, app, one = self.t.tasks.c, literal(self.db.app), literal_column("1", BigInteger)
         blocked, delay = given.pop("blocked"), given.pop("delay")
         run_at = func.coalesce(given["run_at"], now + delay)
         values = given | {
@@ -192,7 +213,7 @@ class SqlIntake(Part):
             "token": param("token"),
             "phase": case((blocked == one, phase(BLOCKED)), (run_at <= now, phase(READY)), else_=phase(WAITING)),
             "run_at": run_at,
-            "enqueued_at": given.get("enqueued_at", now),
+            "enqueued_at": now,
             "exclusive": given["exclusive"] == one,
             "attempts": literal_column("0"),
         }

@@ -1,7 +1,7 @@
 """Read and change the stored tasks."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import msgspec
@@ -22,11 +22,16 @@ _OWN_COLUMNS = ("cron", "timezone", "group")
 _FIELDS = TaskRow.__struct_fields__
 
 
+@lru_cache(1024)
+def _options(text: str, cron: str | None, timezone: str, group: str) -> Options:
+    """Stored tasks tend to share their options."""
+    return replace(_decode_options(text), cron=cron, timezone=timezone, group=group)
+
+
 def read_task(row: Sequence[Any]) -> TaskRow:
     values = dict(zip(_FIELDS, row, strict=False))
-    cron, timezone, group = row[len(_FIELDS) :]
     try:
-        values["options"] = replace(_decode_options(values["options"]), cron=cron, timezone=timezone, group=group)
+        values["options"] = _options(values["options"], *row[len(_FIELDS) :])
     except msgspec.DecodeError as error:
         values.update(options=UNREADABLE, error=f"The stored options cannot be read: {error}")
     return TaskRow(**values)

@@ -31,6 +31,8 @@ LIMIT_REST = 0.1
 # Jobs on their last attempt after a loss start one by one, each when the last has ended or run for this long. One of
 # them may be what kills the worker, and should not take the others with it.
 SUSPECT_GAP = 1.0
+# An outlook this recent is used again while claims come back full.
+FRESH = 0.05
 # After emptying the lanes, let the jobs get going before looking again.
 BREATH = 0.003
 
@@ -60,6 +62,9 @@ class Claimer:
         self._unblock_at = 0.0
         self._unsure = False
         self._due_before = True
+        self._looked = -inf, Outlook(0, [], None, False, False)
+        self._plenty = False
+        self._hinted_at = -inf
         self._hinted: tuple[str, str] | None = None
         self._stored_at: dict[str, float] = {}
 
@@ -71,12 +76,14 @@ class Claimer:
         for event in events:
             if event.claim.exclusive or event.status != "success" or event.job_id == self._suspect[0]:
                 freed, self._unblock_at = True, 0.0
+                self._plenty = False
                 self._suspect = (0, -inf) if event.job_id == self._suspect[0] else self._suspect
         if freed or self._wanting:
             self.loop.wake()
 
     def hint(self, lanes: list[tuple[str, str] | None]) -> None:
         self._hinted = lanes[0] if len(lanes) == 1 else None
+        self._hinted_at = time.monotonic()
         self.loop.wake()
 
     def step(self) -> float:
@@ -122,6 +129,15 @@ class Claimer:
                 self.loop.wake()
 
     def _look(self, now: float, quiet: bool) -> Outlook:
+        """Return the last outlook if it is fresh and every lane had enough, or else take another."""
+        looked_at, outlook = self._looked
+        if self._plenty and looked_at > max(self._hinted_at, now - FRESH):
+            return outlook
+        self._plenty = False
+        self._looked = now, self._look_afresh(now, quiet)
+        return self._looked[1]
+
+    def _look_afresh(self, now: float, quiet: bool) -> Outlook:
         claims = self._app.repository.claims
         outlook = claims.outlook()
         matured = outlook.next_run_at is not None and outlook.next_run_at <= outlook.now
@@ -192,6 +208,7 @@ class Claimer:
                     self._refused_at[request.handler] = asked_at
             if request.caution == LAST_ATTEMPT_AFTER_LOSS and got[lane]:
                 self._suspect = (next(claim.id for claim in claims if (claim.handler, claim.queue) == lane), now)
+        self._plenty = not self._ran_dry
         return len(self._ran_dry) < len(candidates)
 
     def _assignments(

@@ -29,8 +29,8 @@ from tickwatch.worker.tracker import Tracker, kill_group
 if TYPE_CHECKING:
     from tickwatch.scheduler import Scheduler
 
-# How often timeouts and waiting jobs are looked at: while short jobs flow, while only long ones run, and when idle.
-BUSY_CHECK, RUNNING_CHECK, IDLE_CHECK = 0.01, 0.05, 1.0
+# How often timeouts and waiting jobs are looked at, while there are jobs and while there are none.
+BUSY_CHECK, IDLE_CHECK = 0.03, 1.0
 # With this many jobs out, a short nap lets results gather, instead of waking this thread for each.
 NAP_ABOVE, NAP = 100, 0.001
 BOOT_TIMEOUT = 120.0
@@ -156,16 +156,11 @@ class Pool:
             self._checked_at = now if checking else self._checked_at
             self._watch_inboxes()
             out = sum(len(child.jobs) for child in self._children())
-            self._pause = self._next_check(out)
+            self._pause = BUSY_CHECK if out or self._closing or self.held() else IDLE_CHECK
         self._on_room()
         if out > NAP_ABOVE:
             time.sleep(NAP)
         return 0.0
-
-    def _next_check(self, out: int) -> float:
-        if self._closing or out > NAP_ABOVE or any(crew.queue for crew in self._crews.values()):
-            return BUSY_CHECK
-        return RUNNING_CHECK if out else IDLE_CHECK
 
     def _children(self) -> list[Child]:
         return [child for crew in self._crews.values() for child in crew.children]
@@ -190,7 +185,6 @@ class Pool:
     def _check(self, crew: Crew, now: float) -> None:
         for child in crew.children:
             if child.jobs:
-                self._tracker.read(child, now)
                 self._requeue(crew, self._tracker.check(child, now))
             elif not child.ready and not child.ending and now - child.idle_since > BOOT_TIMEOUT:
                 child.end()

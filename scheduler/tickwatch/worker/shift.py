@@ -55,7 +55,7 @@ class Shift:
         self._intake = [self._loop("reaper", self._reaper.step)]
         self._support = [self._recorder.loop, self.beating]
         if daemon:
-            self._intake.append(self._loop("ticks", Ticker(app, self.claimer.loop.wake).step))
+            self._intake.append(self._loop("ticks", Ticker(app, lambda _: self.claimer.hint([None])).step))
             self._intake.append(self._loop("pruner", Pruner(app, configuration.keep_days).step))
         if configuration.run_jobs:
             self._intake += [self.claimer.loop, self._loop("listener", self._listener.step)]
