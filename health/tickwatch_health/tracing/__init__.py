@@ -19,7 +19,7 @@ from tickwatch_health.tracing.providers import Providers
 if TYPE_CHECKING:
     from tickwatch_health.tracing.spans import Spans
 
-__all__ = ["attach_tracing", "sampled_trace_id", "shutdown_tracing", "trace_id"]
+__all__ = ["attach_tracing", "is_tracing", "sampled_trace_id", "shutdown_tracing", "trace_id"]
 
 CLOSING_EVENTS = ("task.executed", "task.failed")
 # All that a dead collector can add to a shutdown is this, once for making spans and once for sending them.
@@ -88,9 +88,14 @@ def attach_tracing(app: Scheduler) -> None:
         app.events.tap(name, tracing.closed)
 
 
+def is_tracing(app: Scheduler) -> bool:
+    """Say whether the app has tracing attached and a provider in force."""
+    return _spans(app) is not None
+
+
 def trace_id(app: Scheduler, job: Job) -> str | None:
     """Return the id of the trace that a job belongs to, in hexadecimal, if it has one."""
-    if job.trace is None and _spans(app) is None:
+    if job.trace is None and not is_tracing(app):
         return None
     from tickwatch_health.tracing.identity import trace_of
 
