@@ -7,7 +7,17 @@ from contextlib import contextmanager, suppress
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from sqlalchemy import BigInteger, ColumnElement, Compiled, Connection, CursorResult, Executable, bindparam, select
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Compiled,
+    Connection,
+    CursorResult,
+    Executable,
+    and_,
+    bindparam,
+    select,
+)
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from tickwatch.clock import Clock, Instant, system_clock
@@ -16,7 +26,7 @@ from tickwatch.redaction import redact
 from tickwatch.store import versions
 from tickwatch.store.dialect import Mode
 from tickwatch.store.engines import open_engine
-from tickwatch.store.schema import SEPARATOR, Tables
+from tickwatch.store.schema import AFTER_SEPARATOR, SEPARATOR, Tables
 from tickwatch.store.sqlite import SQLite
 
 P = ParamSpec("P")
@@ -59,6 +69,11 @@ class Database:
 
     def lane(self, handler: str, queue: str) -> str:
         return SEPARATOR.join((self.app, handler, queue))
+
+    def lanes(self, column: Any, *handler: str) -> ColumnElement[bool]:
+        """Match the lanes of this app, or of one of its handlers."""
+        start = SEPARATOR.join((self.app, *handler))
+        return and_(column > start + SEPARATOR, column < start + AFTER_SEPARATOR)
 
     def time(self, tx: Tx) -> Instant:
         return int(tx(self._read_now).scalar_one())

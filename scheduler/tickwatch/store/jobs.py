@@ -18,6 +18,7 @@ from tickwatch.store.intake import SqlIntake
 from tickwatch.store.schema import BLOCKED, JOB_COLUMNS, READY, RUNNING, SEPARATOR, WAITING, phase
 
 _SHOWN = ("task", "args", "run_at", "enqueued_at", "queue", "priority", "key", "metadata", "attempts", "tick", "trace")
+_FEW = 5_000
 
 
 def read_error(text: str | None) -> ErrorInfo | None:
@@ -77,7 +78,11 @@ class SqlJobs(Part):
         finished_at, job_id = (int(part) if part else None for part in cursor.groups()) if cursor else (None, None)
         rows: list[Any] = []
         if state in (None, "pending", "running") and finished_at is None:
-            rows += tx(self._live_page(state, task, job_id).limit(limit + 1))
+            live, few = (
+                self._live_page(state, task, job_id).limit(limit + 1),
+                None if task is None else self._few(tx, task),
+            )
+            rows += tx(live) if few is None else tx(live.where(self.dialect.among(self.t.jobs.c.id)), ids=few)
         if state not in ("pending", "running") and len(rows) <= limit:
             seen = {row.id for row in rows}
             closed = tx(self._closed_page(state, task, finished_at, job_id).limit(limit + 1))
@@ -133,7 +138,7 @@ class SqlJobs(Part):
     @reading
     def backlog(self, tx: Tx) -> list[Backlog]:
         j, app = self.t.jobs.c, self.db.app
-        ours = (j.lane > app + SEPARATOR) & (j.lane < app + SEPARATOR + "\U0010ffff")
+        ours = self.db.lanes(j.lane)
         lanes: dict[str, dict[str, Any]] = {}
         for number, field in ((READY, "due"), (WAITING, "scheduled"), (BLOCKED, "scheduled"), (RUNNING, "running")):
             counted = select(j.lane, func.count(), func.min(j.run_at)).where(j.phase == phase(number))
@@ -143,6 +148,21 @@ class SqlJobs(Part):
                 if number == READY:
                     entry["oldest_due"] = to_datetime(oldest)
         return [Backlog(**entry) for _, entry in sorted(lanes.items())]
+
+    def _few(self, tx: Tx, task: str) -> list[int] | None:
+        """Return ids among which are all of a task's unfinished jobs, or None if a scan would soon meet them anyway.
+
+        An index on the task would serve, but every enqueue and claim would pay for it.
+        """
+        j, t = self.t.jobs.c, self.t.tasks.c
+        handler = tx(select(t.handler).where(t.app == self.db.app, t.name == task)).scalar() or task
+        ids: list[int] = []
+        for number in (READY, WAITING, RUNNING, BLOCKED):
+            own = self.db.lanes(j.lane, handler) if number == READY else j.task == task
+            ids += tx(select(j.id).where(j.phase == phase(number), own).limit(_FEW)).scalars().all()
+            if len(ids) >= _FEW:
+                return None
+        return ids
 
     def _lock(self, tx: Tx, job_id: int) -> Any:
         j = self.t.jobs.c

@@ -10,7 +10,7 @@ from tickwatch.records import Lane, Outlook
 from tickwatch.store.database import Database, Part, Tx
 from tickwatch.store.dialect import Query, param
 from tickwatch.store.intake import SqlIntake
-from tickwatch.store.schema import BLOCKED, READY, RUNNING, SEPARATOR, WAITING, phase
+from tickwatch.store.schema import AFTER_SEPARATOR, BLOCKED, READY, RUNNING, SEPARATOR, WAITING, phase
 
 # Enough to keep ahead of a worker at full speed, and few enough not to hold SQLite's writer for long.
 PROMOTE_BATCH = 5_000
@@ -117,16 +117,19 @@ class SqlLanes(Part):
 
     def _lane_after(self, previous: Any) -> ColumnElement[str]:
         j = self.t.jobs.alias().c
-        return select(j.lane).where(self._lanes_beyond(j, previous)).order_by(j.lane).limit(1).scalar_subquery()
-
-    def _lanes_beyond(self, j: Any, previous: Any) -> Any:
-        return (j.phase == phase(READY)) & (j.lane > previous) & (j.lane < self.db.app + SEPARATOR + "\U0010ffff")
+        return (
+            select(j.lane)
+            .where(j.phase == phase(READY), j.lane > previous, j.lane < self.db.app + AFTER_SEPARATOR)
+            .order_by(j.lane)
+            .limit(1)
+            .scalar_subquery()
+        )
 
     @cached_property
     def _select_lanes(self) -> Executable:
         """MySQL hops by itself when it groups by the start of an index."""
         j = self.t.jobs.c
-        return select(j.lane).where(self._lanes_beyond(j, self.db.app + SEPARATOR)).group_by(j.phase, j.lane)
+        return select(j.lane).where(j.phase == phase(READY), self.db.lanes(j.lane)).group_by(j.phase, j.lane)
 
     @cached_property
     def _select_head(self) -> Executable:

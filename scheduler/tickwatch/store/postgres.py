@@ -42,17 +42,19 @@ _DEADLOCK, _SERIALIZATION_FAILURE = "40P01", "40001"
 # a full one. These settings leave the planner only ordered index scans and hash joins. The timeout frees the row locks
 # of a process that froze in mid-transaction.
 _ALWAYS = {"jit": "off", "enable_seqscan": "off", "idle_in_transaction_session_timeout": "5s"}
-_NOT_FOR_QUEUES = ("enable_bitmapscan", "enable_sort", "enable_nestloop", "enable_mergejoin")
+_METHODS = ("enable_bitmapscan", "enable_sort", "enable_nestloop", "enable_mergejoin")
+_FOR_QUEUE = _ALWAYS | dict.fromkeys(_METHODS, "off")
+# Other reads are rare enough to be planned each time, for the tables as they are then.
+_FOR_READS = _ALWAYS | dict.fromkeys(_METHODS, "on") | {"plan_cache_mode": "force_custom_plan"}
 
 
-def _settings(scans: str, local: bool) -> str:
-    values = _ALWAYS | dict.fromkeys(_NOT_FOR_QUEUES, scans)
+def _setting(values: Mapping[str, str], local: bool) -> str:
     return "SELECT " + ", ".join(f"set_config('{name}', '{value}', {local})" for name, value in values.items())
 
 
 _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
-_BEGIN_READ, _BEGIN_QUEUE = (f"{_BEGIN}; {_settings(scans, True)}" for scans in ("on", "off"))
-_FOR_SESSION = f"SET default_transaction_isolation = 'read committed'; {_settings('off', False)}"
+_BEGIN_READ, _BEGIN_QUEUE = (f"{_BEGIN}; {_setting(values, True)}" for values in (_FOR_READS, _FOR_QUEUE))
+_FOR_SESSION = _setting(_FOR_QUEUE | {"default_transaction_isolation": "read committed"}, False)
 
 
 class _ArrayText(TypeDecorator[Sequence[int | None]]):

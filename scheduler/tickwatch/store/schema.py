@@ -34,6 +34,8 @@ WAITING, READY, RUNNING, BLOCKED = range(4)
 
 # Joins app, handler and queue into a lane. It sorts before every character that a name may hold.
 SEPARATOR = "\x1f"
+# Above every lane with a given start. It is not a bare space, which MySQL would ignore at the end of a text.
+AFTER_SEPARATOR = " \x01"
 
 TEXT = Text().with_variant(mysql.LONGTEXT(), "mysql")
 SERIAL = BigInteger().with_variant(Integer(), "sqlite")
@@ -123,7 +125,7 @@ class Tables:
             Column("due_at", BigInteger),
             Column("error", TEXT),
             Index(f"{prefix}tasks_name", "app", "name", unique=True),
-            Index(f"{prefix}tasks_due", "app", "due_at"),
+            self._index("tasks_due", "due_at IS NOT NULL", ["app", "due_at"]),
             self._index("tasks_declared", "stored = false", ["app"], ["app", "stored"]),
             sqlite_autoincrement=True,
         )
@@ -143,6 +145,7 @@ class Tables:
             Column("log", TEXT),
             self._phase_index("ready", READY, "lane", "priority", "run_at", "id"),
             self._phase_index("waiting", WAITING, "app", "run_at"),
+            self._phase_index("waiting_task", WAITING, "task"),
             *([self._phase_index("running", RUNNING, "id")] if partial_indexes else []),
             *([self._phase_index("blocked", BLOCKED, "app", "task")] if partial_indexes else []),
             self._index("jobs_tick", "tick IS NOT NULL", ["app", "task", "tick"]),

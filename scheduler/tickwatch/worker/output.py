@@ -17,12 +17,18 @@ class Log:
     def __init__(self) -> None:
         self.size = 0
         self.saved_size = 0
+        self.unfinished: dict[int, bytes] = {}
         self._kept = bytearray()
 
-    def add(self, data: bytes) -> None:
+    def add(self, stream: int, data: bytes) -> bytes:
+        """Keep the text, and return the lines that it completes, so that those of other jobs cannot cut into them."""
         self.size += len(data)
         self._kept += data
         del self._kept[HEAD_BYTES:-TAIL_BYTES]
+        data = self.unfinished.get(stream, b"") + data
+        end = len(data) if len(data) > TAIL_BYTES else max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
+        self.unfinished[stream] = data[end:]
+        return data[:end]
 
     def text(self) -> str:
         kept = self._kept

@@ -3,7 +3,7 @@
 import os
 import signal
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 from tickwatch.bus import Events
@@ -122,6 +122,7 @@ class Tracker:
                 outcomes.append(job.cut_short("interrupted", now, why))
             else:
                 outcomes.append(job.cut_short("lost", now, f"The job's process {describe_exit(status)}.", status))
+        self._close_logs(child.jobs.values())
         child.jobs.clear()
         if outcomes:
             self._ended(outcomes, True)
@@ -145,6 +146,7 @@ class Tracker:
             urgent = urgent or job.limited or bool(job.claim.lost)
         for handler, seconds in durations.items():
             paces[handler].observe(sum(seconds), len(seconds))
+        self._close_logs([job for job, _ in results if job.log])
         last = results[-1][1]
         if last.memory - child.base_memory > self._max_growth:
             child.retiring = True
@@ -164,9 +166,15 @@ class Tracker:
     def _print(self, job: Assignment | None, stream: int, data: bytes) -> None:
         if job is not None:
             job.log = job.log or Log()
-            job.log.add(data)
-        if stream:
+            data = job.log.add(stream, data)
+        if stream and data:
             self.echo.put(stream, data)
+
+    def _close_logs(self, jobs: Iterable[Assignment]) -> None:
+        for job in jobs:
+            for stream, rest in job.log.unfinished.items() if job.log else ():
+                if stream and rest:
+                    self.echo.put(stream, rest + b"\n")
 
 
 def _was_stopped(job: Assignment, result: Result) -> bool:

@@ -1,0 +1,107 @@
+"""The statements that run for every job or every second must read no more as the tables grow.
+
+Work is counted, not timed: steps of SQLite's virtual machine, and rows that PostgreSQL read.
+"""
+
+import pytest
+from msgspec.structs import replace
+from sqlalchemy import event
+
+from tickwatch import definitions
+from tickwatch.records import NewJob, Outcome, TaskChanges
+from tickwatch.store import SqlRepository
+from tickwatch.testing.conformance.rig import Rig, keys
+
+BALLAST = 4_000
+
+ROWS_READ = """
+    SELECT coalesce(sum(pg_stat_get_xact_tuples_returned(oid)), 0) FROM pg_class WHERE relname LIKE 'tickwatch%%'
+"""
+
+
+def meter(db):
+    """Return a list whose only item counts the work done."""
+    work = [0]
+
+    def step():
+        work[0] += 1
+
+    def rows_read(cursor):
+        return cursor.connection.execute(ROWS_READ, prepare=False).fetchone()[0]
+
+    @event.listens_for(db.engine, "before_cursor_execute")
+    def before(connection, cursor, statement, *_):
+        if db.engine.name == "sqlite":
+            cursor.connection.set_progress_handler(step, 20)
+        elif "tickwatch" in statement:
+            # The counts are kept per transaction, so a statement that stands alone is given one.
+            connection.info["alone"] = cursor.connection.info.transaction_status == 0
+            if connection.info["alone"]:
+                cursor.connection.execute("BEGIN")
+            work[0] -= rows_read(cursor)
+
+    @event.listens_for(db.engine, "after_cursor_execute")
+    def after(connection, cursor, statement, *_):
+        if db.engine.name != "sqlite" and "tickwatch" in statement:
+            work[0] += rows_read(cursor)
+            if connection.info["alone"]:
+                cursor.connection.execute("COMMIT")
+
+    return work
+
+
+def one_cycle(rig, app):
+    """Take a tick, a keyed job and a dated job through everything that a worker does."""
+    rig.add(key=str(rig.clock()))
+    rig.add(delay=1)
+    rig.clock.advance(1)
+    app.run_due()
+    rig.store.claims.outlook()
+    claims = rig.claim(limit=3, max_concurrency=10, queue="main")
+    assert len(claims) == 3
+    rig.store.leases.renew(keys(claims))
+    rig.store.leases.held_by("a", [claims[0].id])
+    rig.store.leases.any_expired()
+    rig.store.claims.finish([Outcome(claim, "success", "completed", rig.clock(), 0.1) for claim in claims[:2]])
+    rig.finish(claims[2], "failed", "failed")
+    rig.store.fleet.overview()
+    rig.store.history.prune(86400, 100)
+    rig.store.jobs.page("pending", "work", 10, None)
+
+
+def grow(rig, app):
+    for handler, delay in (("unknown", 0), ("later", 10**12), ("done", 0)):
+        rig.store.intake.add_many(NewJob(task=handler, handler=handler, queue="main", delay=delay), ["{}"] * BALLAST)
+    done = rig.claim("done", limit=BALLAST)
+    rig.store.claims.finish([Outcome(claim, "success", "completed", rig.clock(), 0.1) for claim in done])
+    app.tasks.add("model", "work", cron="@yearly")
+    copies = [replace(app.tasks.row("model"), id=0, name=f"stored{n}") for n in range(BALLAST)]
+    rig.store.tasks.change(
+        "model", lambda _, now: TaskChanges(save=[definitions.define(c, None, now).save[0] for c in copies])
+    )
+
+
+@pytest.mark.parametrize(("database", "analysed"), [("sqlite", False), ("postgres", False), ("postgres", True)])
+def test_the_work_of_a_cycle_does_not_grow_with_the_tables(request, database, analysed):
+    url = request.getfixturevalue(f"{database}_url")
+    rig = Rig(lambda name, clock: SqlRepository(url, name, clock=clock))
+    app, db = rig.deploy(work={"every": 1, "queue": "main"}), rig.store.db
+    app.tasks.sync()
+    if analysed:
+        # Statistics from when the tables were empty are the worst that a planner can have.
+        db.write(lambda tx: tx.connection.exec_driver_sql("ANALYZE"))
+    work = meter(db)
+
+    def measured(warm_up):
+        for _ in range(warm_up):
+            one_cycle(rig, app)
+        before = work[0]
+        one_cycle(rig, app)
+        return work[0] - before
+
+    # Often enough for PostgreSQL to settle on its generic plans.
+    small = measured(warm_up=12)
+    grow(rig, app)
+    large = measured(warm_up=2)
+    rig.store.close()
+    assert 0 < large < small + BALLAST // 10
