@@ -1,5 +1,6 @@
 """Say what became of a tick, from what was recorded about it or, if nothing was, from the task's state."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 from tickwatch.clock import SECOND, Instant, format_duration, optional_datetime, to_datetime, to_instant
 from tickwatch.cron import Cron, find_zone
 from tickwatch.errors import InvalidCronError
-from tickwatch.models import Execution, Job, Skip, Status
+from tickwatch.models import Execution, Job, Skip, Status, WorkerInfo
 from tickwatch.records import UNREADABLE, TaskRow
 from tickwatch.repository import ScheduleRepository
 from tickwatch.schedule import Schedule
@@ -60,6 +61,20 @@ def explain(repository: ScheduleRepository, task: TaskRow, at: datetime | None) 
     return _Inquiry(repository, task).about(None if at is None else to_instant(at, "at"))
 
 
+class Capacity:
+    """What live workers can take. Health and the console ask it too, so that they agree with an explanation."""
+
+    def __init__(self, workers: Sequence[WorkerInfo]) -> None:
+        self._offers = [(worker, set(worker.profile.handlers), worker.profile.queues) for worker in workers]
+
+    def able(self, handler: str, queue: str) -> list[WorkerInfo]:
+        return [w for w, handlers, queues in self._offers if handler in handlers and (not queues or queue in queues)]
+
+
+def is_full(worker: WorkerInfo) -> bool:
+    return worker.profile.busy >= worker.profile.slots or worker.profile.async_busy >= worker.profile.async_slots
+
+
 class _Inquiry:
     def __init__(self, repository: ScheduleRepository, task: TaskRow) -> None:
         self._repository = repository
@@ -68,6 +83,7 @@ class _Inquiry:
         self._now = state.now
         self._held = state.maintenance.on and not task.options.run_in_maintenance_mode
         self._held_since = state.maintenance.since or 0
+        self._scheduled_since = task.scheduled_since or 0
         self._error = task.error
         self._schedule: Schedule | None = None
         try:
@@ -110,32 +126,26 @@ class _Inquiry:
         else:
             return None
         note = ""
-        if scheduled is not None and scheduled > tick:
-            note = (
-                f" Today's schedule has a later tick, at {self._time(scheduled)}, of which there is no record: "
-                "the schedule was different then, or that history has been pruned."
-            )
-        elif scheduled != tick and self._schedule:
-            note = " The schedule has changed since."
+        if scheduled is not None and scheduled > max(tick, self._scheduled_since):
+            note = f" The history of a later tick, at {self._time(scheduled)}, has been pruned."
+        elif scheduled != tick and tick <= self._scheduled_since:
+            note = f" The schedule was changed at {self._time(self._scheduled_since)}."
         return replace(found, tick=to_datetime(tick), summary=found.summary + note)
 
     def _unrecorded(self, at: Instant | None, tick: Instant | None) -> Explanation:
-        task, history = self._task, self._repository.history
+        task = self._task
         if not (task.options.cron or task.options.every):
             return self._unscheduled()
-        fresh = not (history.totals([task.name]) or history.skips(task.name, 1))
-        if task.next_tick is not None and (tick is None or (at is None and fresh)):
-            if at is None:
-                first = self._undecided(task.next_tick)
-                return replace(first, summary=f"No tick is on record yet. {first.summary}")
-            return self._say("unknown", "The schedule had not begun by then: it starts at start_at.")
+        if tick is not None and tick > self._scheduled_since:
+            text = f"There is no record of the tick at {self._time(tick)}: its history has been pruned."
+            return self._say("unknown", text, tick)
+        if at is None and task.next_tick is not None:
+            first = self._undecided(task.next_tick)
+            return replace(first, summary=f"No tick is on record yet. {first.summary}")
         if tick is None:
             return self._say("unknown", "The schedule has no tick by then. Check its start_at and end_at.")
-        since = task.scheduled_since
-        cause = "its history has been pruned"
-        if since is not None and tick <= since:
-            cause = f"the task has had this schedule only since {self._time(since)}"
-        return self._say("unknown", f"There is no record of a tick at {self._time(tick)}: {cause}.", tick)
+        since = self._time(self._scheduled_since)
+        return self._say("unknown", f"No tick is on record by then: the task has had this schedule only since {since}.")
 
     def _unscheduled(self) -> Explanation:
         text = "The task has no schedule, and runs only when asked to."
@@ -191,14 +201,22 @@ class _Inquiry:
         }[skip.reason]
         first, last = self._time(to_instant(skip.first_tick)), self._time(to_instant(skip.last_tick))
         span = f" So were all {skip.count:,} ticks from {first} to {last}." if skip.count > 1 else ""
-        return replace(self._say(skip.reason, f"{subject} {text}.{span}"), job_id=skip.job_id)
+        blocker = self._repository.jobs.get(skip.job_id) if skip.job_id else None
+        still = f" That job {self._running(blocker)}" if blocker and blocker.state == "running" else ""
+        return replace(self._say(skip.reason, f"{subject} {text}.{span}{still}"), job_id=skip.job_id)
+
+    def _running(self, job: Job) -> str:
+        due = self._span(to_instant(job.run_at), self._now)
+        text = f"is running on {job.worker} (attempt {job.attempts}, due {due} ago)."
+        if any(worker.id == job.worker for worker in self._repository.fleet.workers()):
+            return text
+        return f"{text} That worker is not reporting: a live one will recover the job once its lease has run out."
 
     def _job(self, job: Job, subject: str) -> Explanation:
         attempts = self._repository.history.attempts(job.id)
         made = f"{subject} became job {job.id}, which"
         if job.state == "running":
-            found = self._say("running", f"{made} is running on {job.worker} (attempt {job.attempts}).")
-            return replace(found, job_id=job.id, worker=job.worker)
+            return replace(self._say("running", f"{made} {self._running(job)}"), job_id=job.id, worker=job.worker)
         if job.state == "pending":
             cause, text = self._obstacle(job, attempts)
             return replace(self._say("waiting", f"{made} is waiting {text}."), job_id=job.id, waiting_for=cause)
@@ -220,8 +238,7 @@ class _Inquiry:
             return "time", f"until {when}"
         if self._held:
             return "maintenance", f"for the end of maintenance, on since {self._time(self._held_since)}"
-        profiles = [worker.profile for worker in self._repository.fleet.workers()]
-        able = [p for p in profiles if task.handler in p.handlers and (not p.queues or job.queue in p.queues)]
+        able = Capacity(self._repository.fleet.workers()).able(task.handler, job.queue)
         if not able:
             return (
                 "worker",
@@ -229,7 +246,7 @@ class _Inquiry:
             )
         if earlier := self._earlier(job):
             return "earlier_job", f"for job {earlier.id} of the same task to finish, since they may not overlap"
-        full = all(p.busy >= p.slots or p.async_busy >= p.async_slots for p in able)
+        full = all(map(is_full, able))
         if not full and (options.max_concurrency or options.rate_limit):
             limits = {"max_concurrency": options.max_concurrency, "rate_limit": options.rate_limit}
             return "limit", "for room under " + " and ".join(f"{k}={v}" for k, v in limits.items() if v)

@@ -162,7 +162,30 @@ def test_a_tick_of_an_earlier_schedule_is_still_explained(app, clock, cron):
     app.tasks.add("report", "handler", cron=cron)
     found = why(app, at(1, 30))
     assert (found.verdict, found.tick) == ("ran", at(1))
-    assert "schedule" in found.summary
+    assert found.summary.endswith("The schedule was changed at 2030-01-01 01:40:00 UTC.")
+    assert "pruned" not in found.summary
+
+
+def test_a_time_before_the_schedule_was_given_is_no_tick_even_if_the_task_has_run(app, clock):
+    clock.set(at(0, 30))
+    idle_task(app, cron=HOURLY).enqueue()
+    run_jobs(app)
+    assert (why(app).verdict, why(app).tick) == ("upcoming", at(1))
+    found = why(app, at(0, 10))
+    assert (found.verdict, found.tick) == ("unknown", None)
+    assert "only since 2030-01-01 00:30:00 UTC" in found.summary
+
+
+def test_a_job_in_the_way_says_how_old_it_is_and_whether_its_worker_lives(app, clock):
+    idle_task(app, cron=HOURLY)
+    clock.set(at(1))
+    app.run_due()
+    claim(app)
+    clock.set(at(2))
+    app.run_due()
+    assert "That worker is not reporting" in why(app).summary
+    beat(app)
+    assert why(app).summary.endswith("That job is running on w1 (attempt 1, due 60 min ago).")
 
 
 @pytest.mark.parametrize(
