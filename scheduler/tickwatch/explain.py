@@ -181,6 +181,8 @@ class _Inquiry:
         if self._error:
             return self._say("error", f"{subject} could not be planned. {self._error}", tick)
         late = f"{subject} has been due for {self._span(due, self._now)}"
+        if task.next_tick is not None and task.next_tick < tick:
+            late += f", behind others since {self._time(task.next_tick)}"
         if not self._repository.fleet.workers():
             text = f"{late}, and no scheduler is running. Start `tickwatch serve` or `tickwatch worker`."
         elif self._held:

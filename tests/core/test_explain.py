@@ -84,7 +84,7 @@ def test_ticks_with_no_scheduler_wait_and_are_then_missed(app, clock):
     idle_task(app, cron=HOURLY)
     clock.set(at(5, 10))
     assert (why(app).verdict, why(app).waiting_for) == ("waiting", "scheduler")
-    assert "no scheduler is running" in why(app).summary
+    assert "behind others since 2030-01-01 01:00:00 UTC, and no scheduler is running" in why(app).summary
     run_jobs(app)
     found = why(app, at(2, 30))
     assert (found.verdict, found.tick) == ("missed", at(2))
