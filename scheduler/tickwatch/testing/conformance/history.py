@@ -44,10 +44,8 @@ class HistoryConformance:
         rig.clock.advance(60)
         _run(rig, "mended", "success", "completed")
         rig.deploy(**kept, unusable={"every": 60}).tasks.sync()
-        [task] = rig.store.ticks.due(1).tasks
-        rig.store.ticks.advance(
-            [Advance(task=task, next_tick=task.next_tick, due_at=None, error="No such zone")], False
-        )
+        [row] = rig.store.ticks.due(1).tasks
+        rig.store.ticks.advance([Advance(task=row, next_tick=row.next_tick, due_at=None, error="No such zone")], False)
         assert rig.store.history.count_failing() == 2
 
     def test_failed_jobs_are_those_that_failed_for_good_with_one_row_a_task(self, open_repository: Opener) -> None:
