@@ -1,12 +1,13 @@
 """Calls that may hang, made so that neither callers nor threads pile up behind them."""
 
+import inspect
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from math import inf
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 from weakref import WeakSet
 
 T = TypeVar("T")
@@ -73,7 +74,19 @@ class Flight(Generic[T]):
             call.set_result(result)
 
 
-_flights: WeakSet[Flight] = WeakSet()  # type: ignore[type-arg]
+def settled(answer: T | Awaitable[T]) -> T:
+    """Return the result of a user's `def` or `async def` function, on a thread that has no event loop."""
+    if not inspect.isawaitable(answer):
+        return answer
+    import asyncio
+
+    async def awaited() -> T:
+        return await answer
+
+    return asyncio.run(awaited())
+
+
+_flights: WeakSet[Flight[Any]] = WeakSet()
 
 
 def _forget_threads() -> None:

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support.staging import claim
 from tickwatch.records import Outcome, Request
 from tickwatch.testing import run_jobs
 from tickwatch.verdicts import record
@@ -166,6 +167,41 @@ def test_a_run_far_from_its_history_fires_until_a_usual_one(fleet, odd, words):
     took(fleet, 590)
     alerts.run_once()
     assert fleet.news() == [("resolved", "duration", "backup")]
+
+
+def watch(fleet, watchers, seconds, step=10):
+    for _ in range(seconds // step):
+        fleet.clock.advance(step)
+        for alerts in watchers:
+            alerts.run_once()
+    return fleet.news()
+
+
+def test_a_stuck_run_alerts_once_while_it_is_still_going(fleet):
+    watchers = [fleet.watcher(), fleet.watcher()]
+    took(fleet, *[1] * 10)
+    job = fleet.app.enqueue("backup")
+    assert watch(fleet, watchers, 60) == []
+    [stuck] = claim(fleet.app)
+    assert watch(fleet, watchers, 30) == []
+    assert watch(fleet, watchers, 60) == [("firing", "duration", "backup")]
+    [alert] = watchers[0].firing()
+    assert alert.summary.startswith(f"backup has been running for over 30 s, and usually takes 1 s (job {job.id}).")
+    took(fleet, 1)
+    assert watch(fleet, watchers, 10) == []
+    record(fleet.app, [Outcome(stuck, "success", "completed", stuck.claimed_at, 102)])
+    assert watch(fleet, watchers, 10) == []
+    took(fleet, 1)
+    assert watch(fleet, watchers, 10) == [("resolved", "duration", "backup")]
+
+
+@pytest.mark.parametrize(("usual", "step"), [(600, 10), (1, 40)], ids=["a slow task", "gaps between looks"])
+def test_a_run_is_not_called_stuck_without_evidence(fleet, usual, step):
+    watchers = [fleet.watcher()]
+    took(fleet, *[usual] * 10)
+    fleet.app.enqueue("backup")
+    assert claim(fleet.app)
+    assert watch(fleet, watchers, 120, step) == []
 
 
 def test_an_odd_scheduled_run_is_found_among_many_other_jobs(fleet):

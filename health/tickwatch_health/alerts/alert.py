@@ -12,7 +12,7 @@ Severity = Literal["warning", "critical"]
 _HEADLINES: dict[Kind, str] = {
     "failure": "{} failed",
     "missed": "{} missed a tick",
-    "duration": "{} took an unusual time",
+    "duration": "{} has a run of unusual length",
     "health": "The scheduler is not healthy",
     "database": "The database is down",
     "test": "Test alert",

@@ -11,6 +11,7 @@ from tickwatch.repository import ScheduleRepository
 from tickwatch_health.alerts.alert import Kind
 from tickwatch_health.alerts.durations import FEWEST_SAMPLES, SMALLEST_GAP, is_far, is_unusual
 from tickwatch_health.alerts.journal import Entry
+from tickwatch_health.wording import counted, utc
 
 # These bound the cost of looking at durations in a busy fleet.
 LATEST_RUNS = 500
@@ -43,28 +44,28 @@ def missed_ticks(repository: ScheduleRepository, after: int) -> tuple[int, list[
 
 def unusual_runs(repository: ScheduleRepository, since: Instant) -> Iterator[Finding]:
     for task, suspect in _suspects(repository, since):
-        runs = _successes(repository, task)
+        runs = successes(repository, task)
         run = suspect or next(iter(runs), None)
         earlier = [each.duration for each in runs if each != run]
         if run and is_unusual(run.duration, earlier):
             row = repository.tasks.get(task)
-            detail = f"{format_duration(run.duration)}, and usually takes {format_duration(median(earlier))}"
+            took, usual = format_duration(run.duration), format_duration(median(earlier))
+            detail = f"succeeded in {took}, and usually takes {usual} (job {run.job_id}). Check that it did its work"
             yield Finding(task, row.handler if row else task, to_instant(run.finished_at), run.job_id, detail)
 
 
 def describe(repository: ScheduleRepository, kind: Kind, finding: Finding) -> str:
     task = finding.task
     if kind == "missed":
-        when = f"{to_datetime(finding.seen):%Y-%m-%d %H:%M:%S} UTC"
-        return f"{task} missed {finding.detail}, up to {when}, because no scheduler was running in time."
+        when = utc(to_datetime(finding.seen))
+        return f"{task} missed {finding.detail}, up to {when}, because no scheduler was up or could reach the database."
     if kind == "duration":
-        return f"{task} succeeded in {finding.detail} (job {finding.job_id}). Check that it did its work."
+        return f"{task} {finding.detail}."
     job = repository.jobs.get(finding.job_id) if finding.job_id else None
     if job is None or job.error is None:
         return f"{task} failed for good (job {finding.job_id})."
-    attempts = "1 attempt" if job.attempts == 1 else f"{job.attempts:,} attempts"
     error = redact(str(job.error)).partition("\n")[0][:LONGEST_ERROR]
-    return f"{task} failed after {attempts} (job {job.id}): {error}"
+    return f"{task} failed after {counted(job.attempts, 'attempt')} (job {job.id}): {error}"
 
 
 def is_over(repository: ScheduleRepository, entry: Entry, totals: Totals, now: Instant) -> bool:
@@ -82,11 +83,11 @@ def is_over(repository: ScheduleRepository, entry: Entry, totals: Totals, now: I
     if kind != "duration":
         return True
     # A lasting change becomes the usual, once it makes up half of the samples.
-    durations = [run.duration for run in _successes(repository, task)]
+    durations = [run.duration for run in successes(repository, task)]
     return not durations or not is_far(durations[0], median(durations))
 
 
-def _successes(repository: ScheduleRepository, task: str) -> list[Execution]:
+def successes(repository: ScheduleRepository, task: str) -> list[Execution]:
     return [run for run in repository.history.executions(task, SAMPLES) if run.status == "success"]
 
 

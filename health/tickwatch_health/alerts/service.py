@@ -18,9 +18,11 @@ from tickwatch_health.alerts.alert import Alert
 from tickwatch_health.alerts.courier import POLL, Courier
 from tickwatch_health.alerts.journal import JOURNAL, Journal, read_note
 from tickwatch_health.alerts.outage import Contact, Crier
+from tickwatch_health.alerts.overruns import Stopwatch
 from tickwatch_health.alerts.sending import host_of
 from tickwatch_health.alerts.survey import Survey
 from tickwatch_health.alerts.vitals import Vitals
+from tickwatch_health.flight import Flight
 from tickwatch_health.per_app import per_app
 
 T = TypeVar("T", bound=str | Callable[[Alert], object])
@@ -44,6 +46,7 @@ class Alerts:
     def _set_up(self, app: Scheduler) -> None:
         self._app = app
         self._contact = Contact()
+        self._stopwatch = Stopwatch()
         self._vitals = Vitals(app, self._contact)
         self._couriers: list[Courier] = []
         self._loops: list[Loop] = []
@@ -100,11 +103,9 @@ class Alerts:
         for loop in loops:
             loop.join(deadline - time.monotonic())
         if self._couriers and not self._contact.failing_for():
-            resigning = threading.Thread(target=self._resign, name="tickwatch-alerts-stop", daemon=True)
             # No thread can be started once the program is exiting.
-            with suppress(RuntimeError):
-                resigning.start()
-                resigning.join(max(0.0, deadline - time.monotonic()))
+            with suppress(RuntimeError, TimeoutError, StorageError):
+                Flight("alerts-stop", self._resign).start().within(deadline - time.monotonic())
 
     def run_once(self) -> None:
         """Look at the store and deliver what is due, here and now, for a program that does not stay up."""
@@ -141,7 +142,7 @@ class Alerts:
             # First, or a new target could miss an alert that this pass fires and the next resolves.
             for courier in self._couriers:
                 courier.enrol()
-            survey = Survey(self._app)
+            survey = Survey(self._app, self._stopwatch)
             if not survey.run(self._vitals.condition()):
                 return 0.0
         if survey.has_news:
@@ -166,9 +167,8 @@ class Alerts:
             courier.resign()
 
     def _resign(self) -> None:
-        with suppress(StorageError):
-            for courier in self._couriers:
-                courier.resign()
+        for courier in self._couriers:
+            courier.resign()
 
     def _each(self, work: Callable[[Courier], Any]) -> list[Any]:
         with ThreadPoolExecutor(len(self._couriers) or 1) as pool:

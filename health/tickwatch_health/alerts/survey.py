@@ -14,6 +14,7 @@ from tickwatch_health.alerts import findings
 from tickwatch_health.alerts.alert import Alert, Kind, Severity
 from tickwatch_health.alerts.findings import Finding
 from tickwatch_health.alerts.journal import CALM, JOURNAL, KEPT_FOR, Journal, Quota, read_note, write_note
+from tickwatch_health.alerts.overruns import Stopwatch
 
 # A row bears the time of its statement, and shows only once its transaction has committed.
 OVERLAP = 5 * SECOND
@@ -36,7 +37,8 @@ Condition = Illness | Literal["well", "unknown"]
 
 
 class Survey:
-    def __init__(self, app: Scheduler) -> None:
+    def __init__(self, app: Scheduler, stopwatch: Stopwatch | None = None) -> None:
+        self._stopwatch = stopwatch or Stopwatch()
         self._name = app.name
         self._repository = app.repository
         self._journal, self._revision = read_note(self._repository.notes, JOURNAL, Journal)
@@ -59,6 +61,7 @@ class Survey:
         self._fire("failure", "critical", findings.failures(repository, since))
         self._fire("missed", "warning", (each for each in missed if not first or now - each.seen < KEPT_FOR))
         self._fire("duration", "warning", findings.unusual_runs(repository, since))
+        self._fire("duration", "warning", self._stopwatch.overruns(repository, now))
         self._resolve(earlier)
         self._judge_health(condition)
         if msgspec.json.encode(journal) == before and now - journal.read_until < SAVE_EVERY:

@@ -4,7 +4,6 @@ import base64
 import binascii
 import hmac
 import html
-import inspect
 import re
 import time
 from abc import ABC, abstractmethod
@@ -20,6 +19,7 @@ from tickwatch.errors import ConfigurationError, MissingExtraError
 from tickwatch.redaction import redact
 from tickwatch_health.alerts.alert import Alert
 from tickwatch_health.alerts.sending import DeliveryError, host_of, hushed, request
+from tickwatch_health.flight import settled
 
 _ALERTMANAGER = {"alertmanager": "http", "alertmanager+http": "http", "alertmanager+https": "https"}
 # Alertmanager says nothing of an alert that ends within its `group_wait`, which is 30 s by default.
@@ -58,11 +58,7 @@ class Function(Target):
         self.function: Callable[[Alert], object] = function
 
     def _send(self, alert: Alert) -> None:
-        result = self.function(alert)
-        if inspect.iscoroutine(result):
-            import asyncio
-
-            asyncio.run(result)
+        settled(self.function(alert))
 
 
 class Webhook(Target):

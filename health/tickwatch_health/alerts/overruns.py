@@ -1,0 +1,44 @@
+"""Notice a run that is far longer than usual while it goes on. With no timeout, it may never end and be recorded."""
+
+from collections.abc import Iterator
+from statistics import median
+
+from tickwatch.clock import SECOND, Instant, format_duration
+from tickwatch.repository import ScheduleRepository
+from tickwatch_health.alerts.durations import is_unusual
+from tickwatch_health.alerts.findings import LATEST_RUNS, TASKS_EXAMINED, Finding, successes
+
+# A younger run is judged when it ends.
+SHORTEST = 30 * SECOND
+# Across a longer gap between looks the database may have been down, with finished jobs waiting to be recorded.
+LONGEST_GAP = 20 * SECOND
+
+
+class Stopwatch:
+    """Times each attempt from when this process first saw it running, so time spent in a queue never counts."""
+
+    def __init__(self) -> None:
+        self._first_seen: dict[tuple[int, int], Instant] = {}
+        self._looked_at: Instant = 0
+
+    def overruns(self, repository: ScheduleRepository, now: Instant) -> Iterator[Finding]:
+        for task, (job_id, seconds) in list(self._longest(repository, now).items())[:TASKS_EXAMINED]:
+            row, earlier = repository.tasks.get(task), [run.duration for run in successes(repository, task)]
+            in_service = row is None or not (row.disabled_at or row.retired_at)
+            if in_service and is_unusual(seconds, earlier) and seconds > (usual := median(earlier)):
+                detail = (
+                    f"has been running for over {format_duration(seconds)}, and usually takes {format_duration(usual)} "
+                    f"(job {job_id}). Read its log, and cancel it if it is stuck"
+                )
+                yield Finding(task, row.handler if row else task, now, job_id, detail)
+
+    def _longest(self, repository: ScheduleRepository, now: Instant) -> dict[str, tuple[int, float]]:
+        """Map tasks to their longest-running job and its seconds, longest first."""
+        running = {(job.id, job.attempts): job.task for job in repository.jobs.page("running", None, LATEST_RUNS, None)}
+        known = self._first_seen if now - self._looked_at <= LONGEST_GAP else {}
+        self._first_seen, self._looked_at = {attempt: known.get(attempt, now) for attempt in running}, now
+        longest: dict[str, tuple[int, float]] = {}
+        for attempt, since in sorted(self._first_seen.items(), key=lambda each: each[1]):
+            if now - since >= SHORTEST:
+                longest.setdefault(running[attempt], (attempt[0], (now - since) / SECOND))
+        return longest
