@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from tickwatch_health.check import SchedulerHealthCheck
+from tickwatch_health.per_app import per_app
 from tickwatch_health.reports import DetailedReport, HealthReport, HealthStatus
 from tickwatch_health.thresholds import Thresholds
 
@@ -16,7 +17,6 @@ __all__ = ["DetailedReport", "HealthReport", "HealthStatus", "SchedulerHealthChe
 def instrument(app: "Scheduler") -> "Metrics":
     """Attach metrics and tracing to an app, once however often it is called, and return the metrics."""
     from tickwatch_health.metrics import Metrics
-    from tickwatch_health.per_app import per_app
     from tickwatch_health.tracing import attach_tracing
 
     attach_tracing(app)

@@ -6,10 +6,13 @@ from msgspec import Struct
 
 from tickwatch import Scheduler
 from tickwatch.clock import SECOND, Instant
+from tickwatch.explain import Capacity
 from tickwatch.handlers import HOOK_SUFFIX
 from tickwatch.models import Execution, Overview, TaskCounts, WorkerInfo
 from tickwatch.options import Options
 from tickwatch.records import Lane, Maintenance, Outlook, TaskRow
+from tickwatch_health.census import Census
+from tickwatch_health.per_app import per_app
 from tickwatch_health.thresholds import Thresholds
 
 # In maintenance, the few tasks that should still fire may stand behind many that should not.
@@ -51,43 +54,25 @@ class Facts(Struct, frozen=True, kw_only=True):
         return self.successes / judged if judged else None
 
 
-class FactReader:
-    def __init__(self, app: Scheduler) -> None:
-        self._app = app
-        # Counting 100,000 tasks is the one slow read, so it is repeated only when a task has changed.
-        self._counts: tuple[object, TaskCounts] | None = None
-        self._options: tuple[object, dict[str, Options]] | None = None
-
-    def read(self, thresholds: Thresholds) -> Facts:
-        repository = self._app.repository
-        revision = (repository.identity(), repository.tasks.revision())
-        if self._counts is None or self._counts[0] != revision:
-            self._counts = revision, repository.tasks.counts()
-        overview, workers, outlook = (
-            repository.fleet.overview(),
-            repository.fleet.workers(),
-            repository.claims.outlook(),
-        )
-        due = repository.ticks.due(DUE_SAMPLE_IN_MAINTENANCE if outlook.maintenance else DUE_SAMPLE)
-        lanes = _waiting(outlook, due.maintenance, workers, self._declared(revision) if outlook.lanes else {})
-        slow = any(each.workers and not each.limited and each.waited > thresholds.queue_delay for each in lanes)
-        activity = repository.history.activity(due.now - round(thresholds.success_window * SECOND))
-        return Facts(
-            overview=overview,
-            counts=self._counts[1],
-            workers=workers,
-            late_tasks=_late(due.tasks, due.now, due.maintenance),
-            lanes=lanes,
-            unnoticed=_waited(outlook.next_run_at, outlook.now, due.maintenance, False),
-            executions=repository.history.executions(None, EXECUTION_SAMPLE) if slow else [],
-            successes=sum(minute.successes for minute in activity),
-            failures=sum(minute.failures for minute in activity),
-        )
-
-    def _declared(self, revision: object) -> dict[str, Options]:
-        if self._options is None or self._options[0] != revision:
-            self._options = revision, {task.name: task.options for task in self._app.repository.tasks.declared()}
-        return self._options[1]
+def read_facts(app: Scheduler, thresholds: Thresholds) -> Facts:
+    repository, census = app.repository, per_app(app, Census)
+    counts, overview = census.counts(), repository.fleet.overview()
+    workers, outlook = repository.fleet.workers(), repository.claims.outlook()
+    due = repository.ticks.due(DUE_SAMPLE_IN_MAINTENANCE if outlook.maintenance else DUE_SAMPLE)
+    lanes = _waiting(outlook, due.maintenance, workers, census.declared_options() if outlook.lanes else {})
+    slow = any(each.workers and not each.limited and each.waited > thresholds.queue_delay for each in lanes)
+    activity = repository.history.activity(due.now - round(thresholds.success_window * SECOND))
+    return Facts(
+        overview=overview,
+        counts=counts,
+        workers=workers,
+        late_tasks=_late(due.tasks, due.now, due.maintenance),
+        lanes=lanes,
+        unnoticed=_waited(outlook.next_run_at, outlook.now, due.maintenance, False),
+        executions=repository.history.executions(None, EXECUTION_SAMPLE) if slow else [],
+        successes=sum(minute.successes for minute in activity),
+        failures=sum(minute.failures for minute in activity),
+    )
 
 
 def _waited(since: Instant | None, now: Instant, maintenance: Maintenance, exempt: bool) -> float:
@@ -105,11 +90,10 @@ def _late(tasks: list[TaskRow], now: Instant, maintenance: Maintenance) -> list[
 def _waiting(
     outlook: Outlook, maintenance: Maintenance, workers: list[WorkerInfo], declared: Mapping[str, Options]
 ) -> list[WaitingLane]:
-    offers = [(worker, set(worker.profile.handlers), worker.profile.queues) for worker in workers]
-    lanes, unknown = [], Options()
+    lanes, capacity, unknown = [], Capacity(workers), Options()
     for lane in outlook.lanes:
         options = declared.get(lane.handler.removesuffix(HOOK_SUFFIX), unknown)
         if waited := _waited(lane.run_at, outlook.now, maintenance, options.run_in_maintenance_mode):
-            able = [w for w, has, queues in offers if lane.handler in has and (not queues or lane.queue in queues)]
+            able = capacity.able(lane.handler, lane.queue)
             lanes.append(WaitingLane(lane, waited, bool(options.max_concurrency or options.rate_limit), able))
     return sorted(lanes, key=lambda each: -each.waited)

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from tickwatch.clock import format_duration
+from tickwatch.explain import is_full
 from tickwatch.models import WorkerInfo
 from tickwatch_health.facts import EXECUTION_SAMPLE, Facts, WaitingLane
 from tickwatch_health.reports import CheckResult, HealthStatus
 from tickwatch_health.thresholds import Thresholds
+from tickwatch_health.wording import counted
 
 # A live scheduler works off thousands of ticks that fall on the same second well within this time.
 BURST = 5.0
@@ -30,7 +32,7 @@ def locks(facts: Facts, limits: Thresholds) -> CheckResult:
         return passed()
     return failed(
         "degraded",
-        f"{_count(facts.overview.active_locks, 'overlap lock is', 'overlap locks are')} held, more than "
+        f"{counted(facts.overview.active_locks, 'overlap lock is', 'overlap locks are')} held, more than "
         f"{limits.max_locks:,}. Look for stuck jobs with `tickwatch jobs list --state running`, "
         "or raise max_locks if so many are normal.",
     )
@@ -41,7 +43,7 @@ def due_tasks(facts: Facts, limits: Thresholds) -> CheckResult:
     if facts.overview.due_tasks <= limits.max_due_tasks or facts.overview.maintenance_since or burst:
         return passed()
     advice = "Spread the schedules with jitter, or check the database's load." if facts.workers else START_A_WORKER
-    due = _count(facts.overview.due_tasks, "task is", "tasks are")
+    due = counted(facts.overview.due_tasks, "task is", "tasks are")
     return failed("warning", f"{due} due and not yet dispatched, more than {limits.max_due_tasks:,}. {advice}")
 
 
@@ -72,7 +74,7 @@ def queue(facts: Facts, limits: Thresholds) -> CheckResult:
     for each in facts.lanes:
         if each.workers and not each.limited:
             quiet = min(each.waited, *map(quiet_for, each.workers))
-            if not any(map(_is_full, each.workers)) and quiet > limits.queue_delay:
+            if not any(map(is_full, each.workers)) and quiet > limits.queue_delay:
                 stuck.append(each)
             elif quiet > max(limits.busy_delay, limits.queue_delay):
                 crowded.append(each)
@@ -108,7 +110,7 @@ def workers(facts: Facts, limits: Thresholds) -> CheckResult:
 def leases(facts: Facts, limits: Thresholds) -> CheckResult:
     if not facts.overview.expired_leases:
         return passed()
-    lost = f"The lease has run out on {_count(facts.overview.expired_leases, 'running job', 'running jobs')}"
+    lost = f"The lease has run out on {counted(facts.overview.expired_leases, 'running job')}"
     if facts.workers:
         return failed("warning", f"{lost}, which a live worker will recover. Find out which worker died or froze.")
     return failed("degraded", f"{lost}, and no worker is live to recover them. {START_A_WORKER}")
@@ -119,7 +121,7 @@ def schedules(facts: Facts, limits: Thresholds) -> CheckResult:
         return passed()
     return failed(
         "warning",
-        f"{_count(facts.counts.with_errors, 'task has', 'tasks have')} a schedule that cannot be used. "
+        f"{counted(facts.counts.with_errors, 'task has', 'tasks have')} a schedule that cannot be used. "
         "`tickwatch list` shows which, and `tickwatch why TASK` the error.",
     )
 
@@ -150,10 +152,6 @@ FROM_FACTS: dict[str, Callable[[Facts, Thresholds], CheckResult]] = {
 BUILT_IN = ("repository", *FROM_FACTS, "success_rate", "loops", "cache")
 
 
-def _is_full(worker: WorkerInfo) -> bool:
-    return worker.profile.busy >= worker.profile.slots or worker.profile.async_busy >= worker.profile.async_slots
-
-
 def _waiting(lanes: Sequence[WaitingLane]) -> str:
     names = [f"{each.lane.handler!r} in queue {each.lane.queue!r}" for each in lanes]
     return f"Jobs of {_some(names)} have waited up to {format_duration(lanes[0].waited)}"
@@ -161,7 +159,3 @@ def _waiting(lanes: Sequence[WaitingLane]) -> str:
 
 def _some(names: Sequence[str]) -> str:
     return ", ".join(names[:NAMES_SHOWN]) + (" and others" if len(names) > NAMES_SHOWN else "")
-
-
-def _count(number: int, one: str, many: str) -> str:
-    return f"{number:,} {one if number == 1 else many}"

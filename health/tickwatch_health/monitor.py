@@ -1,7 +1,5 @@
 """An app's health: its thresholds, added checks and recent grade."""
 
-import asyncio
-import inspect
 import logging
 import time
 from collections.abc import Awaitable, Callable
@@ -16,8 +14,8 @@ from tickwatch.errors import TaskSchedulerError
 from tickwatch.events import HealthChanged
 from tickwatch.redaction import redact
 from tickwatch_health import grading
-from tickwatch_health.facts import FactReader, Facts
-from tickwatch_health.flight import Call, Flight
+from tickwatch_health.facts import Facts, read_facts
+from tickwatch_health.flight import Call, Flight, settled
 from tickwatch_health.grading import failed, passed
 from tickwatch_health.reports import STATUSES, CheckResult, HealthMetrics, HealthReport, HealthStatus, worst
 from tickwatch_health.thresholds import Thresholds
@@ -42,8 +40,7 @@ class Monitor:
     def __init__(self, app: Scheduler) -> None:
         self.thresholds = Thresholds()
         self._app = app
-        reader = FactReader(app)
-        self._facts = Flight("health-database", lambda: reader.read(self.thresholds))
+        self._facts = Flight("health-database", lambda: read_facts(app, self.thresholds))
         self._cache = Flight("health-cache", app.cache.reachable)
         self._assessment = Flight("health", self._assess)
         self._added: dict[str, tuple[Flight[Answer], HealthStatus]] = {}
@@ -62,11 +59,7 @@ class Monitor:
             self.thresholds, self._failures, self._outdated = thresholds, {}, True
 
     def add(self, name: str, check: Check, status: HealthStatus) -> None:
-        def call() -> Answer:
-            answer = check()
-            return asyncio.run(_awaited(answer)) if inspect.isawaitable(answer) else answer
-
-        self._added = self._added | {name: (Flight("health-check", call), status)}
+        self._added = self._added | {name: (Flight("health-check", lambda: settled(check())), status)}
         self._outdated = True
 
     def _assess(self) -> Assessment:
@@ -151,10 +144,6 @@ class Monitor:
             "checks": checks,
             "reasons": reasons,
         }
-
-
-async def _awaited(answer: Awaitable[T]) -> T:
-    return await answer
 
 
 def _figures(facts: Facts) -> HealthMetrics:

@@ -18,3 +18,8 @@ def per_app(app: Scheduler, kind: Callable[[Scheduler], T]) -> T:
         if kind not in owned:
             owned[kind] = kind(app)
         return cast(T, owned[kind])
+
+
+def existing(app: Scheduler, kind: Callable[[Scheduler], T]) -> T | None:
+    """Return what `per_app` has made, without making it."""
+    return cast("T | None", vars(app).get("_observers", {}).get(kind))

@@ -9,6 +9,7 @@ from msgspec import Struct
 from tickwatch.clock import SECOND, Instant, to_datetime, to_instant
 from tickwatch.models import Activity, Execution
 from tickwatch_dashboards.console import wording
+from tickwatch_health.wording import utc
 
 WINDOWS = {"1h": 3600, "6h": 6 * 3600, "24h": 86400, "7d": 7 * 86400}
 
@@ -77,7 +78,7 @@ def bars(axis: Axis, values: Sequence[float], tone: str, unit: str, seconds: boo
             round((slot + 0.1) * width, 2),
             round(0.8 * width, 2),
             tone,
-            f"{unit}: {say(value)}, from {wording.utc(to_datetime(axis.start_of(slot)))}",
+            f"{unit}: {say(value)}, from {utc(to_datetime(axis.start_of(slot)))}",
             max(round(100 * value / top, 1), 2),
         )
         for slot, value in enumerate(values)
@@ -114,7 +115,7 @@ def duration_chart(executions: Sequence[Execution]) -> Chart:
 
 
 def describe_run(run: Execution) -> str:
-    return f"{wording.label(run.status)} after {wording.duration(run.duration)}, started {wording.utc(run.started_at)}"
+    return f"{wording.label(run.status)} after {wording.duration(run.duration)}, started {utc(run.started_at)}"
 
 
 def _round_up(value: float, seconds: bool) -> float:

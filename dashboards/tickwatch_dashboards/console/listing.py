@@ -2,9 +2,9 @@
 
 from msgspec import Struct
 
-from tickwatch import Scheduler
 from tickwatch.models import Job, TaskInfo, Totals
 from tickwatch_dashboards.console.visit import Visit
+from tickwatch_health.census import Census
 from tickwatch_health.per_app import per_app
 
 # With more groups than this, the filter is a text field and not a menu.
@@ -26,25 +26,10 @@ class Listing(Struct, frozen=True):
         return status_of(task, self.totals.get(task.name), task.name in self.running)
 
 
-class _Groups:
-    """Finding the groups visits every task, so it is done again only after a task has changed."""
-
-    def __init__(self, app: Scheduler) -> None:
-        self._app = app
-        self._known: tuple[int, list[str]] | None = None
-
-    def read(self) -> list[str]:
-        tasks = self._app.repository.tasks
-        revision = tasks.revision()
-        if self._known is None or self._known[0] != revision:
-            self._known = revision, tasks.groups()
-        return self._known[1]
-
-
 def list_tasks(visit: Visit, size: int) -> Listing:
     app, search, group, after = visit.app, visit.text("search"), visit.text("group"), visit.text("after")
     tasks = app.tasks.page(size, after, search=search, group=group)
-    groups = sorted({*per_app(app, _Groups).read(), *([group] if group else [])})
+    groups = sorted({*per_app(app, Census).groups(), *([group] if group else [])})
     return Listing(
         tasks=tasks,
         totals=app.repository.history.totals([task.name for task in tasks]),

@@ -4,10 +4,9 @@ from starlette.responses import Response
 
 from tickwatch.clock import to_datetime, to_instant
 from tickwatch_dashboards.console.charts import WINDOWS, Axis, activity_charts
-from tickwatch_dashboards.console.queues import QueueCounter
+from tickwatch_dashboards.console.queues import read_depths
 from tickwatch_dashboards.console.visit import Visit
 from tickwatch_health import SchedulerHealthCheck
-from tickwatch_health.per_app import per_app
 
 # Activity is kept by the minute, so a week would be too many rows for one page.
 CHART_WINDOWS = ("1h", "6h", "24h")
@@ -33,7 +32,7 @@ def overview_page(visit: Visit) -> Response:
         runs=runs,
         failures=sum(minute.failures for minute in minutes),
         lag=sum(minute.average_lag * minute.executions for minute in minutes) / runs if runs else None,
-        depths=per_app(app, QueueCounter).read(),
+        depths=read_depths(app),
         upcoming=[(row, to_datetime(row.due_at)) for row in app.repository.tasks.soonest(LISTED) if row.due_at],
         failed=app.jobs.list("failed", limit=LISTED),
     )

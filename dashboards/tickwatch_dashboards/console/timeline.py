@@ -18,6 +18,7 @@ from tickwatch_dashboards.console import wording
 from tickwatch_dashboards.console.charts import WINDOWS, Axis, Mark, bars, describe_run
 from tickwatch_dashboards.console.listing import list_tasks
 from tickwatch_dashboards.console.visit import Visit
+from tickwatch_health.wording import counted, utc
 
 PAGE = 25
 PAST_SLOTS = 72
@@ -94,13 +95,13 @@ def _coming(task: TaskInfo, axis: Axis, now: Instant) -> Iterator[Span]:
     if len(ticks) > 1 and (first_from(ticks[1] + 1) or axis.end) < ticks[1] + axis.step:
         yield from _bands(axis, dict.fromkeys(map(axis.slot, ticks), "due"), ticks[0], axis.end)
     else:
-        yield from (Span(tick, tick, "due", f"Due {wording.utc(to_datetime(tick))}") for tick in ticks if tick >= now)
+        yield from (Span(tick, tick, "due", f"Due {utc(to_datetime(tick))}") for tick in ticks if tick >= now)
 
 
 def _skips(history: HistoryStore, task: str, axis: Axis) -> Iterator[Span]:
     for skip in history.skips(task, MOST_SKIPS):
         if (last := to_instant(skip.last_tick)) >= axis.start:
-            title = f"{wording.counted(skip.count, 'tick')} skipped ({skip.reason}) from {wording.utc(skip.first_tick)}"
+            title = f"{counted(skip.count, 'tick')} skipped ({skip.reason}) from {utc(skip.first_tick)}"
             yield Span(to_instant(skip.first_tick), last, "skip", title)
 
 
@@ -111,9 +112,7 @@ def _bands(axis: Axis, tones: dict[int, str], earliest: Instant, latest: Instant
             slots = list(neighbours)
             start, end = max(axis.start_of(slots[0]), earliest), min(axis.start_of(slots[-1] + 1) - 1, latest)
             what = {"due": "Many ticks", "bad": "Runs with failures"}.get(tone, "Many runs")
-            yield Span(
-                start, end, tone, f"{what}, {wording.utc(to_datetime(start))} to {wording.utc(to_datetime(end))}"
-            )
+            yield Span(start, end, tone, f"{what}, {utc(to_datetime(start))} to {utc(to_datetime(end))}")
 
 
 def _mark(span: Span, axis: Axis) -> Mark:

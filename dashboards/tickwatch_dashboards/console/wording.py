@@ -15,6 +15,7 @@ from tickwatch.options import Options
 from tickwatch.redaction import redact
 from tickwatch.reports import storable
 from tickwatch.schedule import describe_schedule
+from tickwatch_health.wording import counted, utc
 
 NOTHING = "\N{EN DASH}"
 # More than this makes a page slow to send and to read. The REST API has the whole value.
@@ -43,10 +44,6 @@ def label(status: str) -> str:
     return _LABELS.get(status) or status.replace("_", " ").capitalize()
 
 
-def utc(moment: datetime) -> str:
-    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
-
-
 def relative(moment: datetime, now: datetime) -> str:
     seconds = (moment - now).total_seconds()
     if abs(seconds) < 1:
@@ -62,10 +59,6 @@ def duration(seconds: float | None) -> str:
 
 def number(value: float) -> str:
     return f"{value:,.0f}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def percent(rate: float | None) -> str:

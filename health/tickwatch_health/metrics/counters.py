@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from platform import python_version
-from typing import get_args
 
 from prometheus_client import Metric
 from prometheus_client.samples import Exemplar
@@ -21,12 +20,10 @@ from tickwatch.events import (
     TaskFailed,
     TaskSkipped,
 )
-from tickwatch.models import SkipReason, Status
-from tickwatch_health.metrics.families import OTHER, counter, gauge, histogram, summary
+from tickwatch_health.metrics.families import OTHER, counter, gauge, histogram
+from tickwatch_health.metrics.tally import DURATIONS, LAGS, Tally, task_families
 from tickwatch_health.tracing import sampled_trace_id
 
-DURATIONS = (0.005, 0.025, 0.1, 0.5, 1.0, 2.5, 10.0, 30.0, 60.0, 300.0, 900.0, 3600.0)
-LAGS = (0.01, 0.1, 1.0, 5.0, 30.0, 300.0, 3600.0)
 PASSES = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0)
 LOOPS = ("children", "claims", "heartbeat", "leases", "listener", "outcomes", "pruner", "reaper", "ticks")
 
@@ -34,24 +31,6 @@ LOOPS = ("children", "claims", "heartbeat", "leases", "listener", "outcomes", "p
 MOST_STRANGERS = 100
 # Of each batch, this many events are asked for a trace.
 EXEMPLAR_SAMPLE = 4
-
-
-class Tally:
-    """The counts of one handler, which include those of its stored tasks."""
-
-    def __init__(self) -> None:
-        self.statuses: dict[str, int] = dict.fromkeys(get_args(Status), 0)
-        self.skips: dict[str, int] = dict.fromkeys(get_args(SkipReason), 0)
-        self.durations = [0] * (len(DURATIONS) + 1)
-        self.lags = [0] * (len(LAGS) + 1)
-        self.exemplars: dict[int, Exemplar] = {}
-        self.duration = self.lag = 0.0
-        self.dispatched = self.retries = self.given_up = self.measured = self.memory = self.peak_memory = 0
-
-    def copy(self) -> "Tally":
-        twin = object.__new__(Tally)
-        vars(twin).update({k: v.copy() if isinstance(v, list | dict) else v for k, v in vars(self).items()})
-        return twin
 
 
 class Counters:
@@ -79,7 +58,7 @@ class Counters:
                 self._tally(handler)
             tasks = [({"task": name}, tally.copy()) for name, tally in self._tallies.items()]
             passes, pass_seconds, errors = self._passes.copy(), self._pass_seconds, self._loop_errors.copy()
-        yield from _task_families(tasks)
+        yield from task_families(tasks)
         yield histogram(
             "pass_duration_seconds", "Time taken by a pass over due ticks.", PASSES, [({}, passes, pass_seconds, {})]
         )
@@ -156,39 +135,3 @@ class Counters:
 
 def _by(label: str, counts: Counter[str]) -> list[tuple[dict[str, str], float]]:
     return [({label: name}, count) for name, count in counts.items()]
-
-
-def _task_families(tasks: list[tuple[dict[str, str], Tally]]) -> Iterator[Metric]:
-    yield counter(
-        "executions",
-        "Attempts that ended, by how.",
-        [({**task, "status": status}, n) for task, tally in tasks for status, n in tally.statuses.items()],
-    )
-    yield counter(
-        "skipped_ticks",
-        "Ticks that made no job, by why.",
-        [({**task, "reason": reason}, n) for task, tally in tasks for reason, n in tally.skips.items()],
-    )
-    yield counter("jobs_dispatched", "Jobs stored.", [(task, tally.dispatched) for task, tally in tasks])
-    yield counter("retries", "Attempts after which the job will run again.", [(task, t.retries) for task, t in tasks])
-    yield counter("jobs_failed", "Jobs that failed their last attempt.", [(task, t.given_up) for task, t in tasks])
-    yield histogram(
-        "execution_duration_seconds",
-        "Time taken by an attempt.",
-        DURATIONS,
-        [(task, tally.durations, tally.duration, tally.exemplars) for task, tally in tasks],
-    )
-    yield histogram(
-        "execution_lag_seconds",
-        "Time from when an attempt was due until it started.",
-        LAGS,
-        [(task, tally.lags, tally.lag, {}) for task, tally in tasks],
-    )
-    yield summary(
-        "execution_memory_bytes", "Memory used by an attempt.", [(task, t.measured, t.memory) for task, t in tasks]
-    )
-    yield gauge(
-        "execution_peak_memory_bytes",
-        "Peak memory of the process that ran the latest attempt.",
-        [(task, tally.peak_memory) for task, tally in tasks],
-    )

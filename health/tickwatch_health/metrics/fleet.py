@@ -1,19 +1,18 @@
 """The state of the whole fleet, read from the database. Every node reports the same, so take `max`, never `sum`."""
 
 import logging
-import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from math import inf
 
 from prometheus_client import Metric
 
 from tickwatch import Scheduler
-from tickwatch.clock import SECOND, to_datetime
+from tickwatch.clock import SECOND
 from tickwatch.errors import TaskSchedulerError
-from tickwatch.models import FAILURES, Backlog, Totals
+from tickwatch.models import FAILURES, Totals
 from tickwatch.records import TaskRow
+from tickwatch_health.backlog import BacklogCounter, Count
 from tickwatch_health.facts import Facts
 from tickwatch_health.flight import Flight
 from tickwatch_health.metrics.families import OTHER, gauge
@@ -24,17 +23,13 @@ from tickwatch_health.reports import STATUSES, HealthReport
 logger = logging.getLogger("tickwatch")
 
 # Jobs are counted one by one. A scrape waits this long for the count, and otherwise reports the one before.
-BACKLOG_WAIT = 0.15
-# After a count that was slower than that, the database rests for this many times as long as it took.
-BACKLOG_REST = 30
+BACKLOG_WAIT = 0.05
 # Any queue can be named when enqueueing, so only this many that no task declares get series of their own.
 MOST_STRANGE_QUEUES = 50
 
 STATES = ("due", "scheduled", "running")
 
 Tasks = list[tuple[TaskRow, Totals]]
-# Lanes, each with the seconds that its oldest due job has waited.
-Lanes = list[tuple[Backlog, float]]
 
 
 class FleetGauges:
@@ -42,14 +37,12 @@ class FleetGauges:
         self._app = app
         self._monitor = per_app(app, Monitor)
         self._tasks = Flight("metrics-tasks", self._read_tasks)
-        self._backlog = Flight("metrics-backlog", self._read_backlog)
-        self._lanes: Lanes | None = None
-        self._count_again_at = -inf
+        self._backlog = per_app(app, BacklogCounter)
         self._strange_queues: set[str] = set()
 
     def collect(self) -> Iterator[Metric]:
         assessing, reading = self._monitor.assess(), self._tasks.start()
-        counting = self._backlog.start() if time.monotonic() >= self._count_again_at else None
+        counting = self._backlog.refresh(BACKLOG_WAIT)
         assessment, tasks = assessing.result(), None
         if assessment.facts is not None:
             try:
@@ -68,34 +61,26 @@ class FleetGauges:
             return
         yield from _overview(assessment.facts)
         yield from _per_task(tasks)
-        if counting:
-            with suppress(TimeoutError):
-                counting.exception(BACKLOG_WAIT if self._lanes is None else counting.time_left(BACKLOG_WAIT))
-        if self._lanes is not None:
-            yield from self._queues(self._lanes, tasks)
+        with suppress(TimeoutError):
+            counting.exception(counting.time_left(BACKLOG_WAIT) if self._backlog.latest else BACKLOG_WAIT)
+        if count := self._backlog.latest:
+            yield from self._queues(count, tasks)
 
     def _read_tasks(self) -> Tasks:
         declared = self._app.repository.tasks.declared()
         totals = self._app.repository.history.totals([task.name for task in declared])
         return [(task, totals.get(task.name) or Totals(task=task.name)) for task in declared]
 
-    def _read_backlog(self) -> None:
-        now, began = to_datetime(self._app.repository.now()), time.monotonic()
-        lanes = self._app.repository.jobs.backlog()
-        self._lanes = [(lane, max(0.0, (now - (lane.oldest_due or now)).total_seconds())) for lane in lanes]
-        if (took := time.monotonic() - began) > BACKLOG_WAIT:
-            self._count_again_at = time.monotonic() + min(60.0, took * BACKLOG_REST)
-
-    def _queues(self, lanes: Lanes, tasks: Tasks) -> Iterator[Metric]:
+    def _queues(self, count: Count, tasks: Tasks) -> Iterator[Metric]:
         ages = dict.fromkeys(sorted({task.options.queue for task, _ in tasks} | self._strange_queues), 0.0)
         jobs: Counter[tuple[str, str]] = Counter()
         due: Counter[str] = Counter()
-        for lane, age in lanes:
+        for lane in count.lanes:
             queue = lane.queue
             if queue not in ages:
                 queue = queue if len(self._strange_queues) < MOST_STRANGE_QUEUES else OTHER
                 self._strange_queues.add(queue)
-            ages[queue] = max(age, ages.get(queue, 0.0))
+            ages[queue] = max(count.waited(lane), ages.get(queue, 0.0))
             jobs.update({(queue, state): getattr(lane, state) for state in STATES})
             due[lane.handler] += lane.due
         yield gauge(

@@ -7,13 +7,13 @@ import atexit
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
-from weakref import WeakKeyDictionary
 
 from tickwatch.bus import Events
 from tickwatch.events import ExecutionEnded
 from tickwatch.models import Job
 from tickwatch.records import NewJob
 from tickwatch.scheduler import Scheduler
+from tickwatch_health.per_app import existing, per_app
 from tickwatch_health.tracing.providers import Providers
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ SHUTDOWN_WAIT = 1.0
 
 class Tracing:
     def __init__(self, app: Scheduler) -> None:
-        self.providers = Providers()
+        self._providers = Providers()
         self._name = app.name
         self._spans: Spans | None = None
         # Spans are made on a receiver's thread, since each costs more than a short job.
@@ -37,7 +37,7 @@ class Tracing:
 
     def spans(self) -> "Spans | None":
         """Return what makes spans with the provider now in force, or None while tracing is off."""
-        provider = self.providers.current()
+        provider = self._providers.current()
         if provider is None:
             return None
         if self._spans is None or not self._spans.serves(provider):
@@ -67,14 +67,13 @@ class Tracing:
             self._spans.emit_attempt(event)
 
 
-_attached: WeakKeyDictionary[Scheduler, Tracing] = WeakKeyDictionary()
-
-
 def attach_tracing(app: Scheduler) -> None:
     """Trace this app whenever tracing is on. Calling it again changes nothing."""
-    if app in _attached:
-        return
-    tracing = _attached[app] = Tracing(app)
+    per_app(app, _attach)
+
+
+def _attach(app: Scheduler) -> Tracing:
+    tracing = Tracing(app)
     app.around_enqueue = tracing.around_enqueue
 
     def prepare_children(_: object) -> None:
@@ -86,6 +85,7 @@ def attach_tracing(app: Scheduler) -> None:
         prepare_children(None)
     for name in CLOSING_EVENTS:
         app.events.tap(name, tracing.closed)
+    return tracing
 
 
 def is_tracing(app: Scheduler) -> bool:
@@ -113,10 +113,10 @@ def sampled_trace_id(app: Scheduler, event: ExecutionEnded) -> str | None:
 
 def shutdown_tracing(app: Scheduler) -> None:
     """Send the spans that are waiting, within two seconds. It also happens when the program exits."""
-    if tracing := _attached.get(app):
+    if tracing := existing(app, _attach):
         tracing.flush()
 
 
 def _spans(app: Scheduler) -> "Spans | None":
-    tracing = _attached.get(app)
+    tracing = existing(app, _attach)
     return tracing.spans() if tracing else None
