@@ -3,6 +3,7 @@ from contextlib import nullcontext
 import pytest
 
 from tests.console.shop import find, pages, press, start, words
+from tests.support.staging import beat
 from tickwatch.testing import run_jobs
 from tickwatch_dashboards.console import jobs
 
@@ -109,3 +110,12 @@ def test_a_bulk_change_needs_a_state_and_a_confirmation(app, client, query):
     job = app.enqueue("echo")
     words(client.post(f"/jobs/all?{query}"), 400)
     assert app.jobs.get(job.id).state == "pending"
+
+
+def test_a_due_job_says_when_no_worker_can_take_it(app, client):
+    served, unserved, later = app.enqueue("echo"), app.enqueue("elsewhere"), app.enqueue("elsewhere", delay=60)
+    beat(app)
+    warned = [
+        "No live worker has the handler" in words(client.get(f"/jobs/{job.id}")) for job in (served, unserved, later)
+    ]
+    assert warned == [False, True, False]

@@ -8,6 +8,7 @@ from starlette.responses import Response
 
 from tickwatch.clock import to_instant
 from tickwatch.errors import ConflictError, InvalidArgumentError, UnknownJobError
+from tickwatch.explain import Capacity
 from tickwatch.models import Job, JobState, Page
 from tickwatch_dashboards.console.visit import Visit
 
@@ -40,13 +41,15 @@ def job_page(visit: Visit) -> Response:
     from tickwatch_health.tracing import trace_id
 
     app, job = visit.app, visit.app.jobs.get(_id(visit))
-    attempts = app.jobs.executions(job.id)
+    attempts, task = app.jobs.executions(job.id), app.tasks.find_row(job.task)
+    handler, due = task.handler if task else job.task, job.state == "pending" and job.run_at <= visit.now
     return visit.page(
         "job",
         job=job,
         attempts=attempts,
         log=app.jobs.log(job.id) if job.state == "running" else attempts[-1].log if attempts else None,
-        known=app.tasks.find_row(job.task) is not None,
+        known=task is not None,
+        missing_handler=handler if due and not Capacity(visit.workers).able(handler, job.queue) else None,
         trace_id=trace_id(app, job),
     )
 
