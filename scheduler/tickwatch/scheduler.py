@@ -1,6 +1,5 @@
 """The app object: it holds the task definitions and leads to everything else."""
 
-import os
 import resource
 import sys
 import threading
@@ -9,12 +8,11 @@ from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack, overload
 from weakref import WeakSet
 
-import msgspec
-
 from tickwatch import handlers
 from tickwatch.bus import Events
 from tickwatch.cache import Cache
 from tickwatch.clock import Clock
+from tickwatch.config_file import Surroundings
 from tickwatch.enqueue import JobOptions, without_blocking
 from tickwatch.errors import ConfigurationError, InvalidArgumentError, StorageError
 from tickwatch.handlers import OnFailure
@@ -39,20 +37,22 @@ C = TypeVar("C", bound=type[ScheduledTask])
 
 # Small enough that SQLite's only writer is never held for long.
 PRUNE_BATCH = 1_000
-DEFAULT_DATABASE = "tickwatch.db"
 
 # Child processes import the user's modules and then look here.
 instances: "WeakSet[Scheduler]" = WeakSet()
 
 
 class Scheduler:
-    """An app's tasks and jobs. Creating it opens nothing. Apps that share a database need different names."""
+    """An app's tasks and jobs. Apps that share a database need different names.
+
+    What is not given here comes from the TICKWATCH_* variables and the config file. Creating it opens no database.
+    """
 
     def __init__(
         self,
         database: Any = None,
         *,
-        name: str = "default",
+        name: str | None = None,
         repository: ScheduleRepository | None = None,
         redis_url: str | None = None,
         defaults: TaskOptions | None = None,
@@ -60,12 +60,13 @@ class Scheduler:
     ) -> None:
         if database is not None and repository is not None:
             raise ConfigurationError("Give either a database or a repository, not both.")
-        self.name = check_name(name)
+        self.surroundings = Surroundings()
+        self.name = check_name((self.surroundings.text("name") or "default") if name is None else name)
         self.database = database
         self.redis_url = redis_url
         self.table_prefix = table_prefix
         self.clock: Clock | None = None
-        self.defaults: dict[str, Any] = _defaults_from_environment() | dict(defaults or {})
+        self.defaults: dict[str, Any] = self.surroundings.defaults() | dict(defaults or {})
         build_options("defaults", self.defaults)
         # What a child process imports in order to have this app, before the modules of the handlers.
         self.modules: list[str] = [sys._getframe(1).f_globals.get("__name__", "__main__")]
@@ -96,16 +97,13 @@ class Scheduler:
     def task(self, function: Any = None, /, *, name: Any = None, on_failure: Any = None, **options: Any) -> Any:
         """Make a task of a `def` or `async def` function."""
 
-        caller = sys._getframe(1).f_globals.get("__name__")
+        caller = sys._getframe(1).f_globals.get("__name__", "__main__")
 
         def decorate(function: Callable[P, R]) -> Task[P, R]:
             if not callable(function):
                 raise ConfigurationError(f"Options go by name, as in @app.task(cron={function!r}).")
-            handler = handlers.from_function(function, name, on_failure, self.defaults, options)
+            handler = handlers.from_function(function, caller, name, on_failure, self.defaults, options)
             self.registry.add(handler)
-            # A function from elsewhere is a task only once the module that made it one has been imported.
-            if caller and caller != handler.module and caller not in self.modules:
-                self.modules.append(caller)
             return Task(self, handler)
 
         return decorate if function is None else decorate(function)
@@ -219,19 +217,12 @@ class Scheduler:
     def _open(self) -> ScheduleRepository:
         from tickwatch.store import SqlRepository
 
+        # Kept on the app, which is where a worker finds them for its children.
         if self.database is None:
-            default = f"sqlite:///{os.path.abspath(DEFAULT_DATABASE)}"
-            self.database = os.environ.get("TICKWATCH_DATABASE_URL") or default
-        prefix = self.table_prefix or os.environ.get("TICKWATCH_TABLE_PREFIX") or "tickwatch_"
-        return SqlRepository(self.database, self.name, prefix, self.clock)
-
-
-def _defaults_from_environment() -> dict[str, Any]:
-    """This is how a config file's defaults reach tasks as they are decorated, in child processes too."""
-    try:
-        return msgspec.json.decode(os.environ.get("TICKWATCH_DEFAULTS") or "{}", type=dict[str, Any])
-    except msgspec.DecodeError:
-        raise ConfigurationError('TICKWATCH_DEFAULTS must be a JSON object, such as {"timeout": 300}.') from None
+            self.database = self.surroundings.database_url()
+        self.table_prefix = self.table_prefix or self.surroundings.text("table_prefix") or "tickwatch_"
+        self.redis_url = self.redis_url or self.surroundings.text("redis_url")
+        return SqlRepository(self.database, self.name, self.table_prefix, self.clock)
 
 
 def peak_memory() -> int:

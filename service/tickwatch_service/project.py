@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from tickwatch import Scheduler
+from tickwatch.config_file import DEFAULT_DATABASE
 from tickwatch.errors import ConfigurationError
 from tickwatch.options import build_options
-from tickwatch.scheduler import DEFAULT_DATABASE
 from tickwatch_service.declared import add_declared_tasks
 from tickwatch_service.importing import import_app, search_first
 from tickwatch_service.settings import Settings, flags_of, variable_of
@@ -44,15 +44,14 @@ class Project(ExitStack):
     @cached_property
     def app(self) -> Scheduler:
         settings = self.settings
-        default_database = settings.folder / DEFAULT_DATABASE
-        if not (self.defines_tasks or settings.database_url or default_database.exists()):
+        if not (self.defines_tasks or settings.database_url or (settings.folder / DEFAULT_DATABASE).exists()):
             raise ConfigurationError(f"There are no tasks and no database in {settings.folder}. {HOW_TO_START}")
         build_options("defaults", settings.defaults)
-        # Through the environment, these are in force while the user's module is imported, here and in children.
-        self._export("database_url", settings.database_url or f"sqlite:///{default_database}")
-        self._export("redis_url", settings.redis_url)
-        self._export("table_prefix", settings.table_prefix)
-        self._export("defaults", settings.defaults and msgspec.json.encode(settings.defaults).decode())
+        # A Scheduler reads the variables and the file itself, here and in children. Flags reach it as variables.
+        self._export("config", settings.config)
+        for name in settings.flagged & {"name", "defaults", *_STORAGE.values()}:
+            value = getattr(settings, name)
+            self._export(name, msgspec.json.encode(value).decode() if name == "defaults" else value)
         app = self._load()
         self.callback(app.close)
         self._settle_storage(app)
@@ -79,14 +78,14 @@ class Project(ExitStack):
             from_file = settings.config and "app" not in settings.flagged and not os.environ.get(variable_of("app"))
             search_first(*([settings.folder] if from_file else [Path.cwd(), settings.folder]))
         if not settings.app:
-            app = Scheduler(name=settings.name or "default")
+            app = Scheduler()
             app.modules.clear()
             return app
         app = import_app(settings.app)
         if settings.name not in (None, app.name):
             raise ConfigurationError(
                 f"The name setting is {settings.name!r}, but {settings.app} names its app {app.name!r}. "
-                "Remove the setting, or pass it as Scheduler(name=…)."
+                "Remove one of the two."
             )
         return app
 
@@ -102,9 +101,9 @@ class Project(ExitStack):
                 message = "The %s setting is ignored, since the app's code gives its own. %s overrides both."
                 logger.warning(message, name, flags_of(name)[0])
 
-    def _export(self, name: str, value: object) -> None:
+    def _export(self, name: str, value: str | None) -> None:
         variable = variable_of(name)
         if value:
             before = os.environ.get(variable)
             self.callback(lambda: os.environ.update({variable: before}) if before else os.environ.pop(variable, None))
-            os.environ[variable] = str(value)
+            os.environ[variable] = value

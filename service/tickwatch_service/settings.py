@@ -33,7 +33,7 @@ class Settings:
 
     config: str | None = _setting(None, "app", "FILE", "The config file. Default: the nearest one.")
     app: str | None = _setting(None, "app", "MODULE[:ATTR]", "The app's module or file.", "value", "--app", "-A")
-    name: str | None = _setting(None, "app", "NAME", "The app's name, when no module defines it.")
+    name: str | None = _setting(None, "app", "NAME", "The app's name, unless its code gives one.")
     database_url: str | None = _setting(None, "app", "URL", "The database. Default: tickwatch.db, on SQLite.")
     redis_url: str | None = _setting(None, "app", "URL", "Redis, for the shared cache.")
     table_prefix: str | None = _setting(None, "app", "TEXT", "What table names begin with. Default: tickwatch_")

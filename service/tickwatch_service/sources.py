@@ -10,8 +10,8 @@ from typing import Any, get_type_hints
 import msgspec
 
 from tickwatch.clock import to_seconds
+from tickwatch.config_file import anchored_url, find_config, read_config, table_variable
 from tickwatch.errors import ConfigurationError, InvalidArgumentError, did_you_mean
-from tickwatch_service.config_file import find_config, read_config
 from tickwatch_service.settings import SETTINGS, Settings, flags_of, variable_of
 
 _TYPES = get_type_hints(Settings)
@@ -23,7 +23,7 @@ _BETWEEN_URLS = re.compile(r"[,\s]+(?=[A-Za-z][\w+.-]*://)")
 
 def resolve_settings(flags: Mapping[str, Any]) -> Settings:
     """`flags` holds the text of each flag that was given, or a list for one that can be repeated."""
-    config = find_config(flags.get("config") or os.environ.get(variable_of("config")))
+    config = find_config(flags.get("config"))
     values: dict[str, Any] = {}
     for name, value, source in (*_from_file(config), *_from_environment(), *_from_flags(flags)):
         checked = _checked(name, value, source)
@@ -54,8 +54,8 @@ def _from_file(config: Path | None) -> Iterator[tuple[str, Any, str]]:
 
 def _anchored(name: str, value: Any, folder: Path) -> Any:
     """Make a file's relative paths mean the same from any working directory."""
-    if name == "database_url" and (match := re.fullmatch(r"(sqlite[\w+]*:///)([^/~:].*)", value)):
-        return f"{match[1]}{folder / match[2]}"
+    if name == "database_url":
+        return anchored_url(value, folder)
     if name == "app" and value.partition(":")[0].endswith(".py"):
         return str(folder / os.path.expanduser(value))
     if name in SETTINGS and SETTINGS[name].kind == "paths":
@@ -74,10 +74,7 @@ def _from_environment() -> Iterator[tuple[str, Any, str]]:
         if setting.kind in ("list", "paths"):
             value = _BETWEEN_URLS.split(text) if name == "alert_urls" else _items(text)
         elif setting.kind == "table":
-            try:
-                value = msgspec.json.decode(text, type=dict)
-            except msgspec.DecodeError:
-                raise ConfigurationError(f'{variable} must be a JSON object, as in {{"name": 1}}.') from None
+            value = table_variable(name)
         yield name, value, variable
 
 

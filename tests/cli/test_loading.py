@@ -79,11 +79,11 @@ def test_a_worker_without_the_app_is_refused_rather_than_retire_its_tasks(termin
         (["--threshold", "max_lock=3"], "Did you mean 'max_locks'?"),
         (["--threshold", "max_locks=few"], "max_locks"),
         (["--alert-url", "hunter2"], "URL"),
-        (["--name", "other"], "names its app 'default'"),
+        (["--name", "other"], "names its app 'own'"),
     ],
 )
 def test_a_worker_refuses_bad_settings_before_it_stores_anything(terminal, flags, message):
-    terminal.write("chore.py", APP.format(name="app"))
+    terminal.write("chore.py", APP.format(name="app").replace("Scheduler()", "Scheduler(name='own')"))
     refusal = terminal.refused("worker", "-A", "chore", "--time-limit", 0, *flags)
     assert message in refusal
     assert "hunter2" not in refusal

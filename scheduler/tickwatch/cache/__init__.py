@@ -4,7 +4,6 @@ Entries are marked with the revision of the app's tasks, which every change to a
 database for the revision at most twice a second, so nothing that Redis does or fails to do can make a read wrong.
 """
 
-import os
 import threading
 import time
 from collections import Counter
@@ -104,7 +103,7 @@ class Cache:
 
     @property
     def _redis_url(self) -> str | None:
-        return self._app.redis_url or os.environ.get("TICKWATCH_REDIS_URL")
+        return self._app.redis_url or self._app.surroundings.text("redis_url")
 
     def _backend(self) -> Backend:
         with self._locks["backend"]:

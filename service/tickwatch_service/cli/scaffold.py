@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 from string import Template
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -33,7 +33,7 @@ def create_task(
 ) -> None:
     """Write a new task class."""
     from tickwatch import ConfigurationError, ConflictError, Cron
-    from tickwatch_service.config_file import FILE_NAME, with_registered_task
+    from tickwatch.config_file import FILE_NAME
 
     settings = project.settings
     if not _NAME.fullmatch(name):
@@ -50,7 +50,7 @@ def create_task(
     if register and project.defines_tasks and name in project.app.registry.handlers:
         raise ConflictError(f"There is a task named {name!r} already. Choose another name.")
     config = Path(settings.config or settings.folder / FILE_NAME)
-    config_text = with_registered_task(config, reference) if register else None
+    config_text = _with_registered_task(config, reference) if register else None
     template = Template(Path(__file__).with_name("templates").joinpath(f"{kind}.txt").read_text("utf-8"))
     try:
         _make_package(settings.folder, package)
@@ -65,6 +65,24 @@ def create_task(
         say(f"Registered it in {os.path.relpath(config)}. Try it: tickwatch run --task {name}")
     else:
         say(f'To run it, add "{reference}" to registered_tasks in {config.name}, or pass it to app.register().')
+
+
+def _with_registered_task(path: Path, reference: str) -> str:
+    """Return the file's text with a class added to `registered_tasks`, keeping its comments and layout."""
+    import tomlkit
+
+    from tickwatch.config_file import our_table, read_text
+
+    text = read_text(path) if path.exists() else ""
+    document = tomlkit.parse(text.replace("\r\n", "\n"))
+    table: Any = our_table(document)
+    table = document if table is None else table
+    key = "registered-tasks" if "registered-tasks" in table else "registered_tasks"
+    if not isinstance(table.get(key), list):
+        table[key] = tomlkit.item([table[key]] if key in table else []).multiline(True)
+    if reference not in table[key]:
+        table[key].append(reference)
+    return tomlkit.dumps(document).replace("\n", "\r\n" if "\r\n" in text else "\n")
 
 
 def _make_package(folder: Path, package: str) -> None:
