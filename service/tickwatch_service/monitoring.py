@@ -25,7 +25,7 @@ def health_of(project: Project) -> "SchedulerHealthCheck":
     try:
         return SchedulerHealthCheck(project.app, msgspec.convert(values, Thresholds, strict=False))
     except msgspec.ValidationError as error:
-        raise ConfigurationError(f"A health threshold cannot be used: {error}.") from None
+        raise ConfigurationError(f"A health threshold cannot be used: {str(error).rstrip('.')}.") from None
 
 
 def alerts_of(project: Project) -> "Alerts":

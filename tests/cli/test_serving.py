@@ -4,12 +4,14 @@ import signal
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from tests.support.nodes import Node, run_cli
 from tests.support.ports import HOST
+from tests.support.receiver import Receiver
 from tests.support.waiting import wait_until
 
 ROOT = Path(__file__).parents[2]
@@ -97,3 +99,37 @@ def test_the_example_works_fails_and_recovers_under_observation(tmp_path):
         assert node.get("/health/scheduler").status_code == 200
     assert list((tmp_path / "examples/data/backups").glob("*.db"))
     assert [path.name for path in tmp_path.iterdir()] == ["examples"]
+
+
+def test_enqueue_waits_for_its_job_and_links_keep_the_root_path(shop):
+    with Node(shop.folder, "serve", "--root-path", "cron/") as node:
+        node.wait_ready()
+        assert shop.out("enqueue", "daily_report", "--wait").endswith("completed. Result: 7\n")
+        assert shop.json("enqueue", "receipt", "order=1", "fail=true", "--wait", status=1)["state"] == "failed"
+        assert node.request("POST", "/api/jobs", json={"task": "flaky"}).headers["location"].startswith("/cron/api/")
+        assert 'href="/cron/tasks"' in node.get("/").text
+
+
+def test_a_request_stuck_on_the_database_does_not_hold_up_the_exit(terminal):
+    # Only the request hangs, and for good, as on a connection that the network has silently lost.
+    source = """
+        import threading, tickwatch
+        app = tickwatch.Scheduler()
+        app.jobs.get = lambda *_: print("stuck", flush=True) or threading.Event().wait()
+    """
+    terminal.write("hung.py", source)
+    with Node(terminal.folder, "-A", "hung", "serve") as node, ThreadPoolExecutor() as pool:
+        pool.submit(node.wait_ready().get, "/api/jobs/1")
+        node.wait_for("stuck")
+        assert node.stop() == 0
+
+
+def test_run_delivers_alerts_before_it_exits(shop):
+    shop.run("enqueue", "receipt", "order=1", "fail=true")
+    with Receiver() as receiver:
+        shop.run("run", "--alert-url", receiver.url, status=1)
+    assert any(b"receipt" in request.body for request in receiver.requests)
+
+
+def test_a_bad_threshold_is_one_sentence(shop):
+    assert shop.run("health", "--threshold", "max_locks=-1", status=2).stderr.endswith("Got -1.\n")

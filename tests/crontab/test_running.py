@@ -1,6 +1,8 @@
 import grp
 import os
 import pwd
+import subprocess
+import sys
 
 import pytest
 
@@ -77,7 +79,7 @@ def test_a_command_gets_crons_environment_folder_and_input_and_nothing_of_ours(t
     assert log.endswith("one\ntwo\n5%\n")
 
 
-def test_another_users_line_runs_as_that_user_or_is_refused_by_name(terminal):
+def test_another_users_line_is_previewed_and_under_root_runs_as_that_user(terminal):
     other = pwd.getpwnam("daemon")
     terminal.write("cron.d/job", "@daily daemon id -u; id -G; echo $LOGNAME\n").chmod(0o644)
     (terminal.folder / "cron.d").chmod(0o755)
@@ -87,8 +89,25 @@ def test_another_users_line_runs_as_that_user_or_is_refused_by_name(terminal):
         uid, groups, name = log_of(terminal, "job:id", *flags).splitlines()
         expected = {other.pw_gid, *(group.gr_gid for group in grp.getgrall() if "daemon" in group.gr_mem)}
         assert (int(uid), set(map(int, groups.split())), name) == (other.pw_uid, expected, "daemon")
-    else:
-        assert "runs as 'daemon'" in terminal.refused("run", *flags)
+
+
+def test_a_user_other_than_root_refuses_another_users_line(terminal):
+    terminal.write("job", "@daily daemon id\n")
+    # Root gives up its rights once the imports are done, since Python itself may be in its home.
+    script = """if True:
+        import os, pwd
+        from tickwatch import Scheduler
+        from tickwatch_service.crontab.tasks import CrontabTasks
+        tasks = CrontabTasks(Scheduler(), [], ["job"])
+        if os.geteuid() == 0:
+            os.chmod(".", 0o755), os.chmod("job", 0o644), os.setuid(pwd.getpwnam("nobody").pw_uid)
+        try:
+            tasks.load(to_run=True)
+        except ValueError as error:
+            print(error)
+    """
+    done = subprocess.run([sys.executable, "-c", script], cwd=terminal.folder, capture_output=True, text=True)
+    assert "line 1: This line runs as 'daemon'" in done.stdout, done.stderr
 
 
 @pytest.mark.parametrize("writable", ["cron.d", "cron.d/job"])

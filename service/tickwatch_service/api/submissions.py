@@ -11,7 +11,7 @@ from tickwatch import InvalidArgumentError, Job, Scheduler, StorageError, Unknow
 from tickwatch.enqueue import JobOptions, Submitted, submit_each
 from tickwatch.handlers import check_task_name
 from tickwatch.records import NewJob
-from tickwatch_health import tracing
+from tickwatch_health.tracing import is_tracing
 from tickwatch_service.api.threads import Threads
 
 # Keeps a transaction to some milliseconds.
@@ -107,7 +107,7 @@ async def _gather(line: Line, expected: int) -> None:
 def trace_context(app: Scheduler, traceparent: str | None, tracestate: str | None) -> Context:
     """Return the context in which to enqueue, so that the caller's span is the parent."""
     copy = copy_context()
-    if traceparent and tracing._spans(app):
+    if traceparent and is_tracing(app):
         from opentelemetry import context, trace
         from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 

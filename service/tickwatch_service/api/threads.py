@@ -2,28 +2,58 @@
 
 import asyncio
 import contextvars
+import threading
+import weakref
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from concurrent.futures import Future
+from functools import partial
+from queue import SimpleQueue
+from typing import Any, TypeVar
 
 from tickwatch.errors import StorageError
 
 T = TypeVar("T")
+Calls = SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None]
 
 # Under the 30 s after which most clients and proxies give up, even for a submission that waits behind another.
 PATIENCE = 12.0
 
 
 class Threads:
-    """A pool apart from the event loop's, so that a hung database cannot take threads from probes or a host app."""
+    """A pool apart from the event loop's, so that a hung database cannot take threads from probes or a host app.
+
+    It is not a `ThreadPoolExecutor`, since Python waits for those at exit, however long their calls hang.
+    """
 
     def __init__(self, count: int) -> None:
-        self._pool = ThreadPoolExecutor(count, thread_name_prefix="tickwatch-api")
+        self._calls: Calls = SimpleQueue()
+        self._unstarted = threading.Semaphore(count)
+        weakref.finalize(self, self._calls.put, None)
 
     async def run(self, work: Callable[[], T]) -> T:
         """Give up after a while. Work that has not begun by then never does."""
+        future: Future[T] = Future()
+        self._calls.put((future, partial(contextvars.copy_context().run, work)))
+        if self._unstarted.acquire(blocking=False):
+            threading.Thread(target=_serve, args=[self._calls], name="tickwatch-api", daemon=True).start()
         try:
             async with asyncio.timeout(PATIENCE):
-                return await asyncio.wrap_future(self._pool.submit(contextvars.copy_context().run, work))
+                return await asyncio.wrap_future(future)
         except TimeoutError:
             raise StorageError(f"The database did not answer within {PATIENCE:g} s.") from None
+
+
+def _serve(calls: Calls) -> None:
+    while call := calls.get():
+        _settle(*call)
+        # An idle thread must not keep a large answer, or the pool itself, alive.
+        del call
+    calls.put(None)
+
+
+def _settle(future: Future[T], work: Callable[[], T]) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)

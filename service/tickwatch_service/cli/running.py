@@ -56,6 +56,7 @@ def run(
     if dispatch_only:
         ids = project.app.run_due()
         project.app.events.flush()
+        alerts.run_once()
         return show_json({"dispatched": ids}) if as_json else say(f"Queued {counted(len(ids), 'job')}.")
     jobs = once.execute(tasks or None, force=force)
     failures = len(once.failed_tasks)
