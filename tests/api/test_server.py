@@ -49,7 +49,7 @@ def test_following_goes_on_past_the_size_that_is_kept(app):
     follower = Follower(app, job.id)
 
     def printed(data):
-        log.add(data)
+        log.add(1, data)
         app.repository.leases.save_logs({(claim.id, claim.token): log.text()})
         return follower.read()
 

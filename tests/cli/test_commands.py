@@ -6,7 +6,6 @@ import pytest
 
 from tests.support.ports import HOST, free_port
 from tests.support.waiting import wait_until
-from tickwatch_service.cli.following import unseen
 
 
 @pytest.fixture
@@ -193,12 +192,7 @@ def test_the_shell_completes_commands_and_task_names(shop, words, expected):
     assert shop.out(env=env | {"_TICKWATCH_COMPLETE": "complete_bash"}).split() == [expected]
 
 
-def test_following_a_log_that_loses_its_middle_repeats_nothing():
-    lines = [f"line {number}\n" for number in range(900)]
-
-    def bounded(count):
-        return "".join([*lines[:100], f"[… {count - 200} left out …]\n", *lines[count - 100 : count]])
-
-    assert unseen("a\n", "a\nb\n") == "b\n"
-    assert unseen(bounded(300), bounded(310)) == "".join(lines[300:310])
-    assert unseen(bounded(300), bounded(900)) == "[… 700 left out …]\n" + "".join(lines[800:])
+def test_tables_give_an_errors_message_with_its_type(shop):
+    shop.run("run", "--task", "flaky", status=1)
+    assert "OSError: not now" in shop.out("history", "flaky")
+    assert "OSError: not now" in shop.out("jobs", "list")

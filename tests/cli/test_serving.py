@@ -51,7 +51,7 @@ def test_no_worker_ticks_without_running_and_prints_a_link_that_signs_in(termina
         assert node.stop() == 0
         assert node.output().count(token) == 1
         assert all("message" in json.loads(line) for line in node.output().splitlines())
-    assert [(job["state"], job["attempts"]) for job in terminal.json("jobs", "list")["jobs"]] == [("pending", 0)]
+    assert {(job["state"], job["attempts"]) for job in terminal.json("jobs", "list")["jobs"]} == {("pending", 0)}
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])

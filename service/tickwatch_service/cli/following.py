@@ -1,34 +1,22 @@
-"""Print a log that is read again and again, without repeating what was printed."""
+"""Print an attempt's log, which is read again and again, without repeating what was printed."""
 
 from tickwatch_service.cli.output import say
-
-# Enough of the printed text's end to find it again.
-_ANCHOR = 400
+from tickwatch_service.growing_log import GrowingLog
 
 
 class LogPrinter:
     def __init__(self) -> None:
-        self._printed: str | None = None
+        self._log = GrowingLog()
+        self._headed = self._mid_line = False
 
-    def update(self, attempt: int, log: str) -> None:
-        if self._printed is None:
+    def update(self, attempt: int, log: str | None, *, live: bool) -> None:
+        if not self._headed:
             say(f"\n--- Attempt {attempt}")
-            self._printed = ""
-        if log:
-            say(unseen(self._printed, log), end="")
-            self._printed = log
+            self._headed = True
+        if new := self._log.unread_live(log) if live else self._log.unread(log or ""):
+            say(new.decode(errors="replace"), end="")
+            self._mid_line = not new.endswith(b"\n")
 
     def end_line(self) -> None:
-        if self._printed and not self._printed.endswith("\n"):
+        if self._mid_line:
             say()
-
-
-def unseen(before: str, now: str) -> str:
-    """Return what was added. A long log keeps only its head and tail, so its old end may have moved, or gone."""
-    if now.startswith(before):
-        return now[len(before) :]
-    _, found, rest = now.rpartition(before[-_ANCHOR:])
-    if found:
-        return rest
-    shared = next((index for index, (old, new) in enumerate(zip(before, now, strict=False)) if old != new), len(now))
-    return now[now.rfind("\n", 0, shared) + 1 :]

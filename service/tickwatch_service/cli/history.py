@@ -6,6 +6,7 @@ import typer
 
 from tickwatch_service.cli.output import (
     State,
+    brief,
     duration,
     local,
     megabytes,
@@ -64,7 +65,7 @@ def history(project: "Project", task: TaskName, limit: Limit = 20, as_json: AsJs
         [
             (
                 *(State(each.status), local(each.started_at), duration(each.duration)),
-                *(str(each.job_id), each.attempt, each.error and each.error.type),
+                *(str(each.job_id), each.attempt, brief(each.error)),
             )
             for each in executions
         ],

@@ -7,6 +7,7 @@ import typer
 
 from tickwatch_service.cli.output import (
     State,
+    brief,
     duration,
     local,
     relative,
@@ -90,7 +91,7 @@ def list_jobs(
     show_table(
         (">Job", "State", "Task", "Due", ">Tries", "Error"),
         [
-            (str(job.id), State(job.state), job.task, relative(job.run_at), job.attempts, job.error and job.error.type)
+            (str(job.id), State(job.state), job.task, relative(job.run_at), job.attempts, brief(job.error))
             for job in page
         ],
     )
@@ -164,14 +165,14 @@ def _show_attempts(app: "Scheduler", job_id: int, follow: bool) -> "Job":
         live = app.repository.history.live_log(job_id) if job.state == "running" else None
         executions = app.jobs.executions(job_id)[ended:]
         for each in executions:
-            printer.update(each.attempt, each.log or "")
+            printer.update(each.attempt, each.log, live=False)
             printer.end_line()
             if each.error:
                 say((each.error.traceback or str(each.error)).rstrip())
             say(f"--- {each.status} after {duration(each.duration)}, at {local(each.finished_at)}")
             ended, printer = ended + 1, LogPrinter()
         if job.state == "running" and not executions:
-            printer.update(job.attempts, live or "")
+            printer.update(job.attempts, live, live=True)
         elif job.state == "running":
             continue
         if job.finished or not follow:

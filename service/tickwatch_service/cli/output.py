@@ -15,6 +15,7 @@ NOTHING = "-"
 # A column with a longer cell gives way to the others, and wraps. A name in one piece can be copied.
 _RIGID = 12
 _RIGID_NAME = 30
+_BRIEF = 60
 _COLOURS = {
     **dict.fromkeys(("success", "completed", "healthy", "enabled", "sent"), "green"),
     **dict.fromkeys(("failed", "timeout", "lost", "critical", "degraded", "error"), "red"),
@@ -103,6 +104,14 @@ def _cell(value: object) -> "Text":
     if isinstance(value, State):
         return Text(value, _COLOURS.get(value.partition(" ")[0], ""))
     return Text(NOTHING if value is None else f"{value:,}" if type(value) is int else plain(value))
+
+
+def brief(error: object) -> str | None:
+    """Return as much of an error as suits a table. `jobs show` has the rest."""
+    if error is None:
+        return None
+    line = str(error).partition("\n")[0]
+    return line if len(line) <= _BRIEF else f"{line[: _BRIEF - 1]}…"
 
 
 def local(moment: datetime | None) -> str | None:
