@@ -1,6 +1,7 @@
 """Read what health is graded from. No read grows with the number of jobs or with history."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from datetime import datetime
 
 from msgspec import Struct
 
@@ -8,9 +9,9 @@ from tickwatch import Scheduler
 from tickwatch.clock import SECOND, Instant
 from tickwatch.explain import Capacity
 from tickwatch.handlers import HOOK_SUFFIX
-from tickwatch.models import Execution, Overview, TaskCounts, WorkerInfo
+from tickwatch.models import Execution, Job, Overview, TaskCounts, WorkerInfo
 from tickwatch.options import Options
-from tickwatch.records import Lane, Maintenance, Outlook, TaskRow
+from tickwatch.records import LEASE, Lane, Maintenance, Outlook, TaskRow
 from tickwatch_health.census import Census
 from tickwatch_health.per_app import per_app
 from tickwatch_health.thresholds import Thresholds
@@ -19,6 +20,8 @@ from tickwatch_health.thresholds import Thresholds
 DUE_SAMPLE, DUE_SAMPLE_IN_MAINTENANCE = 5, 500
 # More executions than this in the time allowed mean a busy fleet, whichever workers they came from.
 EXECUTION_SAMPLE = 200
+# How many of the newest running jobs are searched for those of a dead worker.
+RUNNING_SAMPLE = 200
 
 
 class WaitingLane(Struct, frozen=True):
@@ -41,6 +44,8 @@ class Facts(Struct, frozen=True, kw_only=True):
     unnoticed: float
     # The latest executions. They are read only when some lane has waited long.
     executions: list[Execution]
+    # Running jobs whose worker has stopped reporting.
+    orphans: list[Job]
     successes: int
     failures: int
 
@@ -62,6 +67,8 @@ def read_facts(app: Scheduler, thresholds: Thresholds) -> Facts:
     lanes = _waiting(outlook, due.maintenance, workers, census.declared_options() if outlook.lanes else {})
     slow = any(each.workers and not each.limited and each.waited > thresholds.queue_delay for each in lanes)
     activity = repository.history.activity(due.now - round(thresholds.success_window * SECOND))
+    # A job under an overlap lock has a long lease, which would hide its worker's death for a minute.
+    running = repository.jobs.page("running", None, RUNNING_SAMPLE, None) if overview.active_locks else ()
     return Facts(
         overview=overview,
         counts=counts,
@@ -70,6 +77,7 @@ def read_facts(app: Scheduler, thresholds: Thresholds) -> Facts:
         lanes=lanes,
         unnoticed=_waited(outlook.next_run_at, outlook.now, due.maintenance, False),
         executions=repository.history.executions(None, EXECUTION_SAMPLE) if slow else [],
+        orphans=_orphans(running, workers, overview.now),
         successes=sum(minute.successes for minute in activity),
         failures=sum(minute.failures for minute in activity),
     )
@@ -80,6 +88,12 @@ def _waited(since: Instant | None, now: Instant, maintenance: Maintenance, exemp
     if since is None or (maintenance.on and not exempt):
         return 0.0
     return max(0, now - max(since, 0 if exempt else maintenance.until or 0)) / SECOND
+
+
+def _orphans(running: Iterable[Job], workers: list[WorkerInfo], now: datetime) -> list[Job]:
+    """Leave out young jobs, which may belong to a worker that joined after `workers` was read."""
+    live = {worker.id for worker in workers}
+    return [job for job in running if job.worker not in live and (now - job.run_at).total_seconds() > LEASE]
 
 
 def _late(tasks: list[TaskRow], now: Instant, maintenance: Maintenance) -> list[tuple[str, float]]:

@@ -108,9 +108,13 @@ def workers(facts: Facts, limits: Thresholds) -> CheckResult:
 
 
 def leases(facts: Facts, limits: Thresholds) -> CheckResult:
-    if not facts.overview.expired_leases:
+    if facts.overview.expired_leases:
+        lost = f"The lease has run out on {counted(facts.overview.expired_leases, 'running job')}"
+    elif facts.orphans:
+        silent = _some(sorted({str(job.worker) for job in facts.orphans}))
+        lost = f"Worker {silent} has stopped reporting and holds {counted(len(facts.orphans), 'running job')}"
+    else:
         return passed()
-    lost = f"The lease has run out on {counted(facts.overview.expired_leases, 'running job')}"
     if facts.workers:
         return failed("warning", f"{lost}, which a live worker will recover. Find out which worker died or froze.")
     return failed("degraded", f"{lost}, and no worker is live to recover them. {START_A_WORKER}")

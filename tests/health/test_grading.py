@@ -152,6 +152,20 @@ def test_expired_leases_are_worse_with_nobody_to_recover_them(app, clock):
     assert faults(app) == {"leases": "warning"}
 
 
+def test_a_dead_worker_is_named_before_the_long_lease_of_its_locked_job_runs_out(app, clock):
+    idle_task(app)
+    app.tasks.run_now("report")
+    claim(app)
+    clock.advance(5)
+    beat(app)
+    clock.advance(6)
+    assert faults(app) == {}
+    clock.advance(6)
+    beat(app, "w2")
+    assert faults(app) == {"leases": "warning"}
+    assert "Worker w1 has stopped reporting and holds 1 running job" in reasons(app)
+
+
 def test_another_workers_stalled_loop_is_named(app):
     beat(app, stalled=["claims"])
     assert faults(app) == {"loops": "degraded"}
