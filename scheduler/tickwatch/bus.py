@@ -88,7 +88,7 @@ class Events:
 
     def _reset(self) -> None:
         self._changed = threading.Condition()
-        self._mailboxes: dict[Receiver, _Mailbox] = {}
+        self._mailboxes: dict[object, _Mailbox] = {}
 
     def _signal(self, name: str) -> Signal:
         self.signals[name] = Signal(name)
@@ -101,10 +101,10 @@ class Events:
 
     def _post(self, receiver: Receiver, events: Sequence[Event]) -> None:
         with self._changed:
-            box = self._mailboxes.get(receiver)
+            box = self._mailboxes.get(_key(receiver))
             if box is None:
                 thread = threading.Thread(target=self._deliver, args=[receiver], name="tickwatch-receiver", daemon=True)
-                box = self._mailboxes[receiver] = _Mailbox(thread)
+                box = self._mailboxes[_key(receiver)] = _Mailbox(thread)
                 thread.start()
             room = MAILBOX_SIZE - len(box.events)
             box.events.extend(events[:room])
@@ -116,7 +116,7 @@ class Events:
                     logger.warning("%r is %d events behind, and misses new ones", receiver, MAILBOX_SIZE)
 
     def _deliver(self, receiver: Receiver) -> None:
-        events = self._mailboxes[receiver].events
+        events = self._mailboxes[_key(receiver)].events
         while True:
             while events:
                 # The event stays queued during the call, so that `flush` waits for the call too.
@@ -125,7 +125,7 @@ class Events:
             with self._changed:
                 self._changed.notify_all()
                 if not self._changed.wait_for(lambda: events, MAILBOX_IDLE):
-                    del self._mailboxes[receiver]
+                    del self._mailboxes[_key(receiver)]
                     return
 
 
@@ -142,6 +142,11 @@ class _Mailbox:
         self.thread = thread
         self.events: deque[Event] = deque()
         self.quiet_until = 0.0
+
+
+def _key(receiver: Receiver) -> object:
+    """A receiver need not be hashable, and a method is a new object each time that it is looked up."""
+    return (id(receiver.__self__), id(receiver.__func__)) if inspect.ismethod(receiver) else id(receiver)
 
 
 def _call(receiver: Receiver, payload: object, name: str) -> None:

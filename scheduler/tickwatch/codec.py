@@ -2,10 +2,11 @@
 
 import dataclasses
 import inspect
+import sys
 import typing
 from collections.abc import Callable, Mapping
 from datetime import datetime
-from functools import cached_property
+from functools import partial
 from pathlib import PurePath
 from types import SimpleNamespace, UnionType
 from typing import Any
@@ -16,6 +17,13 @@ from tickwatch.errors import ConfigurationError, InvalidArgumentError, did_you_m
 
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 64
+
+# From Python 3.14 annotations are evaluated when they are first read, which may be too early.
+_LAZY_ANNOTATIONS: dict[str, Any] = {}
+if sys.version_info >= (3, 14):
+    from annotationlib import Format
+
+    _LAZY_ANNOTATIONS["annotation_format"] = Format.FORWARDREF
 
 _PLAIN = frozenset({int, str, bool, type(None)})
 _SEQUENCES = (list, tuple, set, frozenset)
@@ -89,11 +97,13 @@ class Codec:
     """The arguments of one handler."""
 
     def __init__(self, function: Callable[..., Any], skip_self: bool = False) -> None:
-        self._function = function
-        parameters = list(inspect.signature(function).parameters.values())[skip_self:]
+        self._scope = _globals_of(function)
+        self._decoders: dict[str, msgspec.json.Decoder[Any]] = {}
+        parameters = list(inspect.signature(function, **_LAZY_ANNOTATIONS).parameters.values())[skip_self:]
         for parameter in parameters:
             if parameter.kind in (parameter.VAR_POSITIONAL, parameter.POSITIONAL_ONLY):
                 raise ConfigurationError(f"Arguments are stored by name, so a handler cannot take {parameter}.")
+        self._annotations = {p.name: Any if p.annotation is p.empty else p.annotation for p in parameters}
         self._named = {p.name: p for p in parameters if p.kind is not p.VAR_KEYWORD}
         self._rest = next((p.name for p in parameters if p.kind is p.VAR_KEYWORD), None)
         # Names with the plain types of their values, where it is the types alone that decide whether they arrive.
@@ -129,11 +139,7 @@ class Codec:
         args: dict[str, Any] = _decode_raw(text)
         decoders = self._decoders
         for name, raw in args.items():
-            decoder = decoders.get(name) or decoders.get(self._rest or name)
-            if decoder is None:
-                raise InvalidArgumentError(
-                    f"The handler has no parameter {name!r}.{did_you_mean(name, self._named)}", f"args.{name}"
-                )
+            decoder = decoders.get(name) or self._decoder(name)
             try:
                 args[name] = decoder.decode(raw)
             except msgspec.ValidationError as error:
@@ -146,24 +152,29 @@ class Codec:
     def _unconstrained(self, name: str) -> bool:
         if name not in self._named:
             return False
-        kind = self._decoders[name].type
+        kind = self._decoder(name).type
         choices = typing.get_args(kind) if isinstance(kind, UnionType) else [kind]
         return kind is Any or all(isinstance(each, type) and each in _PLAIN for each in choices)
 
-    @cached_property
-    def _decoders(self) -> dict[str, msgspec.json.Decoder[Any]]:
-        # Built on first use, since an annotation may name a class that is defined further down its module.
-        function = inspect.unwrap(self._function)
-        annotations = inspect.get_annotations(function)
-        decoders = {}
-        for name in [*self._named, *filter(None, [self._rest])]:
-            holder = SimpleNamespace(__annotations__={name: annotations.get(name, Any)})
+    def _decoder(self, name: str) -> msgspec.json.Decoder[Any]:
+        """Built on first use: an annotation may name a class further down, or belong to a parameter never sent."""
+        parameter = name if name in self._named else self._rest
+        if parameter is None:
+            hint = did_you_mean(name, self._named)
+            raise InvalidArgumentError(f"The handler has no parameter {name!r}.{hint}", f"args.{name}")
+        if parameter not in self._decoders:
+            holder = SimpleNamespace(__annotations__={parameter: self._annotations[parameter]})
             try:
-                kind = typing.get_type_hints(holder, getattr(function, "__globals__", {}), include_extras=True)[name]
-                decoders[name] = msgspec.json.Decoder(kind, dec_hook=_dec_hook)
+                kind = typing.get_type_hints(holder, self._scope, include_extras=True)[parameter]
+                self._decoders[parameter] = msgspec.json.Decoder(kind, dec_hook=_dec_hook)
             except (NameError, TypeError) as error:
-                raise ConfigurationError(f"The annotation of parameter {name!r} cannot be used: {error}") from None
-        return decoders
+                raise ConfigurationError(f"The annotation of parameter {parameter!r} cannot be used: {error}") from None
+        return self._decoders[parameter]
+
+
+def _globals_of(function: Any) -> dict[str, Any]:
+    function = inspect.unwrap(function)
+    return _globals_of(function.func) if isinstance(function, partial) else getattr(function, "__globals__", {})
 
 
 def _as_dict(value: object, field: str) -> dict[str, Any]:

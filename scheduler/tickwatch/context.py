@@ -12,6 +12,8 @@ from tickwatch.models import Job
 from tickwatch.records import Claim
 
 running_claim: ContextVar[Claim] = ContextVar("tickwatch_claim")
+# Set in a process that runs one job at a time, so that the threads which a handler starts see it too.
+only_claim: Claim | None = None
 
 
 class CurrentJob:
@@ -50,7 +52,7 @@ class CurrentJob:
 
 
 def current_job() -> CurrentJob:
-    claim = running_claim.get(None)
+    claim = running_claim.get(only_claim)
     if claim is None:
         raise TaskSchedulerError(
             "current_job() was called outside a job. In a test, run the job with tickwatch.testing.run_jobs."

@@ -1,6 +1,7 @@
 """Decide how a stored task changes when its definition, or an operator, changes it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -13,19 +14,30 @@ from tickwatch.schedule import Schedule
 
 
 def reconcile(definitions: Sequence[TaskRow], existing: list[TaskRow], now: Instant) -> TaskChanges:
-    """Bring the tasks that code defines in line with `definitions`, and retire the rest."""
+    """Bring code's tasks, and the stored tasks on them, in line with `definitions`. Retire those it has dropped."""
     by_name = {task.name: task for task in existing}
+    handlers = {definition.name: definition for definition in definitions}
+    stored = [task for task in existing if task.stored and task.handler in handlers and task.name not in handlers]
     changes = TaskChanges()
-    for definition in definitions:
-        change = define(definition, by_name.pop(definition.name, None), now)
-        changes.save.extend(change.save)
-        changes.skips.extend(change.skips)
+    for definition in [*definitions, *(_inherited(task, handlers[task.handler]) for task in stored)]:
+        # A stored task whose row was damaged is the ticker's to report, and must not hold up a deploy.
+        with suppress(InvalidCronError):
+            change = define(definition, by_name.pop(definition.name, None), now)
+            changes.save.extend(change.save)
+            changes.skips.extend(change.skips)
     changes.save.extend(
         replace(task, retired_at=now, due_at=None)
         for task in by_name.values()
         if not task.stored and task.retired_at is None
     )
     return changes
+
+
+def _inherited(task: TaskRow, handler: TaskRow) -> TaskRow:
+    """Return a stored task with its handler's options wherever it sets none of its own."""
+    own = {name: getattr(task.options, name) for name in (task.own_options or "").split()}
+    options = replace(handler.options, **own)
+    return replace(task, options=options, runner=handler.runner, has_on_failure=handler.has_on_failure, due_at=None)
 
 
 def define(definition: TaskRow, old: TaskRow | None, now: Instant) -> TaskChanges:

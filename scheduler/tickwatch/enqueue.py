@@ -147,11 +147,21 @@ def _holder(app: "Scheduler", job: NewJob, receipt: Receipt, connection: Any) ->
     existing = app.repository.jobs.get(receipt.ids[0], connection) or app.repository.jobs.get(receipt.ids[0])
     if existing is None:
         return None
-    if existing.task != job.task or _canonical(existing.args) != _canonical(msgspec.json.decode(job.args)):
+    if existing.task != job.task or not _same_arguments(app, job, _canonical(existing.args)):
         raise DuplicateJobError(
             f"The key {job.key!r} belongs to job {existing.id}, which has another task or other arguments."
         )
     return existing, False
+
+
+def _same_arguments(app: "Scheduler", job: NewJob, stored: bytes) -> bool:
+    if stored == _canonical(msgspec.json.decode(job.args)):
+        return True
+    # Each process writes a set in an order of its own.
+    with suppress(KeyError, InvalidArgumentError):
+        codec = app.registry.handlers[job.handler].codec
+        return codec.decode(stored.decode()) == codec.decode(job.args)
+    return False
 
 
 def _canonical(args: object) -> bytes:

@@ -42,6 +42,11 @@ class Handler:
                 f"Task {self.name!r} has a schedule, so its parameter {min(self.codec.required)!r} needs a default."
             )
 
+    @property
+    def line(self) -> int | None:
+        """Tells the function from another of the same name, in a module that holds two apps."""
+        return getattr(getattr(inspect.unwrap(self.call), "__code__", None), "co_firstlineno", None)
+
     def definition(self) -> TaskRow:
         return TaskRow(
             name=self.name,
@@ -77,8 +82,13 @@ class Handler:
 
 
 def from_function(
-    function: Callable[..., Any], name: str | None, on_failure: OnFailure | None, *options: Mapping[str, Any]
+    function: Callable[..., Any],
+    module: str,
+    name: str | None,
+    on_failure: OnFailure | None,
+    *options: Mapping[str, Any],
 ) -> Handler:
+    """`module` is the one that makes the function a task, which need not be the one that defines it."""
     name = _checked_name(getattr(function, "__name__", None) if name is None else name)
     if on_failure is not None and not callable(on_failure):
         raise ConfigurationError(f"Task {name!r}: on_failure must be a function that takes the error.")
@@ -87,10 +97,10 @@ def from_function(
         build_options(name, *options),
         function,
         _codec(name, function),
-        is_async=inspect.iscoroutinefunction(inspect.unwrap(function)) or inspect.iscoroutinefunction(function),
+        is_async=inspect.iscoroutinefunction(function),
         description=_first_paragraph(function.__doc__),
         on_failure=on_failure,
-        module=getattr(function, "__module__", None),
+        module=module,
     )
 
 

@@ -53,10 +53,10 @@ class JobManager:
 
     def prepare(self, task: str, args: Mapping[str, Any] | None, options: JobOptions) -> NewJob:
         """Check a request to enqueue by name, and return the job to store."""
-        app, args = self._app, {} if args is None else args
+        app, args, connection = self._app, {} if args is None else args, options.get("connection")
         if handler := app.registry.handlers.get(check_task_name(task)):
             job = plain_job(handler)
-        elif row := app.tasks.find_row(task):
+        elif row := app.tasks.find_row(task) if connection is None else app.repository.tasks.get(task, connection):
             job = replace(job_of(row), exclusive=False)
             handler = app.registry.handlers.get(row.handler)
             args = _decode_fields(row.args) | _decode_fields(to_loose_json(args))
@@ -85,7 +85,7 @@ class JobManager:
             hint = did_you_mean(str(state), states) or f" Choose from {', '.join(states)}."
             raise InvalidArgumentError(f"There is no state {state!r}.{hint}", "state")
         task = None if task is None else check_name(task, "task", 200)
-        return self._app.repository.jobs.page(state, task, check_limit(limit), after)
+        return self._app.repository.jobs.page(state, task, check_limit(limit), None if after is None else str(after))
 
     def executions(self, id: int) -> Executions:
         """Return the attempts that have ended, in order, with their logs."""

@@ -101,7 +101,7 @@ def parse_rate(text: str) -> Rate:
     return Rate(int(match[1]), int(match[2] or 1) * _PERIODS[match[3]])
 
 
-def check_name(name: str, field: str = "name", longest: int = MAX_NAME_LENGTH) -> str:
+def check_name(name: object, field: str = "name", longest: int = MAX_NAME_LENGTH) -> str:
     if not (isinstance(name, str) and 0 < len(name) <= longest and name.isprintable() and name == name.strip()):
         raise InvalidArgumentError(
             f"{field} must be 1 to {longest} printable characters with no space at either end. Got {name!r:.200}.",

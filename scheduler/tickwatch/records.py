@@ -143,6 +143,8 @@ class TaskRow(Struct, frozen=True, kw_only=True):
     stored: bool = False
     has_on_failure: bool = False
     options: Options
+    # For a stored task: the names of the options that it sets itself, and the JSON of those that its jobs carry.
+    own_options: str | None = None
     overrides: str | None = None
     args: str = "{}"
     # When the task was given the schedule that it has.

@@ -111,7 +111,7 @@ class LeaseStore(Protocol):
 
 
 class TaskStore(Protocol):
-    def get(self, task: str | int) -> TaskRow | None: ...
+    def get(self, task: str | int, connection: object = None) -> TaskRow | None: ...
 
     def all(self) -> list[TaskRow]:
         """Return every task, retired ones included, by name."""
@@ -144,7 +144,7 @@ class TaskStore(Protocol):
         """Show `decide` this task, if it exists, and the time; store its answer before anyone else changes the task."""
 
     def sync(self, digest: str, names: Sequence[str], worker: str | None, decide: Decide) -> TaskChanges | None:
-        """Like `change`, for these names and all tasks that code has defined.
+        """Like `change`, for these names, all tasks that code has defined, and the stored tasks on any that change.
 
         Nothing happens if `digest` was the last synced, or if `worker` is not the most recently started live daemon
         (None when there is none).

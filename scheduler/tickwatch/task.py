@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, Unpack
 from msgspec.structs import replace
 
 from tickwatch.enqueue import JobOptions, submit, submit_many, with_options, without_blocking
+from tickwatch.errors import InvalidArgumentError
 from tickwatch.handlers import Handler
 from tickwatch.models import Job
 from tickwatch.options import Options
@@ -47,11 +48,16 @@ class Enqueuer(Generic[P]):
 
     def enqueue_many(self, args: Iterable[Mapping[str, Any]]) -> list[Job]:
         """Store one job for each mapping of arguments: all of them, or none if any is refused."""
-        return submit_many(self._app, self._job, map(self._handler.codec.encode, args), self._connection)
+        return submit_many(self._app, self._job, self._encoded(args), self._connection)
 
     async def aenqueue_many(self, args: Iterable[Mapping[str, Any]]) -> list[Job]:
-        encoded = map(self._handler.codec.encode, args)
+        encoded = self._encoded(args)
         return await without_blocking(lambda given: submit_many(self._app, self._job, encoded, given), self._connection)
+
+    def _encoded(self, args: Iterable[Mapping[str, Any]]) -> Iterable[str]:
+        if not isinstance(args, Iterable) or isinstance(args, Mapping):
+            raise InvalidArgumentError("Give an iterable with a mapping of arguments for each job.")
+        return map(self._handler.codec.encode, args)
 
     def _with_args(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> NewJob:
         codec = self._handler.codec

@@ -115,7 +115,7 @@ class TaskManager:
         """Like `list`, a page at a time and straight from the database, for apps with very many tasks."""
         self.sync_once()
         for field, text in (("after", after), ("search", search), ("group", group)):
-            if text is not None and not text.isprintable():
+            if text is not None and not (isinstance(text, str) and text.isprintable()):
                 raise InvalidArgumentError(f"{field} must be printable text.", field)
         rows = self._app.repository.tasks.page(check_limit(limit), after, search=search, group=group, enabled=enabled)
         now = self._now()
@@ -242,6 +242,7 @@ class TaskManager:
             disabled_at=None,
             error=None,
             options=checked,
+            own_options=" ".join(sorted({*own_schedule, *options})),
             overrides=to_json(overrides, "options") if overrides else None,
             args=local.codec.convert(args) if local else to_loose_json(args),
         )

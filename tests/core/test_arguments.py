@@ -1,9 +1,11 @@
 import dataclasses
 import enum
+import functools
 import math
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
+from typing import Literal
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
@@ -146,3 +148,19 @@ def test_a_stored_job_that_no_longer_fits_fails_with_the_reason_and_is_kept(app)
     [ran] = run_jobs(app)
     assert "'value' does not fit" in ran.error.message
     assert (ran.id, ran.args) == (job.id, {"value": "seven"})
+
+
+def test_a_partial_keeps_its_annotations_and_one_that_is_never_used_does_no_harm(app):
+    def report(kind: str, day: "date", log: "OnlyForTypeCheckers | None" = None):  # noqa: F821
+        return [kind, day.year]
+
+    app.task(name="report")(functools.partial(report, "sales"))
+    app.enqueue("report", {"day": "2030-01-02"})
+    assert run_jobs(app)[0].result == ["sales", 2030]
+
+
+def test_a_constraint_is_checked_on_every_call(app):
+    task, _ = receiver(app, Literal["a"])
+    task.enqueue("a")
+    with pytest.raises(InvalidArgumentError):
+        task.enqueue("b")

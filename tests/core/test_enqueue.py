@@ -197,3 +197,21 @@ def test_retrying_an_exhausted_job_gives_one_more_attempt(app):
     run_jobs(app)
     app.jobs.retry(job.id)
     assert [(job.state, job.attempts) for job in run_jobs(app)] == [("failed", 4)]
+
+
+def test_a_key_is_repeated_by_an_equal_set_in_another_order(app):
+    @app.task
+    def tag(names: set[str]): ...
+
+    first, again = (app.enqueue("tag", {"names": names}, key="k") for names in (["a", "b"], ["b", "a"]))
+    assert first.id == again.id
+
+
+def test_enqueueing_by_name_inside_the_first_transaction_of_a_new_file(app, sqlite_url):
+    engine = engine_for(sqlite_url)
+    with engine.begin() as connection:
+        connection.exec_driver_sql("CREATE TABLE orders (id INTEGER)")
+        connection.exec_driver_sql("INSERT INTO orders VALUES (1)")
+        job = app.enqueue("elsewhere", connection=connection)
+    engine.dispose()
+    assert app.jobs.get(job.id).state == "pending"

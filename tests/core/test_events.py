@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import logging
 import subprocess
@@ -7,6 +8,7 @@ import threading
 import pytest
 
 from tickwatch import ConfigurationError, Scheduler, bus
+from tickwatch.events import WorkerStopped
 from tickwatch.logs import log_events
 from tickwatch.testing import EventRecorder, run_jobs
 
@@ -50,12 +52,18 @@ def test_receivers_of_every_kind_get_one_event_and_only_their_own_apps(app, work
     async def awaited(event):
         seen.append("async")
 
+    @dataclasses.dataclass
+    class Unhashable:
+        def __call__(self, event):
+            seen.append("object")
+
+    app.events.listen("task.executed")(Unhashable())
     app.events.task_executed.connect(plain)
     app.events.listen("task.executed")(lambda event: seen.append("lambda"))
     Scheduler().events.listen()(seen.append)
     work.enqueue()
     run_jobs(app)
-    assert sorted(seen) == ["async", "lambda", "plain"]
+    assert sorted(seen) == ["async", "lambda", "object", "plain"]
     with pytest.raises(ConfigurationError, match=r"Did you mean 'task\.failed'"):
         app.events.listen("task.fail")
 
@@ -72,8 +80,6 @@ def test_a_receiver_that_raises_or_hangs_hurts_nobody(app, work, monkeypatch):
 
 
 def test_a_flood_is_logged_as_some_lines_and_a_count(app, work, caplog):
-    from tickwatch.events import WorkerStopped
-
     caplog.set_level(logging.INFO, "tickwatch")
     log = log_events(app)
     work.enqueue_many([{}] * 60)

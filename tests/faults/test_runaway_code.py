@@ -167,3 +167,32 @@ def test_a_worker_outlives_its_keeper(define):
         psutil.Process(int(keeper)).kill()
         m.app.jobs.wait(job.id, 30)
     assert (statuses(m.app, job), is_alive(child)) == (["lost", "success"], False)
+
+
+def test_an_async_jobs_subtasks_end_with_it_and_count_as_its_own_when_they_block(define):
+    m = define("""
+        async def forever():
+            try:
+                await asyncio.sleep(1000)
+            finally:
+                mark("ended")
+
+        async def block():
+            mark("blocking")
+            time.sleep(1000)
+
+        @app.task(timeout=0.2, max_attempts=1)
+        async def spawner(): await asyncio.wait([asyncio.create_task(forever())])
+
+        @app.task(timeout=3, max_attempts=1)
+        async def blocker(): await asyncio.gather(block())
+
+        @app.task(timeout=0.5, max_attempts=1)
+        async def latecomer(): ...
+    """)
+    with Worker(m.app):
+        assert (m.app.jobs.wait(m.spawner.enqueue().id, 30).error.type, m.marks()) == ("Timeout", [["ended"]])
+        blocker = m.blocker.enqueue()
+        wait_until(lambda: m.marks("blocking"))
+        assert statuses(m.app, m.app.jobs.wait(m.latecomer.enqueue().id, 30)) == ["success"]
+        assert statuses(m.app, blocker) == ["timeout"]

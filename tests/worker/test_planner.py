@@ -4,13 +4,19 @@ from tickwatch.worker.pace import Pace
 from tickwatch.worker.planner import Candidate, Room, plan_requests
 
 
+def warm_room(slots, idle, units):
+    return Room(slots, idle, idle, units)
+
+
 def lane(handler, seconds=None, queue="main", priority=0, attempts=0, lost=False, **options):
     pace = Pace() if seconds is None else Pace(seconds, samples=1000)
     return Candidate(Lane(handler, queue, priority, 0, attempts, None, lost), Options(**options), pace)
 
 
 def limits(*candidates, room=(4, 4, 2000), served=None, dry=()):
-    return {request.handler: request.limit for request in plan_requests(candidates, Room(*room), served or {}, dry)}
+    return {
+        request.handler: request.limit for request in plan_requests(candidates, warm_room(*room), served or {}, dry)
+    }
 
 
 def test_only_what_will_start_within_fifty_milliseconds_is_claimed_ahead():
@@ -23,10 +29,10 @@ def test_a_last_attempt_and_a_limited_job_are_claimed_only_for_an_idle_slot():
         lane("a", 0.00001, max_attempts=1),
         lane("a", 0.00001, rate_limit="9/s"),
     ):
-        [request] = plan_requests([careful], Room(4, 2, 2000), {}, ())
+        [request] = plan_requests([careful], warm_room(4, 2, 2000), {}, ())
         assert (request.limit, request.caution) == (2, LAST_ATTEMPT)
         assert limits(careful, room=(4, 0, 2000)) == {}
-    assert plan_requests([lane("a", 0.00001)], Room(4, 0, 2000), {}, ())[0].caution == SPARE_ATTEMPTS
+    assert plan_requests([lane("a", 0.00001)], warm_room(4, 0, 2000), {}, ())[0].caution == SPARE_ATTEMPTS
 
 
 def test_last_attempts_after_a_loss_go_one_at_a_time():
@@ -45,8 +51,13 @@ def test_a_long_job_keeps_its_turn_while_short_ones_drain():
 
 def test_an_urgent_lane_shuts_out_others_unless_it_ran_dry():
     urgent, other = lane("urgent"), lane("other", priority=5)
-    assert [(r.handler, r.max_priority) for r in plan_requests([urgent, other], Room(4, 4, 9), {}, ())] == [
+    assert [(r.handler, r.max_priority) for r in plan_requests([urgent, other], warm_room(4, 4, 9), {}, ())] == [
         ("urgent", 5)
     ]
     assert limits(urgent, other, dry={urgent.key}) == {"urgent": 2, "other": 2}
-    assert plan_requests([other], Room(4, 4, 9), {}, ())[0].max_priority == MAX_PRIORITY
+    assert plan_requests([other], warm_room(4, 4, 9), {}, ())[0].max_priority == MAX_PRIORITY
+
+
+def test_a_last_attempt_waits_for_a_child_that_is_ready_and_holds_nothing_up_meanwhile():
+    lanes = [lane("last", max_attempts=1), lane("spare")]
+    assert [request.handler for request in plan_requests(lanes, Room(4, 4, 0, 2000), {}, ())] == ["spare"]

@@ -184,3 +184,102 @@ def test_an_app_that_children_cannot_import_uses_up_no_attempts(define):
     with pytest.raises(ConfigurationError, match="only here"):
         Worker(m.app).execute()
     assert m.app.jobs.get(job.id).attempts == 0
+
+
+def test_a_single_attempt_is_claimed_only_when_a_child_is_ready_to_start_it(define):
+    m = define(f"""
+        if os.getpid() != {os.getpid()} and marks():
+            mark("importing")
+            until("go")
+
+        @app.task(max_attempts=1)
+        def once(): mark("in"); until("go")
+    """)
+    jobs = m.once.enqueue_many([{}] * 4)
+    with Worker(m.app):
+        wait_until(lambda: m.marks("importing") or len(m.marks("in")) == 4)
+        wait_until(lambda: len(m.app.jobs.list("running")) == len(m.marks("in")))
+        (m.HERE / "go").touch()
+        assert {m.app.jobs.wait(job.id, 30).state for job in jobs} == {"completed"}
+
+
+ORDINARY = """
+import asyncio, functools, io, multiprocessing, os, statistics, sys
+from concurrent.futures import ThreadPoolExecutor
+from tickwatch import *
+
+other, app = Scheduler("sqlite:///other.db"), Scheduler("sqlite:///ours.db")
+other.task(name="twin")(lambda: "other")
+app.task(name="twin")(lambda: "ours")
+app.task(name="borrowed")(functools.partial(statistics.mean, [1, 3]))
+
+@app.task
+def wanderer():
+    os.chdir("..")
+    app.enqueue("stays")
+
+@app.task
+def stays(): return os.path.exists("script.py")
+
+@app.task
+def rewraps():
+    io.TextIOWrapper(sys.stdout.buffer)
+    print("still open")
+
+@app.task
+def threaded(): return ThreadPoolExecutor().submit(lambda: current_job().task).result()
+
+@app.task
+def forks():
+    if pid := os.fork():
+        os.waitpid(pid, 0)
+    return bool(pid)
+
+def double(n): return 2 * n
+
+@app.task
+def spawns():
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.map(double, [4])
+
+def blocking(function):
+    return functools.wraps(function)(lambda: asyncio.run(function()))
+
+@app.task
+@blocking
+async def wrapped(): return "unwrapped"
+
+def factory():
+    @app.register
+    class Local(ScheduledTask):
+        def handle(self): return "local"
+
+factory()
+
+if __name__ == "__main__":
+    for name in app.registry.handlers:
+        app.enqueue(name)
+    Worker(app, concurrency=1).execute()
+    print(sorted((job.task, job.result, job.error) for job in app.jobs.list()))
+"""
+
+
+def test_handlers_may_do_what_ordinary_code_does(tmp_path):
+    (tmp_path / "script.py").write_text(ORDINARY)
+    output = subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, text=True)
+    results = [
+        ("Local", "local"),
+        ("borrowed", 2),
+        ("forks", True),
+        ("rewraps", None),
+        ("spawns", [8]),
+        ("stays", True),
+    ]
+    results += [
+        ("stays", True),
+        ("threaded", "threaded"),
+        ("twin", "ours"),
+        ("wanderer", None),
+        ("wrapped", "unwrapped"),
+    ]
+    assert output.splitlines() == ["still open", str([(*result, None) for result in results])]

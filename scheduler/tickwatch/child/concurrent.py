@@ -6,11 +6,10 @@ import mmap
 import os
 import subprocess
 import threading
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from time import monotonic_ns
-from types import coroutine
 from typing import Any
 
 import psutil
@@ -26,6 +25,7 @@ class Belongings:
     """What a job has started that cancelling its task does not end."""
 
     def __init__(self) -> None:
+        self.tasks: set[asyncio.Task[Any]] = set()
         self.processes: list[subprocess.Popen[Any]] = []
         self.copiers: list[threading.Thread] = []
         self.calls: list[Future[Any]] = []
@@ -45,6 +45,7 @@ class ConcurrentChild:
     async def serve(self) -> None:
         loop = asyncio.get_running_loop()
         loop.set_default_executor(_Executor(self._own))
+        loop.set_task_factory(self._new_task)
         self._follow_subprocesses()
         loop.add_reader(self._inbox, self._read, loop)
         await self._closed.wait()
@@ -57,7 +58,7 @@ class ConcurrentChild:
             if isinstance(order, Batch):
                 self._calls.learn(order.recipes)
                 for number, claim in enumerate(order.claims, order.first):
-                    self._tasks[number] = loop.create_task(self._run(number, claim))
+                    self._tasks[number] = asyncio.Task(_Marked(self._run(number, claim), number, self._mark), loop=loop)
             elif task := self._tasks.get(order.number):
                 # After its first step: a task that is cancelled sooner would never report.
                 loop.call_soon(task.cancel)
@@ -66,13 +67,14 @@ class ConcurrentChild:
         calls = self._calls
         running_claim.set(claim)
         running_number.set(number)
+        self._mark[1] = number
         started = monotonic_ns()
         try:
             if calls.around is None:
-                value = await self._marked(number, claim)
+                value = await self._call(claim)
             else:
                 with calls.around(claim):
-                    value = await self._marked(number, claim)
+                    value = await self._call(claim)
             result = calls.result(number, started, value, None)
         except BaseException as error:
             result = calls.result(number, started, None, error)
@@ -81,30 +83,19 @@ class ConcurrentChild:
             await _settle(belongings, stopped)
         self._link.send(result)
 
-    @coroutine
-    def _marked(self, number: int, claim: Claim) -> Generator[Any, Any, Any]:
-        """Await the handler, showing the worker whose code is running in case it blocks the loop or crashes."""
-        mark = self._mark
-        mark[0] = number
-        try:
-            awaited = self._calls.call(claim)
-            if not inspect.isawaitable(awaited):
-                return awaited
-            steps = awaited.__await__()
-            waiting_for = steps.send(None)
-            while True:
-                mark[0] = 0
-                resume: Callable[[Any], Any] = steps.send
-                try:
-                    given = yield waiting_for
-                except BaseException as error:
-                    resume, given = steps.throw, error
-                mark[0] = number
-                waiting_for = resume(given)
-        except StopIteration as stop:
-            return stop.value
-        finally:
-            mark[0] = 0
+    async def _call(self, claim: Claim) -> Any:
+        value = self._calls.call(claim)
+        return await value if inspect.isawaitable(value) else value
+
+    def _new_task(self, loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> asyncio.Task[Any]:
+        """Make the tasks that a job creates its own."""
+        belongings = self._own()
+        if belongings is None:
+            return asyncio.Task(coroutine, loop=loop, **options)
+        task = asyncio.Task(_Marked(coroutine, running_number.get(), self._mark), loop=loop, **options)
+        belongings.tasks.add(task)
+        task.add_done_callback(belongings.tasks.discard)
+        return task
 
     def _own(self) -> Belongings | None:
         """Return the belongings of the job that is calling."""
@@ -142,6 +133,40 @@ class ConcurrentChild:
                 self._link.output(stream, data, number)
 
 
+class _Marked(Coroutine[Any, Any, Any]):
+    """Shows the worker whose code is running, in case it blocks the loop or crashes the process."""
+
+    __slots__ = ("_coroutine", "_mark", "_number")
+
+    def __init__(self, coroutine: Coroutine[Any, Any, Any], number: int, mark: memoryview) -> None:
+        self._coroutine = coroutine
+        self._number = number
+        self._mark = mark
+
+    def send(self, value: Any) -> Any:
+        self._mark[0] = self._number
+        try:
+            return self._coroutine.send(value)
+        finally:
+            self._mark[0] = 0
+
+    def throw(self, *error: Any) -> Any:
+        self._mark[0] = self._number
+        try:
+            return self._coroutine.throw(*error)
+        finally:
+            self._mark[0] = 0
+
+    def __await__(self) -> Any:
+        return self._coroutine.__await__()
+
+    def close(self) -> None:
+        self._coroutine.close()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._coroutine, name)
+
+
 class _Executor(ThreadPoolExecutor):
     def __init__(self, own: Callable[[], Belongings | None]) -> None:
         # As many threads as jobs might wait on, where the default is a handful.
@@ -157,6 +182,8 @@ class _Executor(ThreadPoolExecutor):
 
 async def _settle(belongings: Belongings, stopped: bool) -> None:
     if stopped:
+        for task in belongings.tasks:
+            task.cancel()
         for started in belongings.processes:
             with suppress(psutil.Error):
                 if started.returncode is None:
@@ -164,8 +191,8 @@ async def _settle(belongings: Belongings, stopped: bool) -> None:
                     for process in [parent, *parent.children(recursive=True)]:
                         with suppress(psutil.Error):
                             process.kill()
-        # A thread cannot be killed. While one runs the job stays unreported, and the worker ends the whole child.
-        while not all(call.done() for call in belongings.calls):
+        # While a thread or a stubborn task runs on, the job stays unreported, and the worker ends the whole child.
+        while belongings.tasks or not all(call.done() for call in belongings.calls):
             await asyncio.sleep(0.01)
     deadline = monotonic_ns() + DRAIN_WAIT * 1e9
     while any(copier.is_alive() for copier in belongings.copiers) and monotonic_ns() < deadline:

@@ -61,15 +61,18 @@ class Keeper:
 
     def serve(self) -> Pipes | None:
         """Return None once the worker has gone. In a new child, return its pipes."""
+        ready = select.poll()
+        for each in (self._socket, self._wakeup):
+            ready.register(each, select.POLLIN)
         with suppress(ConnectionError):
             # The socket closes with the worker, unless a process that the worker's program forked holds a copy.
             while os.getppid() == self._worker:
                 soonest = min((min(ward.kill_at, ward.guard_until) for ward in self._wards.values()), default=inf)
                 timeout = min(1.0, max(0.0, soonest - time.monotonic()))
-                readable = select.select([self._socket, self._wakeup], [], [], timeout)[0]
-                if self._wakeup in readable:
+                readable = dict(ready.poll(1000 * timeout))
+                if self._wakeup.fileno() in readable:
                     self._wakeup.recv(4096)
-                if self._socket in readable:
+                if self._socket.fileno() in readable:
                     message, descriptors, _, _ = socket.recv_fds(self._socket, ORDER.size, len(Pipes._fields))
                     if not message:
                         break

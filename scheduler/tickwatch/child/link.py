@@ -88,6 +88,9 @@ class _Sink(io.RawIOBase):
     def writable(self) -> bool:
         return True
 
+    def close(self) -> None:
+        """Stay open: code that wraps `sys.stdout.buffer` would otherwise close it for every later job."""
+
     def fileno(self) -> int:
         return self._stream
 

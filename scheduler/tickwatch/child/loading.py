@@ -14,7 +14,8 @@ from tickwatch.handlers import Handler
 from tickwatch.scheduler import Scheduler
 
 # The main module is imported under this name, so that its `if __name__ == "__main__"` block does not run.
-MAIN_NAME = "__tickwatch_main__"
+# It is the name that multiprocessing gives it, so that the processes which a handler spawns can find its functions.
+MAIN_NAME = "__mp_main__"
 
 
 class Loader:
@@ -28,6 +29,7 @@ class Loader:
             elif boot.main:
                 _import_main(boot.main)
         self._apps = [app for app in scheduler.instances if app.name == boot.app]
+        self._apps.sort(key=lambda app: app.database != boot.database)
         if len(self._apps) <= 1:
             self._apps = self._apps or [Scheduler(name=boot.app)]
             self._adopt(self._apps[0])
@@ -36,15 +38,16 @@ class Loader:
         if recipe.spec is not None:
             app = next((app for app in self._apps if recipe.runner in app.registry.runners), self._apps[0])
             return handlers.from_spec(recipe.name, app.registry.runner(recipe.runner), recipe.spec, "")
-        if recipe.class_name:
+        module = MAIN_NAME if recipe.module == "__main__" else recipe.module
+        found = [(app, h) for app in self._apps if (h := app.registry.handlers.get(recipe.name)) and h.module == module]
+        if found:
+            app, handler = min(found, key=lambda pair: pair[1].line != recipe.line)
+            self._adopt(app)
+            return handler
+        if recipe.class_name and "<locals>" not in recipe.class_name:
+            # It was registered from a config file, or by the program that started the worker.
             handler = handlers.from_class(pkgutil.resolve_name(f"{recipe.module}:{recipe.class_name}"), {})
             return handler if handler.name == recipe.name else handler.hook() or handler
-        module = MAIN_NAME if recipe.module == "__main__" else recipe.module
-        for app in self._apps:
-            found = app.registry.handlers.get(recipe.name)
-            if found and found.module == module:
-                self._adopt(app)
-                return found
         raise ConfigurationError(
             f"Jobs run in a child process, and importing {recipe.module} there did not define task {recipe.name!r}. "
             "Define the task at the top level of a module, or in a function that is called there."

@@ -11,11 +11,11 @@ from types import CoroutineType
 
 import msgspec
 
+from tickwatch import context
 from tickwatch.child.calls import Calls, Stopped
 from tickwatch.child.concurrent import ConcurrentChild
 from tickwatch.child.link import Link
 from tickwatch.child.protocol import Batch, Boot, Pipes, Ready, Result, decode_orders
-from tickwatch.context import running_claim
 from tickwatch.records import Claim
 from tickwatch.reports import describe_error
 
@@ -49,10 +49,11 @@ class SerialChild:
         self._tickets = pipes.control
         self._link = link
         self._calls = calls
-        self._pid = os.getpid()
-        self._in_handler = self._stopping = False
+        # Each job starts in this directory, wherever the last one went.
+        self._folder = os.open(".", getattr(os, "O_PATH", os.O_RDONLY))
+        self._in_handler = self._stopping = self._forked = False
         signal.signal(signal.SIGTERM, self._stop)
-        os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+        os.register_at_fork(after_in_child=self._after_fork)
 
     def serve(self, inbox: Iterator[bytes]) -> None:
         for data in inbox:
@@ -73,7 +74,7 @@ class SerialChild:
 
     def _run(self, number: int, claim: Claim) -> Result:
         calls = self._calls
-        running_claim.set(claim)
+        context.only_claim = claim
         started = monotonic_ns()
         try:
             try:
@@ -85,12 +86,20 @@ class SerialChild:
                         value = self._call(claim)
             finally:
                 self._in_handler = False
-        except BaseException as error:
-            # A process that the handler forked must not carry on as a second child.
-            if os.getpid() != self._pid:
-                os._exit(error.code if isinstance(error, SystemExit) and isinstance(error.code, int) else 1)
-            return calls.result(number, started, None, error)
-        return calls.result(number, started, value, None)
+        except BaseException as raised:
+            return self._result(number, started, None, raised)
+        return self._result(number, started, value, None)
+
+    def _result(self, number: int, started: int, value: object, error: BaseException | None) -> Result:
+        # A process that the handler forked must not carry on as a second child.
+        if self._forked:
+            os._exit(error.code if isinstance(error, SystemExit) and isinstance(error.code, int) else bool(error))
+        os.fchdir(self._folder)
+        return self._calls.result(number, started, value, error)
+
+    def _after_fork(self) -> None:
+        self._forked = True
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
     def _call(self, claim: Claim) -> object:
         value = self._calls.call(claim)

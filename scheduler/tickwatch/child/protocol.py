@@ -17,8 +17,8 @@ SPAWNED, EXITED, EXPIRED = b"p", b"x", b"l"
 # How long a job that is being stopped has for its `finally` blocks before it is killed.
 KILL_AFTER = 1.0
 
-# In an async child, a shared page holds the number of the job whose code is running at this instant.
-MARK = struct.Struct("=q")
+# In an async child, a shared page holds the numbers of the job whose code is running and of the last to have started.
+MARK = struct.Struct("=qq")
 
 
 class Pipes(NamedTuple):
@@ -41,6 +41,7 @@ class Boot(Struct, frozen=True, kw_only=True):
     """A child's first message. `main` is the module or file that the worker's process was started from."""
 
     app: str
+    database: str | None
     modules: list[str]
     main: str | None
     argv: list[str]
@@ -52,6 +53,7 @@ class Boot(Struct, frozen=True, kw_only=True):
 class Recipe(Struct, frozen=True):
     name: str
     module: str | None
+    line: int | None
     class_name: str | None
     runner: str
     spec: dict[str, Any] | None

@@ -26,6 +26,11 @@ def connection_of(given: Any) -> Connection:
     return connection
 
 
+def read(db: Database, given: object, work: Callable[[Tx], T]) -> T:
+    """Read through the caller's connection, or with None through one of our own."""
+    return db.read(work) if given is None else within(db, given, work)
+
+
 def within(db: Database, given: object, work: Callable[[Tx], T]) -> T:
     connection = connection_of(given)
     with db.reporting():

@@ -181,19 +181,19 @@ class Part:
 S = TypeVar("S", bound=Part)
 
 
-def reading(method: Callable[Concatenate[S, Tx, P], T]) -> Callable[Concatenate[S, P], T]:
-    @wraps(method)
-    def run(self: S, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return self.db.read(lambda tx: method(self, tx, *args, **kwargs))
+def _in_transaction(mode: Mode) -> Callable[[Callable[Concatenate[S, Tx, P], T]], Callable[Concatenate[S, P], T]]:
+    def decorate(method: Callable[Concatenate[S, Tx, P], T]) -> Callable[Concatenate[S, P], T]:
+        @wraps(method)
+        def run(self: S, /, *args: P.args, **kwargs: P.kwargs) -> T:
+            transact = self.db.write if mode == "write" else self.db.read
+            return transact(lambda tx: method(self, tx, *args, **kwargs), mode)
 
-    return run
+        return run
+
+    return decorate
 
 
-def writing(method: Callable[Concatenate[S, Tx, P], T]) -> Callable[Concatenate[S, P], T]:
-    """Run a method in a transaction. It may be run again from the start, so it must change nothing else."""
-
-    @wraps(method)
-    def run(self: S, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return self.db.write(lambda tx: method(self, tx, *args, **kwargs))
-
-    return run
+# A method that writes may be run again from the start, so it must change nothing outside the database.
+writing = _in_transaction("write")
+reading = _in_transaction("read")
+peeking = _in_transaction("peek")

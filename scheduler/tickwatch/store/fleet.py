@@ -8,7 +8,7 @@ from sqlalchemy import Boolean, Executable, Text, delete, func, literal, select,
 from tickwatch.clock import SECOND, optional_datetime, to_datetime
 from tickwatch.models import Overview, WorkerInfo, WorkerProfile
 from tickwatch.records import LEASE, Maintenance
-from tickwatch.store.database import Part, Tx, reading, writing
+from tickwatch.store.database import Part, Tx, peeking, reading, writing
 from tickwatch.store.dialect import Query, param
 from tickwatch.store.schema import RUNNING, phase
 
@@ -37,7 +37,7 @@ class SqlFleet(Part):
     def newest_daemon(self, tx: Tx) -> str | None:
         return next((row.id for row in reversed(tx(self._select_live).all()) if row.daemon), None)
 
-    @reading
+    @peeking
     def overview(self, tx: Tx) -> Overview:
         now, since, until, last_pass_at, due, locks, expired = tx(self._select_overview).one()
         return Overview(
@@ -60,10 +60,7 @@ class SqlFleet(Part):
         apps, t, j, app, now = self.t.apps.c, self.t.tasks.c, self.t.jobs.c, self.db.app, self.db.now
         running = select(func.count()).where(j.phase == phase(RUNNING), j.app == app)
         counts = (
-            # The order keeps the planner to the index of due times, whatever its statistics say.
-            select(func.count()).select_from(
-                select(t.due_at).where(t.app == app, t.due_at <= now).order_by(t.due_at).subquery()
-            ),
+            select(func.count()).where(t.app == app, t.due_at <= now),
             running.where(j.exclusive == true()),
             running.where(j.lease_until < now),
         )

@@ -54,10 +54,7 @@ class SqlJobs(Part):
         self._intake = intake
 
     def get(self, job_id: int, connection: object = None) -> Job | None:
-        def work(tx: Tx) -> Job | None:
-            return self.find(tx, job_id)
-
-        return self.db.read(work) if connection is None else borrowed.within(self.db, connection, work)
+        return borrowed.read(self.db, connection, lambda tx: self.find(tx, job_id))
 
     def find(self, tx: Tx, job_id: int) -> Job | None:
         live, closed = self._live().where(self.t.jobs.c.id == job_id), self._closed(self.t.history.c.job_id == job_id)

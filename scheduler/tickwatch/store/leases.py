@@ -10,12 +10,12 @@ from tickwatch.clock import SECOND
 from tickwatch.records import LEASE, Claim
 from tickwatch.store.archive import Archive, Entry
 from tickwatch.store.claims import claim_columns
-from tickwatch.store.database import Part, Tx, reading, writing
+from tickwatch.store.database import Part, Tx, peeking, writing
 from tickwatch.store.schema import READY, RUNNING, phase
 
 
 class SqlLeases(Part):
-    @reading
+    @peeking
     def held_by(self, tx: Tx, worker: str, ids: Sequence[int] | None = None) -> dict[tuple[int, int], bool]:
         j = self.t.jobs.c
         held = select(j.id, j.token, j.cancelled).where(self._running, j.worker == worker, j.lease.is_not(None))
@@ -40,7 +40,7 @@ class SqlLeases(Part):
         Archive(self.db).write(tx, [Entry(row.id, row.token + 1, "cancelled") for row in rows if row.cancelled])
         self.db.notify(tx)
 
-    @reading
+    @peeking
     def any_expired(self, tx: Tx) -> bool:
         return bool(tx(self._select_any_expired).scalar())
 

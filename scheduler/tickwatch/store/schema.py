@@ -115,6 +115,7 @@ class Tables:
             Column("timezone", _name(), nullable=False),
             Column("group", _name(), nullable=False),
             Column("options", TEXT, nullable=False),
+            Column("own_options", TEXT),
             Column("overrides", TEXT),
             Column("args", TEXT, nullable=False),
             Column("scheduled_since", BigInteger),

@@ -6,13 +6,14 @@ from typing import Any
 
 import msgspec
 from msgspec.structs import asdict, replace
-from sqlalchemy import ColumnElement, Executable, Text, bindparam, delete, false, func, insert, select, update
+from sqlalchemy import ColumnElement, Executable, Text, bindparam, delete, false, func, insert, select, true, update
 
 from tickwatch.clock import to_instant
 from tickwatch.models import Page, Skip, TaskCounts
 from tickwatch.options import Options
 from tickwatch.records import UNREADABLE, TaskChanges, TaskRow
 from tickwatch.repository import Decide
+from tickwatch.store import borrowed
 from tickwatch.store.database import Database, Part, Tx, reading, writing
 from tickwatch.store.dialect import Query, param
 from tickwatch.store.fleet import SqlFleet
@@ -45,12 +46,10 @@ class SqlTasks(Part):
         self.select: Query = select(*(t[name] for name in _FIELDS + _OWN_COLUMNS)).where(t.app == db.app)
         self._current = self.select.where(t.retired_at.is_(None))
 
-    @reading
-    def get(self, tx: Tx, task: str | int) -> TaskRow | None:
+    def get(self, task: str | int, connection: object = None) -> TaskRow | None:
         t = self.t.tasks.c
-        return next(
-            iter(self._read(tx, self.select.where(t.name == task if isinstance(task, str) else t.id == task))), None
-        )
+        named = self.select.where(t.name == task if isinstance(task, str) else t.id == task)
+        return borrowed.read(self.db, connection, lambda tx: next(iter(self._read(tx, named)), None))
 
     @reading
     def all(self, tx: Tx) -> list[TaskRow]:
@@ -118,6 +117,10 @@ class SqlTasks(Part):
             existing = self._read(tx, self.select.where(self.t.tasks.c.stored == false()).with_for_update())
             for name in set(names) - {task.name for task in existing}:
                 existing += map(read_task, tx(self._lock_named, name=name))
+            changed = [task.name for task in decide(existing, self.db.time(tx)).save if task.id and task.name in names]
+            t = self.t.tasks.c
+            heirs = self.select.where(t.stored == true(), self.dialect.among_names(t.handler)).with_for_update()
+            existing += (read_task(row) for row in tx(heirs, names=changed) if row.name not in names) if changed else ()
             tx(update(self.t.apps).where(self._app).values(digest=digest))
             return self._apply(tx, existing, decide)
 

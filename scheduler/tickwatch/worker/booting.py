@@ -19,9 +19,14 @@ def boot_message(app: "Scheduler", is_async: bool) -> Boot:
     modules = [name for name in {**dict.fromkeys(app.modules), **defining} if name != "__main__" or needs_main]
     url = getattr(app.database, "url", app.database)
     database = url if isinstance(url, str | None) else url.render_as_string(hide_password=False)
+    given = database
+    if database and database.lower().startswith("sqlite"):
+        # A handler may change its directory before it first enqueues.
+        database = f"sqlite:///{app.repository.location}"
     settings = {"database": database, "redis_url": app.redis_url, "table_prefix": app.table_prefix}
     return Boot(
         app=app.name,
+        database=given,
         modules=modules,
         main=_main() if needs_main else None,
         argv=sys.argv,

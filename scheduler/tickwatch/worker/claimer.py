@@ -17,7 +17,7 @@ from tickwatch.records import LAST_ATTEMPT_AFTER_LOSS, SPARE_ATTEMPTS, Claim, La
 from tickwatch.worker.assignment import Assignment
 from tickwatch.worker.configuration import WorkerConfiguration
 from tickwatch.worker.pace import Pace
-from tickwatch.worker.planner import Candidate, LaneKey, Room, plan_requests
+from tickwatch.worker.planner import NO_ROOM, Candidate, LaneKey, Room, plan_requests
 from tickwatch.worker.pool import Pool
 from tickwatch.worker.recorder import BATCH, Recorder
 
@@ -124,7 +124,12 @@ class Claimer:
     def _room_changed(self) -> None:
         for is_async, before in list(self._wanting.items()):
             room = self.pool.room(is_async)
-            more = room.slots > before.slots or room.idle > before.idle or room.units > before.units
+            more = (
+                room.slots > before.slots
+                or room.idle > before.idle
+                or room.warm > before.warm
+                or room.units > before.units
+            )
             if more and room.units >= 1 and room.slots > 0:
                 self.loop.wake()
 
@@ -176,11 +181,15 @@ class Claimer:
         for candidate in candidates:
             kinds[handlers[candidate.lane.handler].is_async].append(candidate)
         # Set before the room is read, so that room freed in between is not missed.
-        self._wanting = dict.fromkeys(kinds, Room(0, 0, 0))
+        self._wanting = dict.fromkeys(kinds, NO_ROOM)
         requests: list[Request] = []
         for is_async, own in kinds.items():
             room = self._wanting[is_async] = self.pool.room(is_async)
-            allowed = Room(room.slots, room.idle, min(room.units, most - sum(request.limit for request in requests)))
+            allowed = Room(
+                room.slots, room.idle, room.warm, min(room.units, most - sum(request.limit for request in requests))
+            )
+            if not is_async and room.warm < 1 <= room.idle and any(each.must_start_at_once for each in own):
+                self.pool.grow()
             requests += plan_requests(own, allowed, self._last_served, self._ran_dry)
         if self.max_priority < MAX_PRIORITY:
             return [replace(request, max_priority=self.max_priority) for request in requests]
@@ -221,7 +230,7 @@ class Claimer:
         lanes = {}
         for request in requests:
             pace = self._paces[request.handler]
-            weight = pace.weight if request.caution == SPARE_ATTEMPTS else 1.0
+            weight = pace.weight if request.caution == SPARE_ATTEMPTS and not request.max_concurrency else 1.0
             lanes[request.handler, request.queue] = (
                 handlers[request.handler],
                 pace,

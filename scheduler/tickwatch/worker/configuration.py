@@ -58,7 +58,7 @@ def _checked(name: str, value: Any) -> Any:
     if value is None and name.endswith("limit"):
         return None
     if name == "queues":
-        return tuple(check_name(queue, "queue") for queue in ([value] if isinstance(value, str) else value or ()))
+        return tuple(check_name(queue, "queue") for queue in ([value] if isinstance(value, str | int) else value or ()))
     if name in ("grace", "time_limit"):
         return to_seconds(value, name)
     if name == "run_jobs":

@@ -10,7 +10,7 @@ from operator import attrgetter
 
 from tickwatch.worker.assignment import Assignment
 from tickwatch.worker.pace import AHEAD
-from tickwatch.worker.planner import Room
+from tickwatch.worker.planner import NO_ROOM, Room
 from tickwatch.worker.process import Child
 
 # The most jobs of ordinary size to hold unstarted. Larger claims are no faster.
@@ -34,6 +34,8 @@ class Crew(ABC):
         self.slots = slots
         self.children: list[Child] = []
         self.queue: deque[Assignment] = deque()
+        # Set while jobs stay unclaimed for want of a ready child.
+        self.in_demand = False
 
     @property
     def usable(self) -> list[Child]:
@@ -46,6 +48,10 @@ class Crew(ABC):
     @abstractmethod
     def busy(self) -> int:
         """Return the number of slots in use."""
+
+    @abstractmethod
+    def warm(self) -> int:
+        """Return how many more jobs the children that are ready could start."""
 
     @abstractmethod
     def hand_out(self) -> Iterator[tuple[Child, list[Assignment]]]:
@@ -61,14 +67,15 @@ class Crew(ABC):
     def room(self) -> Room:
         # Claiming waits for the first child, so that an app that cannot be imported uses up no attempts.
         if not any(child.ready for child in self.children):
-            return Room(0, 0, 0)
+            return NO_ROOM
         waiting = list(map(_WEIGHT, self.queue))
         load = sum(waiting) + sum(sum(map(_WEIGHT, child.jobs.values())) for child in self.children)
         units = len(self.queue) * self.queue[-1].pace.units if self.queue else 0
         # Many small claims cost far more than a few large ones.
         enough = units >= MOST_HELD / 2 or sum(waiting) - waiting.count(1.0) > self.slots - load
         spare = 0 if enough else MOST_HELD - units
-        return Room(self.slots - load, self.slots - self.busy() - waiting.count(1.0), spare)
+        idle = self.slots - self.busy() - waiting.count(1.0)
+        return Room(self.slots - load, idle, min(idle, self.warm() - waiting.count(1.0)), spare)
 
     def add(self, jobs: list[Assignment]) -> None:
         """Queue jobs, putting those that were claimed for a free slot before those that were claimed ahead."""
@@ -105,6 +112,9 @@ class SerialCrew(Crew):
     def busy(self) -> int:
         return sum(bool(child.jobs) for child in self.children)
 
+    def warm(self) -> int:
+        return sum(not child.jobs for child in self.usable)
+
     def hand_out(self) -> Iterator[tuple[Child, list[Assignment]]]:
         queue = self.queue
         for child in self.usable:
@@ -120,6 +130,9 @@ class SerialCrew(Crew):
 
     def shortage(self, now: float) -> int:
         living = [child for child in self.children if not child.retiring]
+        if self.in_demand:
+            self.in_demand = False
+            return min(self.slots - len(living), STARTING_AT_ONCE - self.starting)
         if not self.queue:
             return 0 if living else 1
         # A child that is partway through short jobs will be back for more in a moment.
@@ -136,6 +149,9 @@ class AsyncCrew(Crew):
 
     def busy(self) -> int:
         return sum(len(child.jobs) for child in self.children)
+
+    def warm(self) -> int:
+        return self.slots if self.usable else 0
 
     def hand_out(self) -> Iterator[tuple[Child, list[Assignment]]]:
         count = min(len(self.queue), self.slots - self.busy())

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class Errand:
     def __init__(self, app: "Scheduler", tasks: Iterable[str | int] | None, force: bool) -> None:
         self._app = app
-        self._tasks = None if tasks is None else [tasks] if isinstance(tasks, str) else list(tasks)
+        self._tasks = None if tasks is None else [tasks] if isinstance(tasks, str | int) else list(tasks)
         self._force = force
         self._ids: list[int] = []
         self._since = 0.0

@@ -16,14 +16,19 @@ from tickwatch.worker.pace import Pace
 LaneKey = tuple[str, str, int]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, frozen=True)
 class Room:
     # Slots not taken up, where a short job takes up a fraction of one.
     slots: float
     # Slots that could start a job this instant.
     idle: int
+    # Those of them that need no new child process.
+    warm: int
     # How many more jobs of ordinary size may be held.
     units: float
+
+
+NO_ROOM = Room(0, 0, 0, 0)
 
 
 @dataclass(slots=True)
@@ -43,6 +48,11 @@ class Candidate:
         return LAST_ATTEMPT_AFTER_LOSS if self.lane.lost else LAST_ATTEMPT
 
     @property
+    def must_start_at_once(self) -> bool:
+        """A last attempt is spent, and a start is counted against a rate, from the moment of the claim."""
+        return self.caution != SPARE_ATTEMPTS or self.options.rate_limit is not None
+
+    @property
     def ahead(self) -> bool:
         """Say whether these jobs may be claimed before a slot is free for them."""
         limited = self.options.max_concurrency or self.options.rate_limit
@@ -56,7 +66,7 @@ def plan_requests(
     for candidate in sorted(candidates, key=lambda each: (each.lane.priority, each.lane.run_at)):
         queues[candidate.lane.queue].append(candidate)
     turns = [list(_front(queues[name], ran_dry)) for name in sorted(queues, key=lambda name: last_served.get(name, 0))]
-    slots, idle, units = room.slots, room.idle, room.units
+    slots, idle, warm, units = room.slots, room.idle, room.warm, room.units
     requests: list[Request] = []
     for turn in zip_longest(*turns):
         for candidate, ceiling, lanes in filter(None, turn):
@@ -68,14 +78,17 @@ def plan_requests(
             if most < 1:
                 # Its turn is kept, or short jobs would never leave a whole slot free for a long one.
                 return requests
+            if candidate.must_start_at_once and (most := min(most, warm)) < 1:
+                continue
             fair = min(room.slots / weight, room.units / pace.units) * share
             limit = int(min(most, max(1, fair), max(idle, pace.trusted)))
             if candidate.caution == LAST_ATTEMPT_AFTER_LOSS:
                 limit = 1
-            caution = SPARE_ATTEMPTS if candidate.ahead else max(candidate.caution, LAST_ATTEMPT)
+            caution = max(candidate.caution, LAST_ATTEMPT) if candidate.must_start_at_once else SPARE_ATTEMPTS
             requests.append(request_for(candidate.lane, candidate.options, limit, ceiling, caution))
             slots, units = slots - limit * weight, units - limit * pace.units
-            idle -= 0 if candidate.ahead else limit
+            if not candidate.ahead:
+                idle, warm = idle - limit, warm - limit
             if candidate.caution == LAST_ATTEMPT_AFTER_LOSS:
                 return requests
     return requests

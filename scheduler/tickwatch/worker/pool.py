@@ -62,6 +62,11 @@ class Pool:
         with self._lock:
             return self._crews[is_async].room()
 
+    def grow(self) -> None:
+        """Start more children for `def` jobs, if there are slots for them."""
+        self._crews[False].in_demand = True
+        self._wake()
+
     def busy(self, is_async: bool) -> int:
         with self._lock:
             return self._crews[is_async].busy()
@@ -270,7 +275,9 @@ class Pool:
 
     def _bury(self, child: Child, status: int, expired: bool, now: float) -> None:
         crew = self._crews[child.is_async]
-        self._requeue(crew, self._tracker.bury(child, status, expired, self._closing, now))
+        unstarted = self._tracker.bury(child, status, expired, self._closing, now)
+        self._requeue(crew, [job for job in unstarted if job.stop is None])
+        self._recorder.hand_back([job for job in unstarted if job.stop is not None])
         crew.children.remove(child)
         for descriptor in (child.inbox, child.outbox, *child.raw.values()):
             self._forget(descriptor)

@@ -73,7 +73,8 @@ class Child:
         new = [each for each in {job.handler for job in jobs} if self._known.get(each.name) is not each]
         self._known.update({handler.name: handler for handler in new})
         recipes = [
-            Recipe(h.name, h.module, h.class_name, h.runner, None if h.spec is None else dict(h.spec)) for h in new
+            Recipe(h.name, h.module, h.line, h.class_name, h.runner, None if h.spec is None else dict(h.spec))
+            for h in new
         ]
         first, self._next_job = self._next_job, self._next_job + len(jobs)
         self.jobs.update(enumerate(jobs, first))
@@ -93,6 +94,11 @@ class Child:
     def marked(self) -> Assignment | None:
         """Return the job whose code an async child is running at this instant."""
         return self.jobs.get(MARK.unpack(os.pread(self._control, MARK.size, 0))[0])
+
+    def unstarted(self) -> list[int]:
+        """Return the numbers of the jobs that an async child has been sent but has not got to."""
+        started = MARK.unpack(os.pread(self._control, MARK.size, 0))[1]
+        return list(itertools.takewhile(lambda number: number > started, reversed(self.jobs)))[::-1]
 
     def update_guard(self) -> None:
         """Have the keeper kill the child before the lease of a limited job can run out."""
@@ -155,7 +161,7 @@ class Child:
             (stdout, their_stdout), (stderr, their_stderr) = self._pipe(), self._pipe()
             if self.is_async:
                 with tempfile.TemporaryFile() as page:
-                    page.write(MARK.pack(0))
+                    page.write(MARK.pack(0, 0))
                     self._control = os.dup(page.fileno())
                     self._descriptors.append(self._control)
             else:

@@ -85,6 +85,8 @@ class Tracker:
     def check(self, child: Child, now: float) -> list[Assignment]:
         """Enforce timeouts, and return the jobs that should not wait in this child any longer."""
         behind: list[Assignment] = []
+        for number in child.unstarted() if child.is_async else ():
+            child.jobs[number].begin(now)
         for job in list(child.jobs.values()) if child.is_async else filter(None, [child.current]):
             if job.weight < 1 and now - (job.began or now) > AHEAD + 2 * job.pace.seconds:
                 job.weight = 1.0
@@ -103,7 +105,7 @@ class Tracker:
         """Give outcomes to the jobs of a child that has ended, and return those that had not started."""
         for stream in child.raw:
             self.read_raw(child, stream, now)
-        unstarted = child.take_back()
+        unstarted = [child.jobs.pop(number) for number in child.unstarted()] if child.is_async else child.take_back()
         # It takes the next job's ticket just before it reports the last.
         while not child.is_async and len(child.jobs) > 1:
             unstarted.insert(0, child.jobs.popitem()[1])
@@ -158,10 +160,10 @@ class Tracker:
         self._ended(outcomes, urgent and (child.is_async or not child.jobs))
 
     def _begin(self, jobs: Sequence[Assignment], now: float) -> None:
+        if self._events.task_started.receivers:
+            self._events.publish([job.started_event(now) for job in jobs if job.began is None])
         for job in jobs:
             job.begin(now)
-        if self._events.task_started.receivers:
-            self._events.publish([job.started_event(now) for job in jobs])
 
     def _print(self, job: Assignment | None, stream: int, data: bytes) -> None:
         if job is not None:

@@ -19,7 +19,7 @@ CREATE TABLE tickwatch_apps (
 	last_pass_at BIGINT, 
 	PRIMARY KEY (app)
 );
-INSERT INTO "tickwatch_apps" VALUES('default',3,'db3a24eb9ee6156827daca0cf1cb1b7a1ac2d4d433a0eb03ae18f07acb802d7b',NULL,NULL,1799061000000000);
+INSERT INTO "tickwatch_apps" VALUES('default',3,'949f668fe8f1ea8f14d2a82f6c7ef6ed54b77ce7b7bcb38d43cd22f3f01dd7d0',NULL,NULL,1799061000000000);
 CREATE TABLE tickwatch_history (
 	job_id BIGINT NOT NULL, 
 	token BIGINT NOT NULL, 
@@ -54,8 +54,8 @@ CREATE TABLE tickwatch_history (
 	PRIMARY KEY (job_id, token)
 );
 INSERT INTO "tickwatch_history" VALUES(2,0,'default',2,'report','report','scheduler',0,1799049600000000,1799049600000000,NULL,0,0,NULL,NULL,'cancelled','{}',NULL,NULL,NULL,NULL,'cancelled',NULL,1799049600000000,NULL,NULL,NULL,NULL,NULL,NULL);
-INSERT INTO "tickwatch_history" VALUES(1,1,'default',1,'charge','charge','scheduler',0,1799049600000000,1799049600000000,NULL,0,1,NULL,'inline','order-1',NULL,'{"source":"shop"}',NULL,NULL,'failed',NULL,1799061000000000,1799061000000000,46,NULL,NULL,NULL,'{"type":"ConnectionError","message":"[Errno 111] bank unreachable","code":111,"file":"shop.py","line":37,"traceback":"Traceback (most recent call last):\n  File \"shop.py\", line 37, in charge\n    raise ConnectionError(111, \"bank unreachable\")\nConnectionError: [Errno 111] bank unreachable\n"}',NULL);
-INSERT INTO "tickwatch_history" VALUES(4,1,'default',2,'report','report','scheduler',0,1799060400000000,1799061000000000,1799060400000000,1,1,NULL,'inline',NULL,'{}',NULL,NULL,NULL,'success','completed',1799061000000000,1799061000000000,25,NULL,NULL,'{"customer":0,"text":"Grüße"}',NULL,NULL);
+INSERT INTO "tickwatch_history" VALUES(1,1,'default',1,'charge','charge','scheduler',0,1799049600000000,1799049600000000,NULL,0,1,NULL,'inline','order-1',NULL,'{"source":"shop"}',NULL,NULL,'failed',NULL,1799061000000000,1799061000000000,77,NULL,NULL,NULL,'{"type":"ConnectionError","message":"[Errno 111] bank unreachable","code":111,"file":"shop.py","line":37,"traceback":"Traceback (most recent call last):\n  File \"shop.py\", line 37, in charge\n    raise ConnectionError(111, \"bank unreachable\")\nConnectionError: [Errno 111] bank unreachable\n"}',NULL);
+INSERT INTO "tickwatch_history" VALUES(4,1,'default',2,'report','report','scheduler',0,1799060400000000,1799061000000000,1799060400000000,1,1,NULL,'inline',NULL,'{}',NULL,NULL,NULL,'success','completed',1799061000000000,1799061000000000,31,NULL,NULL,'{"customer":0,"text":"Grüße"}',NULL,NULL);
 CREATE TABLE tickwatch_jobs (
 	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
 	token BIGINT NOT NULL, 
@@ -115,7 +115,7 @@ CREATE TABLE tickwatch_notes (
 	updated_at BIGINT NOT NULL, 
 	PRIMARY KEY (app, "key")
 );
-INSERT INTO "tickwatch_notes" VALUES('default','kept','value',3789802182096015,1799061000000000);
+INSERT INTO "tickwatch_notes" VALUES('default','kept','value',2190603855512975,1799061000000000);
 CREATE TABLE tickwatch_skips (
 	id INTEGER NOT NULL, 
 	app VARCHAR(200) NOT NULL, 
@@ -142,6 +142,7 @@ CREATE TABLE tickwatch_tasks (
 	timezone VARCHAR(200) NOT NULL, 
 	"group" VARCHAR(200) NOT NULL, 
 	options TEXT NOT NULL, 
+	own_options TEXT, 
 	overrides TEXT, 
 	args TEXT NOT NULL, 
 	scheduled_since BIGINT, 
@@ -152,9 +153,9 @@ CREATE TABLE tickwatch_tasks (
 	due_at BIGINT, 
 	error TEXT
 );
-INSERT INTO "tickwatch_tasks" VALUES(1,'default','charge',1,'charge','','python',0,0,NULL,'UTC','default','{"every":null,"queue":"scheduler","priority":0,"timeout":60.0,"max_attempts":2,"retry_delay":86400.0,"retry_strategy":"exponential","max_retry_delay":null,"without_overlapping":true,"max_concurrency":null,"rate_limit":null,"run_in_maintenance_mode":false,"misfire":"latest","jitter":0.0,"start_at":null,"end_at":null}',NULL,'{}',1799049600000000,NULL,NULL,NULL,0,NULL,NULL);
-INSERT INTO "tickwatch_tasks" VALUES(2,'default','report',2,'report','','python',0,0,'0 * * * *','Europe/Berlin','default','{"every":null,"queue":"scheduler","priority":0,"timeout":60.0,"max_attempts":3,"retry_delay":60.0,"retry_strategy":"exponential","max_retry_delay":null,"without_overlapping":true,"max_concurrency":null,"rate_limit":"100/h","run_in_maintenance_mode":false,"misfire":"latest","jitter":0.0,"start_at":null,"end_at":null}',NULL,'{}',1799049600000000,NULL,NULL,1799064000000000,0,1799064000000000,NULL);
-INSERT INTO "tickwatch_tasks" VALUES(3,'default','customer-7',2,'report','','python',1,0,NULL,'Europe/Berlin','default','{"every":600.0,"queue":"scheduler","priority":0,"timeout":5.0,"max_attempts":3,"retry_delay":60.0,"retry_strategy":"exponential","max_retry_delay":null,"without_overlapping":true,"max_concurrency":null,"rate_limit":"100/h","run_in_maintenance_mode":false,"misfire":"latest","jitter":0.0,"start_at":null,"end_at":null}','{"timeout":5.0}','{"customer":7}',1799049600000000,1799049600000000,NULL,1799050200000000,0,NULL,NULL);
+INSERT INTO "tickwatch_tasks" VALUES(1,'default','charge',1,'charge','','python',0,0,NULL,'UTC','default','{"every":null,"queue":"scheduler","priority":0,"timeout":60.0,"max_attempts":2,"retry_delay":86400.0,"retry_strategy":"exponential","max_retry_delay":null,"without_overlapping":true,"max_concurrency":null,"rate_limit":null,"run_in_maintenance_mode":false,"misfire":"latest","jitter":0.0,"start_at":null,"end_at":null}',NULL,NULL,'{}',1799049600000000,NULL,NULL,NULL,0,NULL,NULL);
+INSERT INTO "tickwatch_tasks" VALUES(2,'default','report',2,'report','','python',0,0,'0 * * * *','Europe/Berlin','default','{"every":null,"queue":"scheduler","priority":0,"timeout":60.0,"max_attempts":3,"retry_delay":60.0,"retry_strategy":"exponential","max_retry_delay":null,"without_overlapping":true,"max_concurrency":null,"rate_limit":"100/h","run_in_maintenance_mode":false,"misfire":"latest","jitter":0.0,"start_at":null,"end_at":null}',NULL,NULL,'{}',1799049600000000,NULL,NULL,1799064000000000,0,1799064000000000,NULL);
+INSERT INTO "tickwatch_tasks" VALUES(3,'default','customer-7',2,'report','','python',1,0,NULL,'Europe/Berlin','default','{"every":600.0,"queue":"scheduler","priority":0,"timeout":5.0,"max_attempts":3,"retry_delay":60.0,"retry_strategy":"exponential","max_retry_delay":null,"without_overlapping":true,"max_concurrency":null,"rate_limit":"100/h","run_in_maintenance_mode":false,"misfire":"latest","jitter":0.0,"start_at":null,"end_at":null}','cron end_at every start_at timeout','{"timeout":5.0}','{"customer":7}',1799049600000000,1799049600000000,NULL,1799050200000000,0,NULL,NULL);
 CREATE TABLE tickwatch_totals (
 	task VARCHAR(200) NOT NULL, 
 	app VARCHAR(200) NOT NULL, 
@@ -167,14 +168,14 @@ CREATE TABLE tickwatch_totals (
 	last_success_at BIGINT, 
 	PRIMARY KEY (task, app)
 );
-INSERT INTO "tickwatch_totals" VALUES('charge','default',1,0,1,4.57579999419976957142e-05,'failed',1799061000000000,NULL);
-INSERT INTO "tickwatch_totals" VALUES('report','default',1,1,0,2.54480000876355916261e-05,'success',1799061000000000,1799061000000000);
+INSERT INTO "tickwatch_totals" VALUES('charge','default',1,0,1,7.66539997130166739225e-05,'failed',1799061000000000,NULL);
+INSERT INTO "tickwatch_totals" VALUES('report','default',1,1,0,3.10360001094522885978e-05,'success',1799061000000000,1799061000000000);
 CREATE TABLE tickwatch_version (
 	version INTEGER NOT NULL, 
 	identity VARCHAR(32) NOT NULL, 
 	PRIMARY KEY (version)
 );
-INSERT INTO "tickwatch_version" VALUES(1,'2e4b25905e4b4971ab8ddeb48128b49a');
+INSERT INTO "tickwatch_version" VALUES(1,'2b33554d12eb408d8753c9064fbf3684');
 CREATE TABLE tickwatch_workers (
 	id VARCHAR(200) NOT NULL, 
 	app VARCHAR(200) NOT NULL, 
@@ -184,22 +185,22 @@ CREATE TABLE tickwatch_workers (
 	profile TEXT NOT NULL, 
 	PRIMARY KEY (id)
 );
+CREATE INDEX tickwatch_tasks_declared ON tickwatch_tasks (app) WHERE stored = 0;
 CREATE UNIQUE INDEX tickwatch_tasks_name ON tickwatch_tasks (app, name);
 CREATE INDEX tickwatch_tasks_due ON tickwatch_tasks (app, due_at) WHERE due_at IS NOT NULL;
-CREATE INDEX tickwatch_tasks_declared ON tickwatch_tasks (app) WHERE stored = 0;
+CREATE INDEX tickwatch_jobs_ready ON tickwatch_jobs (lane, priority, run_at, id) WHERE phase = 1;
+CREATE INDEX tickwatch_jobs_blocked ON tickwatch_jobs (app, task) WHERE phase = 3;
+CREATE INDEX tickwatch_jobs_tick ON tickwatch_jobs (app, task, tick) WHERE tick IS NOT NULL;
+CREATE INDEX tickwatch_jobs_running ON tickwatch_jobs (id) WHERE phase = 2;
 CREATE INDEX tickwatch_jobs_waiting_task ON tickwatch_jobs (task) WHERE phase = 0;
 CREATE INDEX tickwatch_jobs_exclusive ON tickwatch_jobs (task, app) WHERE exclusive = 1;
 CREATE INDEX tickwatch_jobs_waiting ON tickwatch_jobs (app, run_at) WHERE phase = 0;
-CREATE INDEX tickwatch_jobs_blocked ON tickwatch_jobs (app, task) WHERE phase = 3;
-CREATE INDEX tickwatch_jobs_ready ON tickwatch_jobs (lane, priority, run_at, id) WHERE phase = 1;
-CREATE INDEX tickwatch_jobs_tick ON tickwatch_jobs (app, task, tick) WHERE tick IS NOT NULL;
-CREATE INDEX tickwatch_jobs_running ON tickwatch_jobs (id) WHERE phase = 2;
+CREATE INDEX tickwatch_history_time ON tickwatch_history (app, finished_at);
 CREATE INDEX tickwatch_history_tick ON tickwatch_history (app, task, tick) WHERE tick IS NOT NULL;
 CREATE INDEX tickwatch_history_unsuccessful ON tickwatch_history (app, job_state, finished_at) WHERE job_state <> 'completed';
-CREATE INDEX tickwatch_history_time ON tickwatch_history (app, finished_at);
 CREATE INDEX tickwatch_history_task ON tickwatch_history (app, task, finished_at);
-CREATE INDEX tickwatch_skips_task ON tickwatch_skips (app, task, first_tick);
 CREATE INDEX tickwatch_skips_time ON tickwatch_skips (app, last_tick);
+CREATE INDEX tickwatch_skips_task ON tickwatch_skips (app, task, first_tick);
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('tickwatch_tasks',3);
 INSERT INTO "sqlite_sequence" VALUES('tickwatch_jobs',5);

@@ -124,6 +124,12 @@ class ClaimConformance:
             started.append(len(rig.claim(limit=limit, rate=Rate(5, 60))))
         assert started == [2, 3, 0, 2, 3]
 
+    def test_only_exempt_jobs_are_claimed_during_maintenance(self, open_repository: Opener) -> None:
+        rig = Rig(open_repository)
+        job_id = rig.add()
+        rig.store.ticks.set_maintenance(True)
+        assert (rig.claim(), ids(rig.claim(in_maintenance=True))) == ([], [job_id])
+
     def test_exclusive_jobs_run_one_at_a_time(self, open_repository: Opener) -> None:
         rig = Rig(open_repository)
         first, second, plain = rig.add(exclusive=True), rig.add(exclusive=True), rig.add()

@@ -93,6 +93,12 @@ class TaskConformance:
         rig.store.fleet.leave(rig.beat("first"))
         assert (command.tasks.sync(), names(), rig.store.fleet.workers()) == (True, ["command"], [])
 
+    def test_a_stored_task_follows_its_handler_except_in_its_own_options(self, open_repository: Opener) -> None:
+        rig = Rig(open_repository)
+        before = rig.deploy(report={"queue": "old"}).tasks.add("mine", "report", every=60, priority=7)
+        after = rig.deploy(report={"queue": "new", "priority": 1, "cron": "@daily"}).tasks.get("mine")
+        assert (after.options.queue, after.priority, after.cron, after.next_run) == ("new", 7, None, before.next_run)
+
     def test_stored_tasks_outlive_deploys_and_are_listed_by_page(self, open_repository: Opener) -> None:
         rig = Rig(open_repository)
         app = rig.deploy(report={})
