@@ -3,6 +3,8 @@ PYTHON ?= python3
 VENV ?= .venv
 # Passed on to the command, as in: make run ARGS="--port 9000"
 ARGS ?=
+# Test processes. Many tests mostly wait for a lease to run out, so more than one a core pays.
+JOBS ?= 4
 
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
@@ -14,7 +16,7 @@ run: $(VENV)/.installed
 	exec $(BIN)/tickwatch serve --config examples/tickwatch.toml $(ARGS)
 
 test: lint
-	$(BIN)/pytest -n auto $(ARGS)
+	$(BIN)/pytest -n $(JOBS) --dist worksteal $(ARGS)
 
 lint: $(VENV)/.group-dev
 	$(BIN)/ruff check

@@ -18,9 +18,9 @@ class Surroundings:
     """What an app takes where its code says nothing: a variable, then the config file, then the default."""
 
     def __init__(self) -> None:
-        self._path = find_config()
-        self._table = {key.replace("-", "_"): v for key, v in read_config(self._path).items()} if self._path else {}
-        self._folder = self._path.parent if self._path else _working_directory() or Path()
+        self.path = find_config()
+        self._table = {key.replace("-", "_"): v for key, v in read_config(self.path).items()} if self.path else {}
+        self._folder = self.path.parent if self.path else _working_directory() or Path()
 
     def text(self, name: str) -> str | None:
         return _variable(name) or self._from_file(name, str, "text")
@@ -35,7 +35,7 @@ class Surroundings:
     def _from_file(self, name: str, kind: type, expected: str) -> Any:
         value = self._table.get(name)
         if value is not None and not isinstance(value, kind):
-            raise ConfigurationError(f"{self._path}: {name} must be {expected}.")
+            raise ConfigurationError(f"{self.path}: {name} must be {expected}.")
         return value
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import datetime, tzinfo
 from typing import Annotated, Any, Literal, TypedDict
 
 import msgspec
@@ -36,7 +36,7 @@ class TaskOptions(TypedDict, total=False):
 
     cron: str | None
     every: Duration | None
-    timezone: str
+    timezone: str | tzinfo
     queue: str
     priority: int
     group: str
@@ -126,7 +126,12 @@ _FIELDS = {field.name: field.type for field in msgspec.structs.fields(Options)}
 
 def _converted(name: str, value: object) -> object:
     if name not in _FIELDS:
-        raise ConfigurationError(f"there is no option {name!r}.{did_you_mean(name, _FIELDS)}")
+        hint = (
+            " Use max_attempts, which counts the first run too." if "retries" in name else did_you_mean(name, _FIELDS)
+        )
+        raise ConfigurationError(f"there is no option {name!r}.{hint}")
+    if isinstance(value, tzinfo):
+        value = str(value)
     if name in _DURATIONS and value is not None:
         value = None if str(value).lower() == "none" else to_seconds(value, name)  # type: ignore[arg-type]
     try:

@@ -70,10 +70,10 @@ class Scheduler:
         build_options("defaults", self.defaults)
         # What a child process imports in order to have this app, before the modules of the handlers.
         self.modules: list[str] = [sys._getframe(1).f_globals.get("__name__", "__main__")]
-        # For tracing. The first gives the text to store with a job; the second is the import path of a function that
-        # takes a `Claim` and returns the context manager inside which a child process calls the handler.
+        # For tracing: gives the text to store with a job.
         self.around_enqueue: Callable[[NewJob], AbstractContextManager[str | None]] | None = None
-        self.around_attempt: str | None = None
+        # Import paths of functions that take a `Claim` and return a context manager to call its handler in.
+        self.around_attempt: list[str] = []
         # The workers that are running in this process.
         self.workers: tuple[Worker, ...] = ()
         self.registry = Registry()

@@ -25,6 +25,7 @@ class DjangoScheduler(Scheduler):
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self.modules[:] = [sys._getframe(1).f_globals.get("__name__", "__main__")]
+        self.around_attempt.append(f"{__name__}:attempt")
 
     def setup(self, settings_module: str) -> None:
         """Load Django, and each installed app's `tasks` module. DJANGO_SETTINGS_MODULE wins over the argument.
@@ -36,15 +37,6 @@ class DjangoScheduler(Scheduler):
             os.environ.setdefault("DJANGO_SETTINGS_MODULE", settings_module)
             django.setup()
             autodiscover_modules("tasks")
-
-    @property
-    def around_attempt(self) -> str | None:
-        return f"{__name__}:{'traced_attempt' if self._traced else 'attempt'}"
-
-    @around_attempt.setter
-    def around_attempt(self, tracing_hook: str | None) -> None:
-        # A child takes one hook, so ours stays in place and calls tracing's.
-        self._traced = tracing_hook is not None
 
 
 @contextmanager
@@ -60,14 +52,6 @@ def attempt(claim: Claim) -> Iterator[None]:
         _running.discard(id(claim))
         if not _running:
             _where_the_orm_runs(_close_expired)
-
-
-@contextmanager
-def traced_attempt(claim: Claim) -> Iterator[None]:
-    from tickwatch_health.tracing.child import around_attempt
-
-    with around_attempt(claim), attempt(claim):
-        yield
 
 
 def _close_expired() -> None:

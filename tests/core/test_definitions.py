@@ -1,5 +1,6 @@
 import os
 from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -30,6 +31,8 @@ def test_creating_an_app_opens_nothing(tmp_path, monkeypatch):
     [
         ({"cron": "61 * * * *"}, "61"),
         ({"timezone": "Europe/Berln"}, "Europe/Berlin"),
+        ({"max_retries": 5}, "Use max_attempts"),
+        ({"timezone": ZoneInfo("Asia/Tokyo"), "cron": "0 0 30 2 *"}, "never"),
         ({"timout": 5}, "Did you mean 'timeout'"),
         ({"cron": "@daily", "every": 5}, "either cron or every"),
         ({"timeout": 0}, "timeout cannot be"),

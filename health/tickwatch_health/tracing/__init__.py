@@ -77,8 +77,9 @@ def _attach(app: Scheduler) -> Tracing:
     app.around_enqueue = tracing.around_enqueue
 
     def prepare_children(_: object) -> None:
-        if tracing.spans():
-            app.around_attempt = "tickwatch_health.tracing.child:around_attempt"
+        hook = "tickwatch_health.tracing.child:around_attempt"
+        if tracing.spans() and hook not in app.around_attempt:
+            app.around_attempt.insert(0, hook)
 
     app.events.tap("worker.started", prepare_children)
     if app.workers:

@@ -1,8 +1,9 @@
 """What the two kinds of child share: turning a claim into a call, and its ending into a result."""
 
 import pkgutil
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
 from time import monotonic_ns
 from typing import Any
 
@@ -23,11 +24,20 @@ class Stopped(BaseException):
     """Raised inside a handler that has timed out or been cancelled, so that its `finally` blocks run."""
 
 
+@contextmanager
+def _nested(hooks: list[Callable[[Claim], AbstractContextManager[object]]], claim: Claim) -> Iterator[None]:
+    with ExitStack() as stack:
+        for hook in hooks:
+            stack.enter_context(hook(claim))
+        yield
+
+
 class Calls:
     def __init__(self, boot: Boot) -> None:
         self._loader = Loader(boot)
+        hooks = [pkgutil.resolve_name(path) for path in boot.around_attempt]
         self.around: Callable[[Claim], AbstractContextManager[object]] | None = (
-            pkgutil.resolve_name(boot.around_attempt) if boot.around_attempt else None
+            partial(_nested, hooks) if hooks else None
         )
         self._recipes: dict[str, Recipe] = {}
         self._handlers: dict[str, Handler] = {}

@@ -21,6 +21,9 @@ MAIN_NAME = "__mp_main__"
 class Loader:
     def __init__(self, boot: Boot) -> None:
         sys.argv = boot.argv
+        if boot.config:
+            # The worker's program may have left the folder in which it found the file.
+            os.environ["TICKWATCH_CONFIG"] = boot.config
         self._name = boot.app
         self._settings = boot.settings
         for module in boot.modules:

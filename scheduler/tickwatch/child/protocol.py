@@ -42,12 +42,13 @@ class Boot(Struct, frozen=True, kw_only=True):
 
     app: str
     database: str | None
+    config: str | None
     modules: list[str]
     main: str | None
     argv: list[str]
     settings: dict[str, str]
     is_async: bool
-    around_attempt: str | None
+    around_attempt: list[str]
 
 
 class Recipe(Struct, frozen=True):
