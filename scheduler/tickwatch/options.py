@@ -138,7 +138,7 @@ def _converted(name: str, value: object) -> object:
         return msgspec.convert(value, _FIELDS[name], strict=False)
     except msgspec.ValidationError as error:
         choices = getattr(_FIELDS[name], "__args__", ()) if name in ("misfire", "retry_strategy") else ()
-        hint = f"Choose from {', '.join(choices)}" if choices else error
+        hint = f"Choose from {', '.join(choices)}" if choices else str(error)
         raise ConfigurationError(f"{name} cannot be {value!r}. {hint}.") from None
 
 
