@@ -147,7 +147,7 @@ class TaskStore(Protocol):
         """Like `change`, for these names, all tasks that code has defined, and the stored tasks on any that change.
 
         Nothing happens if `digest` was the last synced, or if `worker` is not the most recently started live daemon
-        (None when there is none).
+        (None when there is none). An app's very first sync is anyone's to make.
         """
 
 

@@ -59,8 +59,10 @@ class SqlFleet(Part):
     def _select_overview(self) -> Executable:
         apps, t, j, app, now = self.t.apps.c, self.t.tasks.c, self.t.jobs.c, self.db.app, self.db.now
         running = select(func.count()).where(j.phase == phase(RUNNING), j.app == app)
+        # The order keeps the planner to the index of due times, whatever its statistics say.
+        due = select(t.due_at).where(t.app == app, t.due_at <= now).order_by(t.due_at)
         counts = (
-            select(func.count()).where(t.app == app, t.due_at <= now),
+            select(func.count()).select_from(due.subquery()),
             running.where(j.exclusive == true()),
             running.where(j.lease_until < now),
         )

@@ -109,7 +109,9 @@ class SqlTasks(Part):
 
     def sync(self, digest: str, names: Sequence[str], worker: str | None, decide: Decide) -> TaskChanges | None:
         def needed(tx: Tx, app: Executable) -> bool:
-            return bool(tx(app).scalar_one() != digest and self._fleet.newest_daemon(tx) == worker)
+            last = tx(app).scalar_one()
+            # When a whole fleet starts at once, none of it should have to wait for the newest to define the tasks.
+            return last is None or (last != digest and self._fleet.newest_daemon(tx) == worker)
 
         def work(tx: Tx) -> TaskChanges | None:
             if not needed(tx, self._lock_app):

@@ -83,9 +83,10 @@ class TaskConformance:
         def names() -> list[str]:
             return [task.name for task in rig.store.tasks.declared()]
 
-        assert old.tasks.sync(rig.beat("first"))
+        first = rig.beat("first")
         rig.clock.advance(1)
-        assert new.tasks.sync(rig.beat("second"))
+        second = rig.beat("second")
+        assert (old.tasks.sync(first), new.tasks.sync(second)) == (True, True)
         rig.beat("one pass", daemon=False)
         assert (old.tasks.sync(rig.beat("first")), command.tasks.sync(), names()) == (False, False, ["new"])
         rig.clock.advance(LEASE + 1)
