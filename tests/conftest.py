@@ -10,6 +10,8 @@ from tests.support.servers import MariaDB, MissingServer, Postgres, Redis
 from tickwatch import Scheduler
 from tickwatch.testing import Clock
 
+pytest.register_assert_rewrite("tickwatch.testing.conformance")
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
 )

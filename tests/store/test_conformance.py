@@ -1,8 +1,4 @@
-import pytest
-
-pytest.register_assert_rewrite("tickwatch.testing.conformance")
-
-from tickwatch.testing.conformance import RepositoryConformance  # noqa: E402
+from tickwatch.testing.conformance import RepositoryConformance
 
 
 class TestSqlRepository(RepositoryConformance):
