@@ -6,6 +6,7 @@ import os
 import pkgutil
 import sys
 from importlib.machinery import SourceFileLoader
+from typing import Any
 
 from tickwatch import handlers, scheduler
 from tickwatch.child.protocol import Boot, Recipe
@@ -69,7 +70,7 @@ class Loader:
 def _import_main(main: str) -> None:
     is_file = os.path.isfile(main)
     found = None if is_file else importlib.util.find_spec(main)
-    loader = SourceFileLoader(MAIN_NAME, str(found.origin) if found else main)
+    loader: Any = SourceFileLoader(MAIN_NAME, str(found.origin) if found else main)
     spec = importlib.util.spec_from_loader(MAIN_NAME, loader)
     assert spec is not None
     module = sys.modules["__main__"] = sys.modules[MAIN_NAME] = importlib.util.module_from_spec(spec)
