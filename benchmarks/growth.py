@@ -39,13 +39,14 @@ PAGES = [
 
 def growth(postgres):
     for name, server in databases(postgres):
-        [small] = medians(partial(our_drain, server))
         with arena(server) as place:
             os.environ["BENCH_STAMPS"] = os.devnull
             add_history(EXECUTIONS)
             add_schedules(10, lead=86400)
             few = _idle_pass()
-            add_schedules_beyond(10)
+            for n in range(10):
+                ours.app.tasks.remove(f"customer-{n}")
+            add_schedules(TASKS, lead=86400)
             yield Figure(f"Idle pass with 100,000 stored tasks, against 10, {name}", 100 * _idle_pass() / few, "%")
             ours.app.repository.intake.add_many(
                 NewJob(task="gone", handler="gone", queue="scheduler"), ["{}"] * WAITING
@@ -53,14 +54,8 @@ def growth(postgres):
             ours.plain.using(delay=86400, priority=-1).enqueue_many([{"n": 0}] * WAITING)
             yield from _reads(place, name)
             ours.plain.enqueue_many({"n": n} for n in range(WAITING + 4 * JOBS))
-            [large] = medians(partial(_part_of_drain, place))
+            large, small = medians(partial(_part_of_drain, place), partial(our_drain, server))
             yield Figure(f"Drain when grown, against an empty database, {name}", 100 * large / small, "%")
-
-
-def add_schedules_beyond(existing):
-    for n in range(existing):
-        ours.app.tasks.remove(f"customer-{n}")
-    add_schedules(TASKS, lead=86400)
 
 
 def _idle_pass():
@@ -86,7 +81,7 @@ def _reads(place, name):
                 return 1000 * (time.perf_counter() - started)
 
             def cold(path):
-                # Longer than any short-lived cache lasts. Statistics last longer, and are cold in the first round only.
+                # Longer than any cache lasts but that of statistics, which only the first round finds cold.
                 time.sleep(1.2)
                 return milliseconds(path)
 
@@ -94,11 +89,6 @@ def _reads(place, name):
             for path in ("/health/ready", "/api/openapi.json", "/sign-in"):
                 client.get(path)
             for path in PAGES:
-                first = cold(path)
-                yield Figure(
-                    f"`{path}` when grown, cold, {name}",
-                    max(first, 0) if "stats" in path else statistics.median([first, cold(path), cold(path)]),
-                    "ms",
-                )
+                yield Figure(f"`{path}` when grown, slowest of three, {name}", max(cold(path) for _ in range(3)), "ms")
                 if path in PAGES[:2]:
                     yield Figure(f"`{path}` when grown, cached, {name}", *medians(partial(milliseconds, path)), "ms")

@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 import sqlalchemy
 
@@ -61,3 +63,12 @@ def test_commits_are_durable(sqlite_url, postgres_url):
         repository = SqlRepository(url)
         assert repository.db.write(lambda tx, text=statement: tx(sqlalchemy.text(text)).scalar()) == expected
         repository.close()
+
+
+def test_an_app_that_is_dropped_closes_its_connections(postgres_url):
+    app = Scheduler(postgres_url)
+    app.enqueue("work")
+    connection = app.repository.db.read(lambda tx: tx.connection.connection.driver_connection)
+    del app
+    gc.collect()
+    assert connection.closed

@@ -2,8 +2,9 @@
 
 import os
 import time
+from contextlib import suppress
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, finalize
 
 from sqlalchemy import URL, Engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DisconnectionError
@@ -73,7 +74,24 @@ def _create(dialect: Dialect) -> Engine:
         raise MissingExtraError(f"A {dialect.url.get_backend_name()} database", dialect.extra) from None
     if not isinstance(dialect, SQLite):
         _ping_when_rested(engine)
+    _close_when_dropped(engine)
     return engine
+
+
+def _close_when_dropped(engine: Engine) -> None:
+    """An app need not be closed, and one that was may still get a connection back from a slow thread."""
+    opened: dict[int, Any] = {}
+    event.listen(engine, "connect", lambda connection, _: opened.update({id(connection): (os.getpid(), connection)}))
+    for name in ("close", "detach"):
+        event.listen(engine, name, lambda connection, _: opened.pop(id(connection), None))
+
+    def close_all() -> None:
+        for pid, connection in opened.values():
+            with suppress(Exception):
+                if pid == os.getpid():
+                    connection.close()
+
+    finalize(engine, close_all).atexit = False
 
 
 def _ping_when_rested(engine: Engine) -> None:

@@ -49,16 +49,17 @@ class Shift:
         self._heartbeat = Heartbeat(app, worker, self._profile, daemon)
         self._reaper = Reaper(app, self._heartbeat, self._recorder)
         self._listener = Listener(app, self.claimer.hint)
+        self._listening = self._loop("listener", self._listener.step)
         self._children = self._loop("children", self.pool.step)
-        self.beating = self._loop("heartbeat", self._heartbeat.step)
+        self._beating = self._loop("heartbeat", self._heartbeat.step)
         # The first to stop are those that bring in work, and the last those that running jobs depend on.
         self._intake = [self._loop("reaper", self._reaper.step)]
-        self._support = [self._recorder.loop, self.beating]
+        self._support = [self._recorder.loop, self._beating]
         if daemon:
             self._intake.append(self._loop("ticks", Ticker(app, lambda _: self.claimer.hint([None])).step))
             self._intake.append(self._loop("pruner", Pruner(app, configuration.keep_days).step))
         if configuration.run_jobs:
-            self._intake += [self.claimer.loop, self._loop("listener", self._listener.step)]
+            self._intake += [self.claimer.loop, self._listening]
             self._support += [self._children, self._loop("leases", Leases(app, worker, self.pool, self._recorder).step)]
         self.hurry = False
 
@@ -105,11 +106,12 @@ class Shift:
             loop.stop()
         for loop in self._support:
             loop.join(1)
-        if not any(loop.busy_since for loop in self._support + self._intake):
+        if not self._listening.busy_since:
             self._listener.close()
+        # With the database away this would only wait, and the worker drops out of the fleet anyway.
+        if self._heartbeat.steady_for() and not self._beating.busy_since:
             with suppress(StorageError):
-                if self._heartbeat.steady_for():
-                    self._app.repository.fleet.leave(self._worker)
+                self._app.repository.fleet.leave(self._worker)
 
     def _loop(self, name: str, step: Callable[[], float]) -> Loop:
         return Loop(name, step, self._app.events)
