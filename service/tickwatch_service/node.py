@@ -22,7 +22,7 @@ banner = logging.getLogger("tickwatch.start")
 banner.setLevel(logging.INFO)
 
 # How soon a signal is acted on.
-POLL = 0.1
+POLL = 0.25
 
 
 def new_worker(project: Project) -> Worker:

@@ -173,7 +173,8 @@ def _connection_class() -> Any:
 
         def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
             if timeout is not None:
-                return super().wait(gen, interval, timeout)
+                # Only the listener gives a timeout, and it has no reason to wake before then.
+                return super().wait(gen, max(interval, timeout), timeout)
             try:
                 return super().wait(gen, interval, NETWORK_TIMEOUT)
             except psycopg.errors._WaitTimeout:

@@ -1,5 +1,6 @@
 """Claim as many due jobs as the worker has room for."""
 
+import dataclasses
 import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -13,26 +14,21 @@ from tickwatch.events import ExecutionEnded
 from tickwatch.handlers import Handler
 from tickwatch.loop import Loop
 from tickwatch.options import MAX_PRIORITY
-from tickwatch.records import LAST_ATTEMPT_AFTER_LOSS, SPARE_ATTEMPTS, Claim, Lane, Outlook, Request
+from tickwatch.records import LAST_ATTEMPT_AFTER_LOSS, SPARE_ATTEMPTS, Claim, Outlook, Request
 from tickwatch.worker.assignment import Assignment
 from tickwatch.worker.configuration import WorkerConfiguration
+from tickwatch.worker.lookout import Lookout
 from tickwatch.worker.pace import Pace
 from tickwatch.worker.planner import NO_ROOM, Candidate, LaneKey, Room, plan_requests
 from tickwatch.worker.pool import Pool
 from tickwatch.worker.recorder import BATCH, Recorder
+from tickwatch.worker.rests import LIMIT_REST, Rests
 
 if TYPE_CHECKING:
     from tickwatch.scheduler import Scheduler
 
 # Wake-ups are hints. This is the guarantee.
 POLL = 1.0
-# How long a lane that a fleet-wide limit holds back is left alone, unless one of its jobs ends here.
-LIMIT_REST = 0.1
-# Jobs on their last attempt after a loss start one by one, each when the last has ended or run for this long. One of
-# them may be what kills the worker, and should not take the others with it.
-SUSPECT_GAP = 1.0
-# An outlook this recent is used again while claims come back full.
-FRESH = 0.05
 # After emptying the lanes, let the jobs get going before looking again.
 BREATH = 0.003
 
@@ -50,40 +46,30 @@ class Claimer:
         self.max_priority = MAX_PRIORITY
         # When a look last began that found nothing held and nothing due.
         self.idle_at = -inf
+        self._lookout = Lookout(app)
+        self._rests = Rests()
         self._paces: dict[str, Pace] = defaultdict(Pace)
         self._last_served: dict[str, float] = {}
         self._ran_dry: set[LaneKey] = set()
-        self._refused_at: dict[str, float] = {}
-        self._suspect = (0, -inf)
+        # The kinds of job that are due, each with the room that there was for it.
+        self._wanting: dict[bool, Room] = {}
+        self._due_before = True
         self._claimed = 0
         self._clock_offset = 0
-        # The kinds of job that are due but did not fit, with the room that there was.
-        self._wanting: dict[bool, Room] = {}
-        self._unblock_at = 0.0
+        # Whether the last claim may have been committed although its answer never came.
         self._unsure = False
-        self._due_before = True
-        self._looked = -inf, Outlook(0, [], None, False, False)
-        self._plenty = False
-        self._hinted_at = -inf
-        self._hinted: tuple[str, str] | None = None
-        self._stored_at: dict[str, float] = {}
 
     def stored(self, events: Sequence[ExecutionEnded]) -> None:
         """React to outcomes having been stored: a limit or an exclusive job may have made way for others."""
-        handlers = {event.handler for event in events}
-        self._stored_at.update(dict.fromkeys(handlers, time.monotonic()))
-        freed = not handlers.isdisjoint(self._refused_at)
-        for event in events:
-            if event.claim.exclusive or event.status != "success" or event.job_id == self._suspect[0]:
-                freed, self._unblock_at = True, 0.0
-                self._plenty = False
-                self._suspect = (0, -inf) if event.job_id == self._suspect[0] else self._suspect
-        if freed or self._wanting:
+        rested = self._rests.stored(events, time.monotonic())
+        if rested or any(event.claim.exclusive or event.status != "success" for event in events):
+            self._lookout.way_cleared()
+            self.loop.wake()
+        elif self._wanting:
             self.loop.wake()
 
     def hint(self, lanes: list[tuple[str, str] | None]) -> None:
-        self._hinted = lanes[0] if len(lanes) == 1 else None
-        self._hinted_at = time.monotonic()
+        self._lookout.hint(lanes)
         self.loop.wake()
 
     def step(self) -> float:
@@ -93,14 +79,14 @@ class Claimer:
         if self._follow_hint():
             return BREATH
         quiet = not self.pool.held() and not self._recorder.waiting
-        outlook = self._look(began, quiet)
+        outlook = self._lookout.look(began, thorough=quiet)
         handlers = self._app.registry.handlers
         due = self._candidates(outlook, handlers)
         self._due_before = bool(due)
         if quiet and not due:
             self.idle_at = began
         now = time.monotonic()
-        ready = [candidate for candidate in due if not self._must_rest(candidate, now)]
+        ready = [candidate for candidate in due if not self._rests.applies(candidate, now)]
         requests = self._plan(ready, handlers)
         if requests:
             return 0.0 if self._claim(requests, ready, handlers) else BREATH
@@ -109,12 +95,9 @@ class Claimer:
 
     def _follow_hint(self) -> bool:
         """With nothing else due and slots to spare there is nothing to weigh, so a job is claimed without a look."""
-        hinted, self._hinted = self._hinted, None
-        if hinted is None or self._due_before:
-            return False
-        handlers, lane = self._app.registry.handlers, Lane(*hinted, 0, 0, 0, None, False)
-        candidates = self._candidates(Outlook(0, [lane], None, False, False), handlers)
-        if not candidates or self.pool.room(handlers[lane.handler].is_async).idle < 2:
+        handlers = self._app.registry.handlers
+        candidates = self._candidates(self._lookout.guess(), handlers)
+        if self._due_before or not candidates or self.pool.room(handlers[candidates[0].lane.handler].is_async).idle < 2:
             return False
         requests = [replace(request, limit=1) for request in self._plan(candidates, handlers)]
         # There may be more where that came from, and the next step finds out.
@@ -124,33 +107,8 @@ class Claimer:
     def _room_changed(self) -> None:
         for is_async, before in list(self._wanting.items()):
             room = self.pool.room(is_async)
-            more = (
-                room.slots > before.slots
-                or room.idle > before.idle
-                or room.warm > before.warm
-                or room.units > before.units
-            )
-            if more and room.units >= 1 and room.slots > 0:
+            if room.exceeds(before) and room.units >= 1 and room.slots > 0:
                 self.loop.wake()
-
-    def _look(self, now: float, quiet: bool) -> Outlook:
-        """Return the last outlook if it is fresh and every lane had enough, or else take another."""
-        looked_at, outlook = self._looked
-        if self._plenty and looked_at > max(self._hinted_at, now - FRESH):
-            return outlook
-        self._plenty = False
-        self._looked = now, self._look_afresh(now, quiet)
-        return self._looked[1]
-
-    def _look_afresh(self, now: float, quiet: bool) -> Outlook:
-        claims = self._app.repository.claims
-        outlook = claims.outlook()
-        matured = outlook.next_run_at is not None and outlook.next_run_at <= outlook.now
-        if matured or (outlook.blocked and (quiet or now >= self._unblock_at)):
-            self._unblock_at = now + LIMIT_REST
-            if claims.promote():
-                return claims.outlook()
-        return outlook
 
     def _candidates(self, outlook: Outlook, handlers: Mapping[str, Handler]) -> list[Candidate]:
         queues = self._configuration.queues
@@ -163,13 +121,6 @@ class Claimer:
             and (self.only is None or lane.handler in self.only)
             and lane.priority <= self.max_priority
         ]
-
-    def _must_rest(self, candidate: Candidate, now: float) -> bool:
-        after_suspect = candidate.caution == LAST_ATTEMPT_AFTER_LOSS and now < self._suspect[1] + SUSPECT_GAP
-        handler = candidate.lane.handler
-        return after_suspect or self._refused_at.get(handler, 0) > max(
-            now - LIMIT_REST, self._stored_at.get(handler, 0)
-        )
 
     def _plan(self, candidates: list[Candidate], handlers: Mapping[str, Handler]) -> list[Request]:
         limit = self._configuration.limit
@@ -185,9 +136,7 @@ class Claimer:
         requests: list[Request] = []
         for is_async, own in kinds.items():
             room = self._wanting[is_async] = self.pool.room(is_async)
-            allowed = Room(
-                room.slots, room.idle, room.warm, min(room.units, most - sum(request.limit for request in requests))
-            )
+            allowed = dataclasses.replace(room, units=min(room.units, most - sum(each.limit for each in requests)))
             if not is_async and room.warm < 1 <= room.idle and any(each.must_start_at_once for each in own):
                 self.pool.grow()
             requests += plan_requests(own, allowed, self._last_served, self._ran_dry)
@@ -214,10 +163,10 @@ class Claimer:
             if got[lane] < request.limit:
                 self._ran_dry.add(keys[lane])
                 if request.max_concurrency or request.rate:
-                    self._refused_at[request.handler] = asked_at
+                    self._rests.refused(request.handler, asked_at)
             if request.caution == LAST_ATTEMPT_AFTER_LOSS and got[lane]:
-                self._suspect = (next(claim.id for claim in claims if (claim.handler, claim.queue) == lane), now)
-        self._plenty = not self._ran_dry
+                self._rests.suspect_started(next(each.id for each in claims if (each.handler, each.queue) == lane), now)
+        self._lookout.plenty = not self._ran_dry
         return len(self._ran_dry) < len(candidates)
 
     def _assignments(
@@ -245,7 +194,6 @@ class Claimer:
         return jobs
 
     def _release_orphans(self) -> None:
-        """A claim may have been committed although its answer never came."""
         leases = self._app.repository.leases
         ours = {job.claim.id for job in self.pool.held()} | {job_id for job_id, _ in self._recorder.claims()}
         if orphans := [key for key in leases.held_by(self._worker) if key[0] not in ours]:

@@ -27,6 +27,10 @@ class Room:
     # How many more jobs of ordinary size may be held.
     units: float
 
+    def exceeds(self, other: "Room") -> bool:
+        """Say whether there is more of any kind of room."""
+        return self.slots > other.slots or self.idle > other.idle or self.warm > other.warm or self.units > other.units
+
 
 NO_ROOM = Room(0, 0, 0, 0)
 
