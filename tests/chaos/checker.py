@@ -31,7 +31,7 @@ class Run:
 
 def read_journal(path):
     runs, open_runs = [], {}
-    for line in path.read_text().splitlines():
+    for line in path.read_text().split("\n")[:-1]:
         word, task, job, attempt, node, pid, at = line.split()
         if word == "start":
             runs.append(Run(task, int(job), int(attempt), node, float(at)))

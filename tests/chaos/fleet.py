@@ -8,8 +8,9 @@ from pathlib import Path
 
 import psutil
 
-from tests.chaos.checker import Fault
+from tests.chaos.checker import Fault, read_journal
 from tests.support.nodes import Node
+from tests.support.waiting import wait_until
 
 ROOT = Path(__file__).parent.parent.parent
 
@@ -55,6 +56,22 @@ class Fleet:
     def _freeze_worker(self, kind, name):
         if name:
             self._freeze(kind, name, [psutil.Process(self.nodes[name].pid)], self._random.uniform(13, 16))
+
+    def _freeze_until_replaced(self, kind, _):
+        """Freeze a worker in the middle of a slow job, and thaw it while another is running that job again."""
+
+        def latest(attempt, within):
+            path = self._folder / "journal"
+            runs = read_journal(path) if path.exists() else []
+            return [
+                run
+                for run in runs
+                if (run.task, run.attempt) == ("slow", attempt) and run.started > time.time() - within
+            ]
+
+        run = wait_until(lambda: latest(1, within=1), timeout=60)[-1]
+        self._freeze(kind, run.node, [psutil.Process(self.nodes[run.node].pid)], 0)
+        wait_until(lambda: any(again.job == run.job for again in latest(2, within=60)), timeout=60)
 
     def _freeze_machine(self, kind, name):
         if name:

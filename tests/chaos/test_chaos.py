@@ -14,7 +14,7 @@ def test_every_promise_holds_under_random_faults(database, kinds):
 
 
 def test_the_checker_notices_a_cursor_that_is_not_compared():
-    _, problems = chaos("sqlite", seed=1, jobs=160, schedules=20, seconds=4, nodes=3, faults=[], sabotage="cursor")
+    _, problems = chaos("sqlite", seed=1, jobs=160, schedules=20, seconds=10, nodes=3, faults=[], sabotage="cursor")
     assert "ticks without exactly one job or skip" in problems
 
 
@@ -22,11 +22,11 @@ def test_the_checker_notices_outcomes_that_are_not_fenced():
     _, problems = chaos(
         "postgres",
         seed=1,
-        jobs=16_000,
+        jobs=4_000,
         schedules=0,
-        seconds=16,
+        seconds=12,
         nodes=2,
-        faults=["freeze worker"],
+        faults=["freeze until replaced"],
         every=99,
         sabotage="fencing",
     )
