@@ -283,3 +283,19 @@ def test_handlers_may_do_what_ordinary_code_does(tmp_path):
         ("wrapped", "unwrapped"),
     ]
     assert output.splitlines() == ["still open", str([(*result, None) for result in results])]
+
+
+@pytest.mark.parametrize("kind", ["make_url", "create_engine"])
+def test_a_database_given_as_an_object_reaches_the_children(define, kind):
+    m = define(f"""
+        import sqlalchemy
+        app = Scheduler(sqlalchemy.{kind}(app.database))
+
+        @app.task
+        def work(n: int = 1):
+            if n:
+                work.enqueue(0)
+    """)
+    m.work.enqueue()
+    Worker(m.app).execute()
+    assert len(m.app.jobs.list("completed")) == 2

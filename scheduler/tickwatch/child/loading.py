@@ -9,7 +9,7 @@ from importlib.machinery import SourceFileLoader
 from typing import Any
 
 from tickwatch import handlers, scheduler
-from tickwatch.child.protocol import Boot, Recipe
+from tickwatch.child.protocol import Boot, Recipe, url_text
 from tickwatch.errors import ConfigurationError
 from tickwatch.handlers import Handler
 from tickwatch.scheduler import Scheduler
@@ -33,7 +33,7 @@ class Loader:
             elif boot.main:
                 _import_main(boot.main)
         self._apps = [app for app in scheduler.instances if app.name == boot.app]
-        self._apps.sort(key=lambda app: app.database != boot.database)
+        self._apps.sort(key=lambda app: url_text(app.database) != boot.database)
         if len(self._apps) <= 1:
             self._apps = self._apps or [Scheduler(name=boot.app)]
             self._adopt(self._apps[0])
@@ -59,10 +59,8 @@ class Loader:
 
     def _adopt(self, app: Scheduler) -> None:
         """Make handlers that enqueue reach the worker's database, even if a flag or a file chose it."""
-        given_engine = not isinstance(app.database, str | None)
-        changes = {name: value for name, value in self._settings.items() if getattr(app, name) != value}
-        if given_engine and str(app.database.url.render_as_string(hide_password=False)) == changes.get("database"):
-            del changes["database"]
+        own = vars(app) | {"database": url_text(app.database)}
+        changes = {name: value for name, value in self._settings.items() if own[name] != value}
         if changes:
             app.configure(**changes)
 

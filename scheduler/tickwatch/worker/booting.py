@@ -4,7 +4,7 @@ import inspect
 import sys
 from typing import TYPE_CHECKING
 
-from tickwatch.child.protocol import Boot
+from tickwatch.child.protocol import Boot, url_text
 from tickwatch.errors import ConfigurationError
 
 if TYPE_CHECKING:
@@ -17,9 +17,7 @@ def boot_message(app: "Scheduler", is_async: bool) -> Boot:
     # A main module that only starts the worker is of no use to a child.
     needs_main = "__main__" in defining or "__main__" in own_runners
     modules = [name for name in {**dict.fromkeys(app.modules), **defining} if name != "__main__" or needs_main]
-    url = getattr(app.database, "url", app.database)
-    database = url if isinstance(url, str | None) else url.render_as_string(hide_password=False)
-    given = database
+    given = database = url_text(app.database)
     if database and database.lower().startswith("sqlite"):
         # A handler may change its directory before it first enqueues.
         database = f"sqlite:///{app.repository.location}"
