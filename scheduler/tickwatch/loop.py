@@ -3,6 +3,8 @@
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 
 from tickwatch.bus import Events
 from tickwatch.events import SchedulerFailed
@@ -10,6 +12,25 @@ from tickwatch.events import SchedulerFailed
 FIRST_BACKOFF = 0.1
 # Well inside a lease, so that a worker has renewed its claims before any reaper resumes.
 LONGEST_BACKOFF = 2.0
+# A signal that the system gives to another thread is handled only when the main one next wakes.
+SIGNAL_CHECK = 2.0
+
+
+class Bell:
+    """Ends a sleep. Unlike a `threading.Event`, it may be rung from a signal handler."""
+
+    def __init__(self) -> None:
+        self._rings: SimpleQueue[bool] = SimpleQueue()
+
+    def ring(self, *_: object) -> None:
+        if self._rings.empty():
+            self._rings.put(True)
+
+    def sleep(self, seconds: float) -> bool:
+        """Return True, and early, if it is rung or has been since the last sleep."""
+        with suppress(Empty):
+            return self._rings.get(timeout=max(0.0, seconds))
+        return False
 
 
 class Loop:
@@ -21,7 +42,7 @@ class Loop:
         self.busy_since: float | None = None
         self._step = step
         self._events = events
-        self._woken = threading.Event()
+        self._bell = Bell()
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._run, name=f"tickwatch-{name}", daemon=True)
 
@@ -29,12 +50,11 @@ class Loop:
         self._thread.start()
 
     def wake(self, *_: object) -> None:
-        if not self._woken.is_set():
-            self._woken.set()
+        self._bell.ring()
 
     def stop(self) -> None:
         self._stopped.set()
-        self._woken.set()
+        self._bell.ring()
 
     def join(self, timeout: float) -> None:
         if self._thread.is_alive():
@@ -42,16 +62,15 @@ class Loop:
 
     def _run(self) -> None:
         backoff = FIRST_BACKOFF
-        while True:
-            self._woken.clear()
-            if self._stopped.is_set():
-                return
+        while not self._stopped.is_set():
             self.busy_since = started = time.monotonic()
             try:
-                pause, waiter, backoff = self._step(), self._woken, FIRST_BACKOFF
+                pause = self._step()
             except BaseException as error:
                 self._events.publish([SchedulerFailed(self.name, time.monotonic() - started, error)])
-                pause, waiter, backoff = backoff, self._stopped, min(backoff * 2, LONGEST_BACKOFF)
-            self.busy_since = None
-            if pause > 0:
-                waiter.wait(pause)
+                self.busy_since = None
+                self._stopped.wait(backoff)
+                backoff = min(backoff * 2, LONGEST_BACKOFF)
+            else:
+                self.busy_since, backoff = None, FIRST_BACKOFF
+                self._bell.sleep(pause)

@@ -13,7 +13,7 @@ SPARE_ATTEMPTS = 0
 LAST_ATTEMPT = 1
 LAST_ATTEMPT_AFTER_LOSS = 2
 
-# A worker renews every 2 s and others look every second, so a dead worker's jobs move within 15 s.
+# A worker renews every 2 s and others look as a lease runs out, so a dead worker's jobs move within 15 s.
 LEASE = 10.0
 # Under an overlap or concurrency limit a wrong verdict breaks the limit, so the holder gets much longer.
 LIMITED_LEASE = 60.0

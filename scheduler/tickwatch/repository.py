@@ -38,6 +38,8 @@ from tickwatch.records import (
 )
 
 Decide = Callable[[list[TaskRow], Instant], TaskChanges]
+# The handler and queue of a lane that may have new jobs, or None if it could be any.
+Hint = tuple[str, str] | None
 
 
 class Intake(Protocol):
@@ -104,7 +106,8 @@ class LeaseStore(Protocol):
     def release(self, claims: Sequence[tuple[int, int]]) -> None:
         """Hand back jobs that never started, by id and token, with their attempts."""
 
-    def any_expired(self) -> bool: ...
+    def until_expiry(self) -> float:
+        """Return the seconds before any lease, even one taken from now on, can run out. Negative if one has."""
 
     def take_expired(self, limit: int) -> list[Claim]:
         """Fence off the holders of expired leases, and return claims with which to record the loss."""
@@ -228,11 +231,11 @@ class NoteStore(Protocol):
 
 
 class Watcher(Protocol):
-    def wait(self, seconds: float) -> list[tuple[str, str] | None]:
-        """Return early with a hint for each lane that may have new jobs: its handler and queue, or None if unknown.
+    def wait(self, seconds: float) -> list[Hint]:
+        """Return early with a hint for each lane that may have new jobs. Hints may miss jobs and may invent them."""
 
-        Hints may miss jobs and may invent them.
-        """
+    def interrupt(self) -> None:
+        """End the wait in progress, from another thread, and any later one."""
 
     def close(self) -> None: ...
 

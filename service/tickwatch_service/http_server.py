@@ -1,10 +1,12 @@
 """The HTTP side of `serve`: uvicorn on a thread of its own, so that it outlasts the worker's grace period."""
 
+import asyncio
 import errno
 import logging
 import socket
 import threading
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any
 
@@ -41,6 +43,15 @@ def url_of(listener: socket.socket) -> str:
 def serving(web: Any, listener: socket.socket, root_path: str) -> Iterator[threading.Thread]:
     import uvicorn
 
+    ending: Future[None] = Future()
+
+    class Server(uvicorn.Server):
+        async def main_loop(self) -> None:
+            """Wake once a second, for the Date header. uvicorn's own ten times are a fifth of an idle node's work."""
+            ended = asyncio.wrap_future(ending)
+            while not ended.done() and not await self.on_tick(0):
+                await asyncio.wait([ended], timeout=1)
+
     config = uvicorn.Config(
         web,
         loop="uvloop",
@@ -55,11 +66,11 @@ def serving(web: Any, listener: socket.socket, root_path: str) -> Iterator[threa
         server_header=False,
         timeout_graceful_shutdown=LAST_REQUESTS,
     )
-    server = uvicorn.Server(config)
+    server = Server(config)
     thread = threading.Thread(target=server.run, args=([listener],), name="tickwatch-http", daemon=True)
     thread.start()
     try:
         yield thread
     finally:
-        server.should_exit = True
+        ending.set_result(None)
         thread.join(LAST_REQUESTS + 1)

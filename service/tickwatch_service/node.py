@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tickwatch import Scheduler, TaskSchedulerError, Worker
+from tickwatch.loop import SIGNAL_CHECK, Bell
 from tickwatch.worker.configuration import WorkerOptions
 from tickwatch.worker.worker import KEPT_FAILURES
 from tickwatch_service import http_server, signals
@@ -21,8 +22,7 @@ from tickwatch_service.project import Project
 banner = logging.getLogger("tickwatch.start")
 banner.setLevel(logging.INFO)
 
-# How soon a signal is acted on.
-POLL = 0.25
+STOP_POLL = 0.05
 
 
 def new_worker(project: Project) -> Worker:
@@ -73,7 +73,9 @@ def run_daemon(project: Project, worker: Worker, start_http: Callable[[], Callab
     """Run until a signal or a limit. Returns false if that was the failure limit."""
     app, health, alerts = project.app, health_of(project), alerts_of(project)
     open_database(app)
-    requests = signals.StopRequests()
+    bell = Bell()
+    requests = signals.StopRequests(bell.ring)
+    project.callback(app.events.tap("worker.stopped", bell.ring))
     worker.start()
     try:
         http_is_alive = start_http() if start_http else lambda: True
@@ -90,10 +92,12 @@ def run_daemon(project: Project, worker: Worker, start_http: Callable[[], Callab
         project.callback(alerts.stop)
         _tune_interpreter()
         banner.info("Tickwatch is ready")
+        pause = SIGNAL_CHECK
         while worker.is_running and not requests.count:
             if not http_is_alive():
                 raise TaskSchedulerError("The HTTP server has stopped. The log above has the cause.")
-            time.sleep(POLL)
+            # A worker announces its end a moment before it has ended.
+            pause = STOP_POLL if bell.sleep(pause) else pause
     finally:
         _stop(worker, requests)
     limit = worker.configuration.failure_limit
@@ -115,4 +119,4 @@ def _stop(worker: Worker, requests: signals.StopRequests) -> None:
         banner.info("Stopping. Running jobs get %g s to end; a second signal ends them now", worker.configuration.grace)
     while worker.is_running:
         worker.stop(wait=False, now=requests.count > 1)
-        time.sleep(POLL / 5)
+        time.sleep(STOP_POLL)

@@ -3,6 +3,7 @@
 import atexit
 import os
 import signal
+from collections.abc import Callable
 
 _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
@@ -26,12 +27,14 @@ def release() -> None:
 
 
 class StopRequests:
-    """Counts signals from now on. The handler does no more, since the interrupted code may hold any lock."""
+    """Counts signals from now on. The handler takes no lock, since the interrupted code may hold any."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_signal: Callable[[], None]) -> None:
         self.count = 0
+        self._on_signal = on_signal
         for number in _SIGNALS:
             signal.signal(number, self._note)
 
     def _note(self, *_: object) -> None:
         self.count += 1
+        self._on_signal()

@@ -170,7 +170,7 @@ def test_a_silent_network_loses_and_repeats_nothing_and_probes_still_answer(defi
         proxy.drop()
         wait_until(lambda: node.get("/health/scheduler").status_code == 503)
         assert [node.get(f"/health/{probe}").status_code for probe in ("live", "ready")] == [200, 503]
-        wait_until(lambda: m.app.repository.leases.any_expired())
+        wait_until(lambda: m.app.repository.leases.until_expiry() < 0)
         proxy.resume()
         assert_each_ran_once(m, 1000)
         (m.HERE / "go").touch()

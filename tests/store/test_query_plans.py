@@ -61,7 +61,7 @@ def one_cycle(rig, app):
     assert len(claims) == 3
     rig.store.leases.renew(keys(claims))
     rig.store.leases.held_by("a", [claims[0].id])
-    rig.store.leases.any_expired()
+    rig.store.leases.until_expiry()
     rig.store.claims.finish([Outcome(claim, "success", "completed", rig.clock(), 0.1) for claim in claims[:2]])
     rig.finish(claims[2], "failed", "failed")
     rig.store.fleet.overview()

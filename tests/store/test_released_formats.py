@@ -111,7 +111,7 @@ def test_a_released_database_opens_whole_and_goes_on(request, dump):
     keys = ("order-1", "cancelled", "dated", "running")
     assert [app.jobs.get(key=key).state for key in keys] == ["pending", "cancelled", "pending", "running"]
     assert (app.tasks.stats("charge").failures, app.repository.notes.read("")[0].value) == (1, "value")
-    assert app.repository.leases.any_expired()
+    assert app.repository.leases.until_expiry() < 0
 
     clock.advance("1d")
     assert sorted((job.key or "tick", job.state) for job in run_jobs(app)) == [

@@ -4,7 +4,20 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from sqlalchemy import ColumnElement, Executable, Select, Text, any_, case, exists, func, select, true, update
+from sqlalchemy import (
+    ColumnElement,
+    Executable,
+    Select,
+    Text,
+    any_,
+    case,
+    exists,
+    func,
+    literal_column,
+    select,
+    true,
+    update,
+)
 
 from tickwatch.records import Lane, Outlook
 from tickwatch.store.database import Database, Part, Tx
@@ -31,12 +44,14 @@ class SqlLanes(Part):
 
     def outlook(self) -> Outlook:
         def work(tx: Tx) -> Outlook:
-            now, next_run_at, blocked, maintenance = tx(self._select_summary).one()
             if self.dialect.partial_indexes:
-                heads = list(tx(self._select_heads))
+                rows = tx(self._select_outlook).all()
+                summary, heads = rows[0][:4], [row[4:] for row in rows if row.handler is not None]
             else:
+                summary = tuple(tx(self._select_summary).one())
                 lanes = tx(self._select_lanes).scalars().all()
-                heads = [head for lane in lanes for head in tx(self._select_head, lane=lane)]
+                heads = [tuple(head) for lane in lanes for head in tx(self._select_head, lane=lane)]
+            now, next_run_at, blocked, maintenance = summary
             return Outlook(now, [Lane(*head) for head in heads], next_run_at, bool(blocked), bool(maintenance))
 
         return self.db.read(work, "peek")
@@ -95,8 +110,8 @@ class SqlLanes(Part):
         )
 
     @cached_property
-    def _select_summary(self) -> Executable:
-        j, app = self.t.jobs.c, self.db.app
+    def _select_summary(self) -> Query:
+        j, app = self.t.jobs.alias("other").c, self.db.app
         waiting = select(j.run_at).where(j.phase == phase(WAITING), j.app == app).order_by(j.run_at).limit(1)
         return select(
             self.db.now,
@@ -106,14 +121,16 @@ class SqlLanes(Part):
         )
 
     @cached_property
-    def _select_heads(self) -> Executable:
-        """Hop along the index from each lane to the next."""
+    def _select_outlook(self) -> Executable:
+        """Hop along the index from each lane to the next. Each row, of which there is always one, has the summary."""
         jobs, first = self.t.jobs, self.t.jobs.alias("first")
         lanes = select(self._lane_after(self.db.app + SEPARATOR).label("lane")).cte("lanes", recursive=True)
         lanes = lanes.union_all(select(self._lane_after(lanes.c.lane)).where(lanes.c.lane.is_not(None)))
         ids = select(in_line(select(first.c.id), first, lanes.c.lane).limit(1).scalar_subquery()).select_from(lanes)
         match = jobs.c.id == any_(func.array(ids.scalar_subquery())) if self.dialect.compound else jobs.c.id.in_(ids)
-        return self._head_columns().where(match)
+        one = select(literal_column("1")).subquery("one")
+        heads = self._select_summary.add_columns(*self._head_columns().selected_columns)
+        return heads.select_from(one.outerjoin(jobs, match))
 
     def _lane_after(self, previous: Any) -> ColumnElement[str]:
         j = self.t.jobs.alias().c

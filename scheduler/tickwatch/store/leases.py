@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from sqlalchemy import ColumnElement, Executable, exists, select, update
+from sqlalchemy import ColumnElement, Executable, func, select, update
 
 from tickwatch.clock import SECOND
 from tickwatch.records import LEASE, Claim
@@ -41,8 +41,9 @@ class SqlLeases(Part):
         self.db.notify(tx)
 
     @peeking
-    def any_expired(self, tx: Tx) -> bool:
-        return bool(tx(self._select_any_expired).scalar())
+    def until_expiry(self, tx: Tx) -> float:
+        left = tx(self._select_time_left).scalar()
+        return LEASE if left is None else min(LEASE, int(left) / SECOND)
 
     @writing
     def take_expired(self, tx: Tx, limit: int) -> list[Claim]:
@@ -62,8 +63,8 @@ class SqlLeases(Part):
         return (j.phase == phase(RUNNING)) & (j.app == self.db.app)
 
     @cached_property
-    def _select_any_expired(self) -> Executable:
-        return select(exists().where(self.expired))
+    def _select_time_left(self) -> Executable:
+        return select(func.min(self.t.jobs.c.lease_until) - self.db.now).where(self._running)
 
     def _lock(self, tx: Tx, claims: Iterable[tuple[int, int]], wait: bool) -> list[Any]:
         """Lock the jobs whose tokens match. Not waiting passes over those whose outcomes are being stored."""

@@ -1,6 +1,5 @@
 """MySQL 8 and MariaDB 10.6 or later."""
 
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -24,11 +23,10 @@ from sqlalchemy.dialects.mysql import insert
 
 from tickwatch.errors import StorageError
 from tickwatch.store.dialect import CONNECT_TIMEOUT, NETWORK_TIMEOUT, Dialect, JsonParameter, Merge, param
+from tickwatch.store.watchers import Poller
 
 _TYPES = {BigInteger: "BIGINT", Double: "DOUBLE", Text: "LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_bin"}
 _LOCK_WAIT_TIMEOUT, _DEADLOCK = 1205, 1213
-# MySQL cannot announce a commit, so workers look for new jobs this often.
-POLL = 0.1
 
 
 class MySQL(Dialect):
@@ -54,7 +52,7 @@ class MySQL(Dialect):
     def is_contention(self, error: BaseException) -> bool:
         return error.args[:1] in ((_LOCK_WAIT_TIMEOUT,), (_DEADLOCK,))
 
-    def watch(self, engine: Engine, app: str) -> "Poller":
+    def watch(self, engine: Engine, app: str) -> Poller:
         return Poller()
 
     def among(self, target: ColumnElement[int], name: str = "ids") -> ColumnElement[bool]:
@@ -85,12 +83,3 @@ class MySQL(Dialect):
 
     def _insert(self, table: Table) -> Any:
         return insert(table)
-
-
-class Poller:
-    def wait(self, seconds: float) -> list[tuple[str, str] | None]:
-        time.sleep(min(seconds, POLL))
-        return [None]
-
-    def close(self) -> None:
-        pass

@@ -29,9 +29,8 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import insert
 
-from tickwatch.errors import StorageError
 from tickwatch.store.dialect import CONNECT_TIMEOUT, NETWORK_TIMEOUT, Dialect, Mode, param
-from tickwatch.store.schema import SEPARATOR
+from tickwatch.store.watchers import Listener
 
 _TYPES = {BigInteger: "bigint", Double: "float8", Text: 'text COLLATE "C"'}
 # Neither a name nor JSON can hold this character.
@@ -39,11 +38,18 @@ _BETWEEN_LINES = "\x1e"
 _DEADLOCK, _SERIALIZATION_FAILURE = "40P01", "40001"
 
 # A queue goes from empty to huge faster than statistics follow, and a plan that suits an empty table is quadratic on
-# a full one. These settings leave the planner only ordered index scans and hash joins. The timeout frees the row locks
-# of a process that froze in mid-transaction.
-_ALWAYS = {"jit": "off", "enable_seqscan": "off", "idle_in_transaction_session_timeout": "5s"}
+# a full one. These settings leave the planner only ordered index scans and hash joins.
+_ALWAYS = {
+    "jit": "off",
+    "enable_seqscan": "off",
+    # A count of the backlog must not take the cores that jobs need.
+    "max_parallel_workers_per_gather": "0",
+    # Frees the row locks of a process that froze in mid-transaction.
+    "idle_in_transaction_session_timeout": "5s",
+}
 _METHODS = ("enable_bitmapscan", "enable_sort", "enable_nestloop", "enable_mergejoin")
-_FOR_QUEUE = _ALWAYS | dict.fromkeys(_METHODS, "off")
+# With so little left to choose, planning a small batch anew would take longer than running it.
+_FOR_QUEUE = _ALWAYS | dict.fromkeys(_METHODS, "off") | {"plan_cache_mode": "force_generic_plan"}
 # Other reads are rare enough to be planned each time, for the tables as they are then.
 _FOR_READS = _ALWAYS | dict.fromkeys(_METHODS, "on") | {"plan_cache_mode": "force_custom_plan"}
 
@@ -55,6 +61,10 @@ def _setting(values: Mapping[str, str], local: bool) -> str:
 _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
 _BEGIN_READ, _BEGIN_QUEUE = (f"{_BEGIN}; {_setting(values, True)}" for values in (_FOR_READS, _FOR_QUEUE))
 _FOR_SESSION = _setting(_FOR_QUEUE | {"default_transaction_isolation": "read committed"}, False)
+# A server before version 14 knows no other method, and a later one may be built without it.
+_PREFER_LZ4 = """DO $$ BEGIN
+    EXECUTE 'ALTER TABLE {table} ALTER args SET COMPRESSION lz4, ALTER log SET COMPRESSION lz4';
+EXCEPTION WHEN syntax_error OR feature_not_supported THEN NULL; END $$"""
 
 
 class _ArrayText(TypeDecorator[Sequence[int | None]]):
@@ -109,7 +119,7 @@ class Postgres(Dialect):
     def is_contention(self, error: BaseException) -> bool:
         return getattr(error, "sqlstate", None) in (_DEADLOCK, _SERIALIZATION_FAILURE)
 
-    def watch(self, engine: Engine, app: str) -> "Listener":
+    def watch(self, engine: Engine, app: str) -> Listener:
         return Listener(engine, self._channel(app))
 
     def notification(self, app: str, lane: ColumnElement[str] | None = None) -> ColumnElement[Any]:
@@ -134,6 +144,8 @@ class Postgres(Dialect):
             text(f"ALTER TABLE {self.prefix}jobs SET (autovacuum_vacuum_scale_factor = 0.01)"),
             # A claim adds a second entry for each job, which would otherwise split every page.
             text(f"ALTER INDEX {self.prefix}jobs_pkey SET (fillfactor = 45)"),
+            # The default method takes ten times as long as all else that a job with large arguments costs.
+            *(text(_PREFER_LZ4.format(table=self.prefix + table)) for table in ("jobs", "history")),
         ]
 
     @contextmanager
@@ -160,6 +172,7 @@ def _connect(args: Sequence[Any], settings: dict[str, Any], info: dict[str, Any]
         connection.prepare_threshold = None
     else:
         connection.execute(_FOR_SESSION)
+        connection.prepare_threshold = 1
         info["own_session"] = True
     return connection
 
@@ -172,44 +185,10 @@ def _connection_class() -> Any:
         """Gives up on a server that has gone silent, which libpq alone would wait on for ever."""
 
         def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
-            if timeout is not None:
-                # Only the listener gives a timeout, and it has no reason to wake before then.
-                return super().wait(gen, max(interval, timeout), timeout)
             try:
-                return super().wait(gen, interval, NETWORK_TIMEOUT)
+                return super().wait(gen, interval, timeout or NETWORK_TIMEOUT)
             except psycopg.errors._WaitTimeout:
                 self.pgconn.finish()
                 raise psycopg.OperationalError(f"the server did not answer within {NETWORK_TIMEOUT} s") from None
 
     return BoundedConnection
-
-
-class Listener:
-    """LISTEN, on a connection that never returns to the pool."""
-
-    def __init__(self, engine: Engine, channel: str) -> None:
-        self._connection = engine.raw_connection()
-        self._driver: Any = self._connection.driver_connection
-        self._connection.detach()
-        self._listen = f"LISTEN {channel}"
-        self._quiet = float("inf")
-
-    def wait(self, seconds: float) -> list[tuple[str, str] | None]:
-        import psycopg
-
-        try:
-            if self._quiet > NETWORK_TIMEOUT:
-                # Repeating it shows whether a quiet connection is still alive.
-                self._quiet = 0.0
-                self._driver.autocommit = True
-                self._driver.execute(self._listen, prepare=False)
-                return [None]
-            self._quiet += seconds
-            lanes = [each.payload.split(SEPARATOR) for each in self._driver.notifies(timeout=seconds, stop_after=1)]
-            return [(lane[1], lane[2]) if len(lane) == 3 else None for lane in lanes]
-        except psycopg.Error as error:
-            raise StorageError(f"The connection that listens for new jobs failed: {error}") from error
-
-    def close(self) -> None:
-        self._driver.close()
-        self._connection.invalidate()

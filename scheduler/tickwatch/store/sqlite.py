@@ -3,7 +3,6 @@
 import os
 import sqlite3
 import threading
-import time
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
@@ -26,12 +25,11 @@ from sqlalchemy.dialects.sqlite import insert
 
 from tickwatch.errors import ConfigurationError, StorageError
 from tickwatch.store.dialect import Dialect, JsonParameter, Query, T, param
+from tickwatch.store.watchers import CommitWatcher
 
 OLDEST_VERSION = (3, 35)
 # SQLite's own wait backs off to 100 ms, which lets busy writers starve a patient one. A short wait, repeated, is fair.
 BUSY_MILLISECONDS = 20
-# Another process's job is noticed within this time, at a cost of about a third of a percent of a core.
-POLL = 0.015
 
 
 class SQLite(Dialect):
@@ -87,8 +85,8 @@ class SQLite(Dialect):
     def is_contention(self, error: BaseException) -> bool:
         return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_PROTOCOL"))
 
-    def watch(self, engine: Engine, app: str) -> "CommitWatcher":
-        return CommitWatcher(self._connect())
+    def watch(self, engine: Engine, app: str) -> CommitWatcher:
+        return CommitWatcher(self._connect(), self.path)
 
     def among(self, target: ColumnElement[int], name: str = "ids") -> ColumnElement[bool]:
         return target.in_(select(func.json_each(param(name, JsonParameter)).table_valued("value").c.value))
@@ -115,24 +113,3 @@ class SQLite(Dialect):
 
     def _insert(self, table: Table) -> Any:
         return insert(table)
-
-
-class CommitWatcher:
-    """Notices any commit by another connection, from shared memory and without reading a table."""
-
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self._connection = connection
-        self._version = None
-
-    def wait(self, seconds: float) -> list[tuple[str, str] | None]:
-        deadline = time.monotonic() + seconds
-        while time.monotonic() < deadline:
-            time.sleep(POLL)
-            with suppress(sqlite3.Error):
-                seen, self._version = self._version, self._connection.execute("PRAGMA data_version").fetchall()[0][0]
-                if seen != self._version:
-                    return [None]
-        return []
-
-    def close(self) -> None:
-        self._connection.close()

@@ -15,6 +15,7 @@ from tickwatch.handlers import Handler
 from tickwatch.loop import Loop
 from tickwatch.options import MAX_PRIORITY
 from tickwatch.records import LAST_ATTEMPT_AFTER_LOSS, SPARE_ATTEMPTS, Claim, Outlook, Request
+from tickwatch.repository import Hint
 from tickwatch.worker.assignment import Assignment
 from tickwatch.worker.configuration import WorkerConfiguration
 from tickwatch.worker.lookout import Lookout
@@ -68,7 +69,7 @@ class Claimer:
         elif self._wanting:
             self.loop.wake()
 
-    def hint(self, lanes: list[tuple[str, str] | None]) -> None:
+    def hint(self, lanes: list[Hint]) -> None:
         self._lookout.hint(lanes)
         self.loop.wake()
 

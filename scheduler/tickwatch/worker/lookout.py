@@ -5,6 +5,7 @@ from math import inf
 from typing import TYPE_CHECKING
 
 from tickwatch.records import Lane, Outlook
+from tickwatch.repository import Hint
 
 if TYPE_CHECKING:
     from tickwatch.scheduler import Scheduler
@@ -22,11 +23,11 @@ class Lookout:
         self._app = app
         self._outlook = _NOTHING
         self._looked_at = self._hinted_at = self._unblock_at = -inf
-        self._hinted: tuple[str, str] | None = None
+        self._hinted: Hint = None
         # Whether the last claim got all that it asked for.
         self.plenty = False
 
-    def hint(self, lanes: list[tuple[str, str] | None]) -> None:
+    def hint(self, lanes: list[Hint]) -> None:
         self._hinted = lanes[0] if len(lanes) == 1 else None
         self._hinted_at = time.monotonic()
 

@@ -90,6 +90,7 @@ class Shift:
         deadline = time.monotonic() + self._configuration.grace
         for loop in self._intake:
             loop.stop()
+        self._listener.interrupt()
         self.pool.drain()
         _wait(lambda: self.hurry or not self.pool.held(), deadline)
         self.pool.stop_jobs(self.pool.held(), "interrupted")

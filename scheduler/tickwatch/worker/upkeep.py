@@ -9,7 +9,7 @@ from tickwatch.clock import SECOND
 from tickwatch.models import ErrorInfo, WorkerProfile
 from tickwatch.options import Options
 from tickwatch.records import LEASE, Claim, Outcome
-from tickwatch.repository import Watcher
+from tickwatch.repository import Hint, Watcher
 from tickwatch.scheduler import PRUNE_BATCH
 from tickwatch.verdicts import after_failure
 from tickwatch.worker.pool import Pool
@@ -25,6 +25,8 @@ OUTAGE = 2.5 * BEAT
 NEWCOMER_WAIT = 2 * BEAT
 # With a second for the handler to unwind, a cancelled job is gone within two.
 CANCEL_POLL = 0.4
+# Well under the time after which a step counts as stuck.
+LISTEN_FOR = 5.0
 
 
 class Heartbeat:
@@ -105,9 +107,10 @@ class Reaper:
 
     def step(self) -> float:
         began, repository = time.monotonic(), self._app.repository
-        if not repository.leases.any_expired():
+        if (left := repository.leases.until_expiry()) >= 0:
             self.clear_since = min(self.clear_since, began)
-            return 1.0
+            # By halves, since a claim that is being committed cannot be seen, and the database's clock may jump.
+            return max(0.5, left / 2)
         self.clear_since = inf
         if self._heartbeat.may_judge():
             now, claims = repository.now(), repository.leases.take_expired(BATCH)
@@ -140,20 +143,26 @@ class Pruner:
 class Listener:
     """Passes on the database's hints that there are new jobs."""
 
-    def __init__(self, app: "Scheduler", on_hint: Callable[[list[tuple[str, str] | None]], None]) -> None:
+    def __init__(self, app: "Scheduler", on_hint: Callable[[list[Hint]], None]) -> None:
         self._app = app
         self._on_hint = on_hint
         self._watcher: Watcher | None = None
+        self._stopping = False
 
     def step(self) -> float:
         try:
             self._watcher = self._watcher or self._app.repository.watch()
-            if hints := self._watcher.wait(0.25):
+            if not self._stopping and (hints := self._watcher.wait(LISTEN_FOR)):
                 self._on_hint(hints)
         except BaseException:
             self.close()
             raise
         return 0.0
+
+    def interrupt(self) -> None:
+        self._stopping = True
+        if watcher := self._watcher:
+            watcher.interrupt()
 
     def close(self) -> None:
         watcher, self._watcher = self._watcher, None

@@ -23,6 +23,7 @@ from tickwatch.events import (
     WorkerStopped,
 )
 from tickwatch.logs import log_events
+from tickwatch.loop import SIGNAL_CHECK, Bell
 from tickwatch.models import FAILURES, ExecutionError, Job
 from tickwatch.runners import Runner
 from tickwatch.worker.configuration import WorkerConfiguration, WorkerOptions
@@ -47,7 +48,7 @@ class Worker:
         self._shift: Shift | None = None
         self._starting = threading.Lock()
         self._stop_requested = False
-        self._nudge = threading.Event()
+        self._bell = Bell()
         self._ended = threading.Event()
         self._ended.set()
         self._reset()
@@ -98,7 +99,7 @@ class Worker:
         self._stop_requested = self.is_running
         if now and self._shift:
             self._shift.hurry = True
-        self._nudge.set()
+        self._bell.ring()
         if wait and self._pid == os.getpid():
             self._ended.wait()
 
@@ -169,9 +170,8 @@ class Worker:
             ):
                 if errand and errand.done(shift):
                     break
-                pause = 0.02 if errand else 0.25
-                self._nudge.wait(pause if deadline is None else min(pause, deadline - time.monotonic()))
-                self._nudge.clear()
+                pause = 0.02 if errand else SIGNAL_CHECK
+                self._bell.sleep(pause if deadline is None else min(pause, deadline - time.monotonic()))
         finally:
             self._end(shift, WorkerStopped(self.id))
 
@@ -203,17 +203,18 @@ class Worker:
             self.last_executed_task = max(latest, key=lambda event: event.started_at + event.duration).task_name
         if self._at_limit() and self._shift:
             self._shift.pool.drain()
-            self._nudge.set()
+            self._bell.ring()
 
     @contextmanager
     def _signals(self) -> Iterator[None]:
         """Stop on SIGTERM or Ctrl-C, and without the grace period on a second one."""
 
         def handle(*_: object) -> None:
-            # Only flags are set: the interrupted code may be holding any lock.
+            # No lock is taken: the interrupted code may be holding any.
             if self._stop_requested and self._shift:
                 self._shift.hurry = True
             self._stop_requested = True
+            self._bell.ring()
 
         in_main = threading.current_thread() is threading.main_thread()
         previous = {number: signal.signal(number, handle) for number in (signal.SIGTERM, signal.SIGINT) if in_main}

@@ -72,7 +72,7 @@ class ClaimConformance:
         for _ in range(int(LIMITED_LEASE / 5) - 1):
             rig.clock.advance(5)
             assert rig.store.leases.renew(keys(renewed)) == ids(renewed)
-            assert not rig.store.leases.any_expired()
+            assert 0 <= rig.store.leases.until_expiry() <= LEASE
         rig.clock.advance(6)
         assert rig.store.fleet.overview().expired_leases == 2
         assert sorted(ids(rig.store.leases.take_expired(10))) == ids(limited)
