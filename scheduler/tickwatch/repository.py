@@ -38,6 +38,7 @@ from tickwatch.records import (
 )
 
 Decide = Callable[[list[TaskRow], Instant], TaskChanges]
+Applied = list[tuple[Advance, list[int]]]
 # The handler and queue of a lane that may have new jobs, or None if it could be any.
 Hint = tuple[str, str] | None
 
@@ -157,10 +158,19 @@ class TaskStore(Protocol):
 class TickStore(Protocol):
     def due(self, limit: int) -> DueTasks: ...
 
-    def advance(self, advances: Sequence[Advance], in_maintenance: bool) -> list[tuple[Advance, list[int]]]:
+    def advance(self, advances: Sequence[Advance], in_maintenance: bool) -> Applied:
         """Apply each advance whose task is unchanged, and return those with the ids of their jobs.
 
         Advances that were planned during maintenance are dropped if it has ended since.
+        """
+
+    def crowd(self, at: Instant, limit: int) -> int:
+        """Count the tasks due by then, up to `limit`. Return 0 if `advance_at` would hold up other writers."""
+
+    def advance_at(self, at: Instant, limit: int, plan: Callable[[TaskRow], Advance]) -> Applied:
+        """Plan and write the ticks of an instant within the next second, and commit them once it has come.
+
+        A task is left for `advance` if it has an unfinished exclusive job or an error, and all are during maintenance.
         """
 
     def set_maintenance(self, on: bool) -> None:

@@ -1,12 +1,14 @@
 """Turn due ticks into jobs and skips. Any number of processes may do this at once."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from math import inf
 from typing import TYPE_CHECKING
 
-from tickwatch.clock import SECOND
+from tickwatch.clock import SECOND, Instant
 from tickwatch.events import SchedulerCompleted, SchedulerFailed, TaskDispatched, TaskError, TaskSkipped
-from tickwatch.records import Advance
+from tickwatch.records import DueTasks, Maintenance
+from tickwatch.repository import Applied
 from tickwatch.ticks import plan
 
 if TYPE_CHECKING:
@@ -19,6 +21,10 @@ LONGEST_SLEEP = 1.0
 # How long to leave a task to another process that is busy with it.
 GIVE_WAY = 0.01
 NOTE_EVERY = 5.0
+# The jobs of this many tasks or more that fall due together are written ahead, and committed on the tick.
+CROWD = 200
+# About the seconds that this takes for each task. The tasks are locked for the second half.
+CROWD_COST = 8e-5
 
 
 class Ticker:
@@ -26,13 +32,24 @@ class Ticker:
         self._app = app
         self._on_jobs = on_jobs
         self._noted_at = -NOTE_EVERY
+        # The next instant at which tasks fall due, and how many of them there are to write ahead.
+        self._crowd: tuple[Instant, int] = (0, 0)
 
     def step(self) -> float:
         """Deal with one batch of due tasks and return the seconds until the next."""
         started = time.monotonic()
-        processed, _, pause = self._batch()
-        self._completed(started, processed)
-        return pause
+        due = self._app.repository.ticks.due(BATCH)
+        read_at = time.monotonic()
+        applied, pause = self._advance(due), inf
+        if due.tasks:
+            read_at, pause = time.monotonic(), 0.0 if len(applied) == BATCH else GIVE_WAY
+        elif due.next_due_at is not None:
+            pause = (due.next_due_at - due.now) / SECOND
+            if not due.maintenance.on:
+                applied, pause = self._look_ahead(due.next_due_at, pause)
+        self._announce(applied)
+        self._completed(started, len(applied))
+        return max(0.0, min(read_at + pause - time.monotonic(), LONGEST_SLEEP))
 
     def run_once(self) -> list[int]:
         """Deal with everything that is due, and return the ids of the jobs made."""
@@ -40,10 +57,10 @@ class Ticker:
         jobs: list[int] = []
         try:
             while True:
-                processed, made, _ = self._batch()
-                total += processed
-                jobs += made
-                if processed < BATCH:
+                applied = self._advance(self._app.repository.ticks.due(BATCH))
+                total += len(applied)
+                jobs += self._announce(applied)
+                if len(applied) < BATCH:
                     break
             self._completed(started, total)
         except Exception as error:
@@ -53,19 +70,25 @@ class Ticker:
             self._app.events.flush()
         return jobs
 
-    def _batch(self) -> tuple[int, list[int], float]:
-        ticks = self._app.repository.ticks
-        due = ticks.due(BATCH)
-        if not due.tasks:
-            wait = LONGEST_SLEEP if due.next_due_at is None else (due.next_due_at - due.now) / SECOND
-            return 0, [], min(wait, LONGEST_SLEEP)
+    def _advance(self, due: DueTasks) -> Applied:
         plans = [plan(task, due.now, due.maintenance, due.live_jobs.get(task.name)) for task in due.tasks]
-        applied = ticks.advance(plans, due.maintenance.on)
-        jobs = [job_id for _, ids in applied for job_id in ids]
-        self._announce(applied)
-        if jobs:
-            self._on_jobs(jobs)
-        return len(applied), jobs, 0.0 if len(applied) == BATCH else GIVE_WAY
+        return self._app.repository.ticks.advance(plans, due.maintenance.on) if plans else []
+
+    def _look_ahead(self, at: Instant, wait: float) -> tuple[Applied, float]:
+        """Write ahead for a crowd that is due in `wait` seconds, or say how long to wait before looking again."""
+        ticks = self._app.repository.ticks
+        if not CROWD * CROWD_COST < wait < 2 * LONGEST_SLEEP:
+            return [], wait
+        if self._crowd[0] != at:
+            self._crowd = at, ticks.crowd(at, int(LONGEST_SLEEP / CROWD_COST))
+        size = self._crowd[1]
+        if size < CROWD:
+            return [], wait
+        if (spare := wait - size * CROWD_COST) > 0:
+            return [], spare
+        self._crowd = at, 0
+        # Those for which there is no time left follow in batches, so that they do not hold up the rest.
+        return ticks.advance_at(at, int(wait / CROWD_COST) + 1, lambda task: plan(task, at, Maintenance(), None)), 0.0
 
     def _completed(self, started: float, processed: int) -> None:
         duration = time.monotonic() - started
@@ -74,7 +97,8 @@ class Ticker:
             self._noted_at = started
         self._app.events.publish([SchedulerCompleted(duration, processed)])
 
-    def _announce(self, applied: Sequence[tuple[Advance, list[int]]]) -> None:
+    def _announce(self, applied: Applied) -> list[int]:
+        """Publish what was stored, and return the ids of the jobs."""
         dispatched, skipped, errors = [], [], []
         for advance, ids in applied:
             task = advance.task
@@ -84,3 +108,6 @@ class Ticker:
                 errors.append(TaskError(task.id, task.name, task.handler, advance.error))
         for events in (dispatched, skipped, errors):
             self._app.events.publish(events)
+        if jobs := [event.job_id for event in dispatched]:
+            self._on_jobs(jobs)
+        return jobs

@@ -16,8 +16,9 @@ from tickwatch.records import Claim
 from tickwatch.reports import describe_error, encode_result
 from tickwatch.scheduler import peak_memory
 
-# Reading memory costs more than a short job, so jobs that end within this many nanoseconds share a reading.
-MEMORY_EVERY = 2_000_000
+# Reading memory costs more than a short job, so jobs share a reading until they have run for this many nanoseconds,
+# or it is this old.
+MEMORY_EVERY, MEMORY_AGE = 2_000_000, 100_000_000
 
 
 class Stopped(BaseException):
@@ -57,7 +58,8 @@ class Calls:
 
     def result(self, number: int, started: int, value: object, error: BaseException | None) -> Result:
         ended = monotonic_ns()
-        if ended - self._measured_at > MEMORY_EVERY:
+        self._unmeasured += ended - max(started, self._measured_at)
+        if self._unmeasured > MEMORY_EVERY or ended - self._measured_at > MEMORY_AGE:
             self._measure(ended)
         failure = None if error is None else describe_error(error)
         return Result(number, started, ended, self.memory, self._peak, encode_result(value), failure)
@@ -65,4 +67,4 @@ class Calls:
     def _measure(self, now: int) -> None:
         self.memory: int = self._process.memory_info().rss
         self._peak = max(self.memory, peak_memory())
-        self._measured_at = now
+        self._measured_at, self._unmeasured = now, 0

@@ -63,6 +63,8 @@ class Dialect(ABC):
     returning: ClassVar[bool] = True
     # Whether a statement may hold LATERAL joins and data-changing CTEs, which lets one do the work of several.
     compound: ClassVar[bool] = False
+    # Whether an open transaction holds up only those who want its rows, and is ended if its process freezes.
+    patient: ClassVar[bool] = False
     # None where the database shares this machine's clock.
     now: ClassVar[ColumnElement[int] | None] = None
 

@@ -30,6 +30,7 @@ from sqlalchemy import (
     true,
 )
 
+from tickwatch.clock import Instant
 from tickwatch.records import NewJob, Receipt
 from tickwatch.store import borrowed
 from tickwatch.store.database import Part, Tx
@@ -124,8 +125,8 @@ class SqlIntake(Part):
     def after_commit(self, connection: object, callback: Callable[[], None]) -> None:
         event.listen(borrowed.connection_of(connection), "commit", lambda _: callback(), once=True)
 
-    def insert(self, tx: Tx, jobs: Sequence[NewJob]) -> list[Row[*tuple[Any, ...]]]:
-        """Insert unlike jobs. The caller has locked the task of each exclusive one."""
+    def insert(self, tx: Tx, jobs: Sequence[NewJob], at: Instant | None = None) -> list[Row[*tuple[Any, ...]]]:
+        """Insert unlike jobs, as of now or of `at`. The caller has locked the task of each exclusive one."""
         taken = set(self.live_exclusive(tx, [job.task for job in jobs if job.exclusive]))
         given = []
         for job in jobs:
@@ -134,7 +135,7 @@ class SqlIntake(Part):
             if job.exclusive:
                 taken.add(job.task)
         chunks = in_chunks(given, lambda values: len(values["args"]) + 400)
-        return [row for chunk in chunks for row in self._execute(tx, self._insert_each, {"rows": chunk})]
+        return [row for chunk in chunks for row in self._execute(tx, self._insert_each, {"rows": chunk, "at": at})]
 
     def lock_task(self, tx: Tx, name: str) -> None:
         """Wait for whoever else is deciding which of this task's exclusive jobs may run."""
@@ -199,7 +200,8 @@ class SqlIntake(Part):
 
     @cached_property
     def _insert_each(self) -> Executable:
-        given = dict(self.dialect.rows(**_FIELDS).c.items())
+        given: dict[str, Any] = dict(self.dialect.rows(**_FIELDS).c.items())
+        given["enqueued_at"] = func.coalesce(param("at"), self.db.now)
         return self._insert(given, *self._receipt, self.dialect.notification(self.db.app))
 
     def _insert(self, given: dict[str, Any], *returned: Any) -> Insert:

@@ -4,22 +4,21 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from sqlalchemy import ColumnElement, Executable, func, select, update
+from sqlalchemy import ColumnElement, Executable, Text, func, select, update
 
 from tickwatch.clock import SECOND
 from tickwatch.records import LEASE, Claim
 from tickwatch.store.archive import Archive, Entry
 from tickwatch.store.claims import claim_columns
 from tickwatch.store.database import Part, Tx, peeking, writing
+from tickwatch.store.dialect import Query, param
 from tickwatch.store.schema import READY, RUNNING, phase
 
 
 class SqlLeases(Part):
     @peeking
     def held_by(self, tx: Tx, worker: str, ids: Sequence[int] | None = None) -> dict[tuple[int, int], bool]:
-        j = self.t.jobs.c
-        held = select(j.id, j.token, j.cancelled).where(self._running, j.worker == worker, j.lease.is_not(None))
-        rows = tx(held) if ids is None else tx(held.where(self.dialect.among(j.id)), ids=ids)
+        rows = tx(self._select_held if ids is None else self._select_held_among, worker=worker, ids=ids)
         return {(job_id, token): bool(cancelled) for job_id, token, cancelled in rows}
 
     @writing
@@ -61,6 +60,16 @@ class SqlLeases(Part):
     def _running(self) -> ColumnElement[bool]:
         j = self.t.jobs.c
         return (j.phase == phase(RUNNING)) & (j.app == self.db.app)
+
+    @cached_property
+    def _select_held(self) -> Query:
+        j = self.t.jobs.c
+        held = select(j.id, j.token, j.cancelled).where(self._running, j.lease.is_not(None))
+        return held.where(j.worker == param("worker", Text))
+
+    @cached_property
+    def _select_held_among(self) -> Executable:
+        return self._select_held.where(self.dialect.among(self.t.jobs.c.id))
 
     @cached_property
     def _select_time_left(self) -> Executable:

@@ -99,6 +99,7 @@ class Postgres(Dialect):
     extra = "postgres"
     driver = "postgresql+psycopg"
     compound = True
+    patient = True
     now = literal_column("(date_part('epoch', statement_timestamp()) * 1000000)::bigint", BigInteger)
 
     def create_engine(self, **options: Any) -> Engine:

@@ -1,15 +1,26 @@
 """Find due tasks, and move their cursors by compare-and-set together with the jobs and skips that account for it."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property
 
-from sqlalchemy import BigInteger, Executable, Select, Text, select, update
+from sqlalchemy import BigInteger, Executable, Select, Text, func, select, update
 
-from tickwatch.records import Advance, DueTasks, Maintenance
+from tickwatch.clock import SECOND, Instant
+from tickwatch.records import Advance, DueTasks, Maintenance, TaskRow
+from tickwatch.repository import Applied
 from tickwatch.store.database import Database, Part, Tx, writing
-from tickwatch.store.dialect import param
+from tickwatch.store.dialect import Query, param
 from tickwatch.store.intake import SqlIntake
 from tickwatch.store.tasks import SqlTasks, read_task
+
+# Well inside the time after which a server ends an idle transaction.
+LONGEST_HOLD = 1.0
+
+
+class _CalledOff(Exception):
+    """Ticks that were written ahead must not be committed."""
 
 
 class SqlTicks(Part):
@@ -23,7 +34,7 @@ class SqlTicks(Part):
         def work(tx: Tx) -> DueTasks:
             since, until, now, next_due_at = tx(self._select_summary).one()
             due = next_due_at is not None and next_due_at <= now
-            tasks = [read_task(row) for row in tx(self._select_due, at=now, size=limit).all()] if due else []
+            tasks = self._due_by(tx, now, limit) if due else []
             live_jobs = self._intake.live_exclusive(tx, [task.name for task in tasks])
             return DueTasks(
                 now=now,
@@ -36,19 +47,35 @@ class SqlTicks(Part):
         return self.db.read(work, "peek")
 
     @writing
-    def advance(self, tx: Tx, advances: Sequence[Advance], in_maintenance: bool) -> list[tuple[Advance, list[int]]]:
+    def advance(self, tx: Tx, advances: Sequence[Advance], in_maintenance: bool) -> Applied:
         if in_maintenance and not Maintenance(*tx(self._select_window.with_for_update(read=True)).one()).on:
             return []
-        won = self._compare(tx, advances)
-        if not won:
-            return []
-        cursors = [{"task": a.task.id, "tick": a.next_tick, "due": a.due_at, "problem": a.error} for a in won]
-        tx(self._move_cursors, rows=cursors, ids=[advance.task.id for advance in won])
-        ids = iter([row[0] for row in self._intake.insert(tx, [job for advance in won for job in advance.jobs])])
-        self._tasks.add_skips(tx, [skip for advance in won for skip in advance.skips])
-        if any(advance.error != advance.task.error for advance in won):
-            self._tasks.touch(tx)
-        return [(advance, [next(ids) for _ in advance.jobs]) for advance in won]
+        return self._apply(tx, self._compare(tx, advances))
+
+    def crowd(self, at: Instant, limit: int) -> int:
+        if not self.dialect.patient:
+            return 0
+        return int(self.db.read(lambda tx: tx(self._count_due, at=at, size=limit).scalar_one(), "peek"))
+
+    def advance_at(self, at: Instant, limit: int, plan: Callable[[TaskRow], Advance]) -> Applied:
+        tasks = self.db.read(lambda tx: self._due_by(tx, at, limit), "peek")
+        advances = [each for each in map(plan, tasks) if each.error is None and each.task.error is None]
+
+        def work(tx: Tx) -> Applied:
+            won = self._compare(tx, advances)
+            # Whether such a job is in the way depends on when it ends. No other can be added while the task is locked.
+            live = self._intake.live_exclusive(tx, [advance.task.name for advance in won])
+            applied = self._apply(tx, [advance for advance in won if advance.task.name not in live], at)
+            if applied:
+                time.sleep(min(max(0, at - self.db.time(tx)) / SECOND, LONGEST_HOLD))
+                since, until, now, _ = tx(self._select_summary).one()
+                if now < at or Maintenance(since, until).on:
+                    raise _CalledOff
+            return applied
+
+        with suppress(_CalledOff):
+            return self.db.write(work)
+        return []
 
     @writing
     def set_maintenance(self, tx: Tx, on: bool) -> None:
@@ -68,6 +95,20 @@ class SqlTicks(Part):
     def note_pass(self, tx: Tx) -> None:
         tx(update(self.t.apps).where(self._app).values(last_pass_at=self.db.now))
 
+    def _due_by(self, tx: Tx, at: Instant, limit: int) -> list[TaskRow]:
+        return [read_task(row) for row in tx(self._select_due, at=at, size=limit).all()]
+
+    def _apply(self, tx: Tx, won: Sequence[Advance], at: Instant | None = None) -> Applied:
+        if not won:
+            return []
+        cursors = [{"task": a.task.id, "tick": a.next_tick, "due": a.due_at, "problem": a.error} for a in won]
+        tx(self._move_cursors, rows=cursors, ids=[advance.task.id for advance in won])
+        ids = iter([row[0] for row in self._intake.insert(tx, [job for advance in won for job in advance.jobs], at)])
+        self._tasks.add_skips(tx, [skip for advance in won for skip in advance.skips])
+        if any(advance.error != advance.task.error for advance in won):
+            self._tasks.touch(tx)
+        return [(advance, [next(ids) for _ in advance.jobs]) for advance in won]
+
     def _compare(self, tx: Tx, advances: Sequence[Advance]) -> list[Advance]:
         """Lock the tasks, and keep the advances of those that nobody has changed since they were read."""
         revisions = {row[0]: row[1] for row in tx(self._lock_tasks, ids=[a.task.id for a in advances]).all()}
@@ -84,9 +125,13 @@ class SqlTicks(Part):
         return self._select_window.add_columns(self.db.now, soonest.scalar_subquery())
 
     @cached_property
-    def _select_due(self) -> Executable:
+    def _select_due(self) -> Query:
         due_at = self.t.tasks.c.due_at
         return self._tasks.select.where(due_at <= param("at")).order_by(due_at).limit(param("size"))
+
+    @cached_property
+    def _count_due(self) -> Executable:
+        return select(func.count()).select_from(self._select_due.with_only_columns(self.t.tasks.c.due_at).subquery())
 
     @cached_property
     def _lock_tasks(self) -> Executable:

@@ -22,7 +22,7 @@ from tickwatch.worker.lookout import Lookout
 from tickwatch.worker.pace import Pace
 from tickwatch.worker.planner import NO_ROOM, Candidate, LaneKey, Room, plan_requests
 from tickwatch.worker.pool import Pool
-from tickwatch.worker.recorder import BATCH, Recorder
+from tickwatch.worker.recorder import Recorder
 from tickwatch.worker.rests import LIMIT_REST, Rests
 
 if TYPE_CHECKING:
@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 POLL = 1.0
 # After emptying the lanes, let the jobs get going before looking again.
 BREATH = 0.003
+# Each hint costs a look, and a worker that has all the jobs it can take is in no hurry for it.
+HINT_GAP = 0.05
 
 
 class Claimer:
@@ -54,6 +56,8 @@ class Claimer:
         self._ran_dry: set[LaneKey] = set()
         # The kinds of job that are due, each with the room that there was for it.
         self._wanting: dict[bool, Room] = {}
+        # Whether storing outcomes could let more be claimed. Set before it is known, so that none is missed.
+        self._held_back = False
         self._due_before = True
         self._claimed = 0
         self._clock_offset = 0
@@ -63,15 +67,18 @@ class Claimer:
     def stored(self, events: Sequence[ExecutionEnded]) -> None:
         """React to outcomes having been stored: a limit or an exclusive job may have made way for others."""
         rested = self._rests.stored(events, time.monotonic())
-        if rested or any(event.claim.exclusive or event.status != "success" for event in events):
+        if any(event.claim.exclusive or event.status != "success" for event in events):
             self._lookout.way_cleared()
             self.loop.wake()
-        elif self._wanting:
+        elif rested or self._held_back:
             self.loop.wake()
 
-    def hint(self, lanes: list[Hint]) -> None:
+    def hint(self, lanes: list[Hint]) -> float:
+        """Take in hints, and return the seconds for which further ones can wait."""
+        busy = self._lookout.plenty
         self._lookout.hint(lanes)
         self.loop.wake()
+        return HINT_GAP if busy else 0.0
 
     def step(self) -> float:
         began = time.monotonic()
@@ -84,14 +91,15 @@ class Claimer:
         handlers = self._app.registry.handlers
         due = self._candidates(outlook, handlers)
         self._due_before = bool(due)
-        if quiet and not due:
+        self._lookout.plenty &= bool(due)
+        if quiet and not due and self._lookout.looked_at == began:
             self.idle_at = began
         now = time.monotonic()
         ready = [candidate for candidate in due if not self._rests.applies(candidate, now)]
         requests = self._plan(ready, handlers)
         if requests:
             return 0.0 if self._claim(requests, ready, handlers) else BREATH
-        until_next = POLL if outlook.next_run_at is None else max(0.001, (outlook.next_run_at - outlook.now) / SECOND)
+        until_next = max(0.001, self._lookout.change_at - now)
         return min(until_next, LIMIT_REST if len(ready) < len(due) or outlook.blocked else POLL)
 
     def _follow_hint(self) -> bool:
@@ -126,9 +134,11 @@ class Claimer:
     def _plan(self, candidates: list[Candidate], handlers: Mapping[str, Handler]) -> list[Request]:
         limit = self._configuration.limit
         # Outcomes must be stored as fast as they come, or a crash would repeat ever more work.
-        most = 0 if self._recorder.waiting > BATCH else inf
+        self._held_back = True
+        most = 0 if self._recorder.batches > 1 else inf
         if limit is not None:
             most = min(most, limit - self._claimed + self._recorder.handed_back)
+        self._held_back = most < inf
         kinds = defaultdict(list)
         for candidate in candidates:
             kinds[handlers[candidate.lane.handler].is_async].append(candidate)
@@ -156,18 +166,20 @@ class Claimer:
         self._claimed += len(claims)
         got = Counter([(claim.handler, claim.queue) for claim in claims])
         keys = {candidate.key[:2]: candidate.key for candidate in candidates}
-        self._ran_dry = set()
+        self._ran_dry, plenty = set(), True
         for request in requests:
             lane = request.handler, request.queue
             if got[lane]:
                 self._last_served[request.queue] = time.monotonic()
             if got[lane] < request.limit:
                 self._ran_dry.add(keys[lane])
-                if request.max_concurrency or request.rate:
+                if limited := request.max_concurrency or request.rate:
                     self._rests.refused(request.handler, asked_at)
+                # A limit cuts every claim short, so only an empty one suggests that the lane is.
+                plenty &= bool(limited and got[lane])
             if request.caution == LAST_ATTEMPT_AFTER_LOSS and got[lane]:
                 self._rests.suspect_started(next(each.id for each in claims if (each.handler, each.queue) == lane), now)
-        self._lookout.plenty = not self._ran_dry
+        self._lookout.plenty = plenty
         return len(self._ran_dry) < len(candidates)
 
     def _assignments(

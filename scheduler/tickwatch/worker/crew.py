@@ -21,6 +21,8 @@ SLICE = 0.01
 # A job that has not started by now goes back to the database, for any worker to take.
 HAND_BACK_AFTER = 0.15
 IDLE_FOR = 30.0
+# More jobs are claimed ahead once those that wait are down to this share of the room that is left.
+REFILL_AT = 0.2
 # Importing is bound by the processor, so more children than this start no sooner.
 STARTING_AT_ONCE = max(2, os.cpu_count() or 1)
 
@@ -69,10 +71,11 @@ class Crew(ABC):
         if not any(child.ready for child in self.children):
             return NO_ROOM
         waiting = list(map(_WEIGHT, self.queue))
-        load = sum(waiting) + sum(sum(map(_WEIGHT, child.jobs.values())) for child in self.children)
+        load = sum(waiting) + sum([job.weight for child in self.children for job in child.jobs.values()])
         units = len(self.queue) * self.queue[-1].pace.units if self.queue else 0
         # Many small claims cost far more than a few large ones.
-        enough = units >= MOST_HELD / 2 or sum(waiting) - waiting.count(1.0) > self.slots - load
+        ahead = sum(waiting) - waiting.count(1.0)
+        enough = units >= MOST_HELD / 2 or ahead > (self.slots - load) * REFILL_AT
         spare = 0 if enough else MOST_HELD - units
         idle = self.slots - self.busy() - waiting.count(1.0)
         return Room(self.slots - load, idle, min(idle, self.warm() - waiting.count(1.0)), spare)
@@ -99,9 +102,8 @@ class Crew(ABC):
 
     def surplus(self, now: float) -> list[Child]:
         """Return the idle children to retire. One is always kept, so that the next job starts at once."""
-        idle = [child for child in self.children if child.ready and not child.jobs and not child.ending]
-        spare = [child for child in self.usable[1:] if now - child.idle_since > IDLE_FOR]
-        return [child for child in idle if child.retiring or child in spare]
+        idle = [child for child in self.children if not child.jobs and child.ready and not child.ending]
+        return [c for c in idle if c.retiring or (now - c.idle_since > IDLE_FOR and c is not self.usable[0])]
 
 
 class SerialCrew(Crew):
@@ -110,23 +112,25 @@ class SerialCrew(Crew):
     is_async = False
 
     def busy(self) -> int:
-        return sum(bool(child.jobs) for child in self.children)
+        return len([child for child in self.children if child.jobs])
 
     def warm(self) -> int:
-        return sum(not child.jobs for child in self.usable)
+        return len(self._free())
 
     def hand_out(self) -> Iterator[tuple[Child, list[Assignment]]]:
         queue = self.queue
-        for child in self.usable:
-            if not queue or self.busy() >= self.slots:
+        for child in self._free()[: max(0, self.slots - self.busy())]:
+            if not queue:
                 return
-            if not child.jobs:
-                jobs = [queue.popleft()]
-                # Jobs that were claimed for a free slot do not share a child.
-                work = SLICE if jobs[0].weight == 1 else jobs[0].pace.seconds
-                while queue and (work := work + queue[0].pace.seconds) <= SLICE and queue[0].weight < 1:
-                    jobs.append(queue.popleft())
-                yield child, jobs
+            jobs = [queue.popleft()]
+            # Jobs that were claimed for a free slot do not share a child.
+            work = SLICE if jobs[0].weight == 1 else jobs[0].pace.seconds
+            while queue and (work := work + queue[0].pace.seconds) <= SLICE and queue[0].weight < 1:
+                jobs.append(queue.popleft())
+            yield child, jobs
+
+    def _free(self) -> list[Child]:
+        return [child for child in self.children if not child.jobs and child.ready and not child.retiring]
 
     def shortage(self, now: float) -> int:
         living = [child for child in self.children if not child.retiring]
@@ -135,6 +139,8 @@ class SerialCrew(Crew):
             return min(self.slots - len(living), STARTING_AT_ONCE - self.starting)
         if not self.queue:
             return 0 if living else 1
+        if len(living) >= self.slots:
+            return 0
         # A child that is partway through short jobs will be back for more in a moment.
         taken = sum(_share(child, now) for child in living)
         waiting = sum([1.0 if job.weight >= 0.5 else job.pace.seconds / AHEAD for job in self.queue])

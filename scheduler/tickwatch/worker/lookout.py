@@ -4,14 +4,15 @@ import time
 from math import inf
 from typing import TYPE_CHECKING
 
+from tickwatch.clock import SECOND
 from tickwatch.records import Lane, Outlook
 from tickwatch.repository import Hint
 
 if TYPE_CHECKING:
     from tickwatch.scheduler import Scheduler
 
-# An outlook this recent is used again while claims come back full.
-FRESH = 0.05
+# While claims come back full and no hint arrives, an outlook this recent is used again.
+FRESH = 0.25
 # How often to ask whether a blocked job's turn has come, unless an exclusive job has just ended here.
 UNBLOCK_EVERY = 0.1
 
@@ -22,10 +23,12 @@ class Lookout:
     def __init__(self, app: "Scheduler") -> None:
         self._app = app
         self._outlook = _NOTHING
-        self._looked_at = self._hinted_at = self._unblock_at = -inf
+        self.looked_at = self._hinted_at = self._fresh_until = self._unblock_at = -inf
         self._hinted: Hint = None
-        # Whether the last claim got all that it asked for.
+        # Whether the last claim got all that it asked for, and jobs have been due ever since.
         self.plenty = False
+        # When the next dated job falls due, on the monotonic clock.
+        self.change_at = inf
 
     def hint(self, lanes: list[Hint]) -> None:
         self._hinted = lanes[0] if len(lanes) == 1 else None
@@ -41,14 +44,16 @@ class Lookout:
         self.plenty, self._unblock_at = False, -inf
 
     def look(self, now: float, thorough: bool) -> Outlook:
-        if self.plenty and self._looked_at > max(self._hinted_at, now - FRESH):
+        if self.plenty and self._hinted_at < self.looked_at and now < self._fresh_until:
             return self._outlook
-        claims, self.plenty = self._app.repository.claims, False
+        claims = self._app.repository.claims
         outlook = claims.outlook()
         matured = outlook.next_run_at is not None and outlook.next_run_at <= outlook.now
         if matured or (outlook.blocked and (thorough or now >= self._unblock_at)):
             self._unblock_at = now + UNBLOCK_EVERY
             if claims.promote():
                 outlook = claims.outlook()
-        self._outlook, self._looked_at = outlook, now
+        self._outlook, self.looked_at = outlook, now
+        self.change_at = inf if outlook.next_run_at is None else now + (outlook.next_run_at - outlook.now) / SECOND
+        self._fresh_until = min(now + (UNBLOCK_EVERY if outlook.blocked else FRESH), self.change_at)
         return outlook

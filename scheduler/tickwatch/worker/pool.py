@@ -159,8 +159,9 @@ class Pool:
                 self._hand_out(crew, now)
                 self._resize(crew, now)
             self._checked_at = now if checking else self._checked_at
-            self._watch_inboxes()
-            out = sum(len(child.jobs) for child in self._children())
+            children = self._children()
+            self._watch_inboxes(children)
+            out = sum([len(child.jobs) for child in children])
             self._pause = BUSY_CHECK if out or self._closing or self.held() else IDLE_CHECK
         self._on_room()
         if out > NAP_ABOVE:
@@ -198,8 +199,8 @@ class Pool:
             self._recorder.hand_back(crew.stale(now))
 
     def _resize(self, crew: Crew, now: float) -> None:
-        for child in crew.children:
-            child.retiring = child.retiring or self._closing
+        for child in crew.children if self._closing else ():
+            child.retiring = True
         for child in crew.surplus(now):
             self._forget(child.inbox)
             child.retire()
@@ -235,8 +236,8 @@ class Pool:
         with suppress(KeyError, ValueError):
             self._selector.unregister(descriptor)
 
-    def _watch_inboxes(self) -> None:
-        for child in self._children():
+    def _watch_inboxes(self, children: list[Child]) -> None:
+        for child in children:
             if child.unsent and child.inbox not in self._selector.get_map():
                 self._selector.register(child.inbox, selectors.EVENT_WRITE, partial(self._flush, child))
 

@@ -15,9 +15,14 @@ from tickwatch.worker.assignment import Assignment
 if TYPE_CHECKING:
     from tickwatch.scheduler import Scheduler
 
-# Outcomes wait this long for company, unless something is waiting on them.
-LINGER = 0.05
-BATCH = 2_000
+# Unless something is waiting on them, outcomes wait a moment for company, and are stored no more often than this.
+LINGER, SPACING = 0.01, 0.08
+# A batch is full at this many jobs, or at this many bytes of their arguments.
+BATCH, BATCH_BYTES = 2_000, 4_000_000
+
+
+def _size(outcomes: Sequence[Outcome]) -> int:
+    return sum([len(outcome.claim.args) for outcome in outcomes])
 
 
 class Recorder:
@@ -27,7 +32,8 @@ class Recorder:
         self._lock = threading.Lock()
         self._outcomes: list[Outcome] = []
         self._unstarted: list[tuple[int, int]] = []
-        self._due_at = inf
+        self._bytes = 0
+        self._due_at, self._stored_at = inf, -inf
         self._hurried_at = 0.0
         self.handed_back = 0
         self.loop = Loop("outcomes", self.step, app.events)
@@ -35,6 +41,11 @@ class Recorder:
     @property
     def waiting(self) -> int:
         return len(self._outcomes) + len(self._unstarted)
+
+    @property
+    def batches(self) -> float:
+        """Return how much is waiting, where 1 is a full batch."""
+        return max(self.waiting / BATCH, self._bytes / BATCH_BYTES)
 
     @property
     def overdue_by(self) -> float:
@@ -48,7 +59,9 @@ class Recorder:
     def add(self, outcomes: list[Outcome], urgent: bool) -> None:
         with self._lock:
             self._outcomes += outcomes
-            self._hurry(0.0 if urgent or len(self._outcomes) >= BATCH else LINGER)
+            self._bytes += _size(outcomes)
+            spaced = max(LINGER, self._stored_at + SPACING - time.monotonic())
+            self._hurry(0.0 if urgent or self.batches >= 1 else spaced)
 
     def hand_back(self, jobs: Sequence[Assignment]) -> None:
         if jobs:
@@ -63,14 +76,15 @@ class Recorder:
                 return min(wait, 60.0)
             # They stay in the lists until they are stored, so that a failure here loses none.
             outcomes, unstarted = self._outcomes[:BATCH], self._unstarted[:BATCH]
-        started = time.monotonic()
+            self._stored_at = started = time.monotonic()
         if unstarted:
             self._app.repository.leases.release(unstarted)
         executed, failed = record(self._app, outcomes) if outcomes else ([], [])
         with self._lock:
             del self._outcomes[: len(outcomes)], self._unstarted[: len(unstarted)]
-            hurried = self._hurried_at >= started or self.waiting >= BATCH
-            self._due_at = inf if not self.waiting else started if hurried else started + LINGER
+            self._bytes -= _size(outcomes)
+            hurried = self._hurried_at >= started or self.batches >= 1
+            self._due_at = inf if not self.waiting else started if hurried else started + SPACING
         self._on_stored(executed, failed)
         return 0.0
 
