@@ -9,6 +9,7 @@ from tickwatch.errors import ConfigurationError, StorageError
 from tickwatch.job_manager import check_limit
 from tickwatch.models import TaskInfo, Totals
 from tickwatch.options import check_name
+from tickwatch_health.census import Census
 from tickwatch_health.grading import BUILT_IN
 from tickwatch_health.monitor import Check, Monitor
 from tickwatch_health.per_app import per_app
@@ -61,7 +62,7 @@ class SchedulerHealthCheck:
 
     def _add_tasks(self, report: DetailedReport, limit: int, after: str | None) -> None:
         repository, page = self._app.repository, self._app.tasks.page(limit, after)
-        totals, counts = repository.history.totals([task.name for task in page]), repository.tasks.counts()
+        totals, counts = repository.history.totals([task.name for task in page]), per_app(self._app, Census).counts()
         report["summary"] = {
             "total": counts.total,
             "enabled": counts.enabled,

@@ -107,9 +107,8 @@ def run_daemon(project: Project, worker: Worker, start_http: Callable[[], Callab
 
 
 def _tune_interpreter() -> None:
-    """This process runs no handlers: its threads pass large batches along, and make next to no cyclic garbage."""
+    # What starting made is here to stay, and need not be walked by every full collection.
     gc.freeze()
-    gc.set_threshold(50_000)
     # A thread waits up to this long for the GIL after each database call, and so does a probe.
     sys.setswitchinterval(0.001)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import partial
+from itertools import chain
 
 from prometheus_client import CollectorRegistry, GCCollector, Metric, PlatformCollector, ProcessCollector
 from prometheus_client.exposition import choose_encoder
@@ -10,6 +11,7 @@ from prometheus_client.registry import Collector
 from tickwatch import Scheduler
 from tickwatch_health.flight import Call, Flight
 from tickwatch_health.metrics.counters import Counters
+from tickwatch_health.metrics.families import Family
 from tickwatch_health.metrics.fleet import FleetGauges
 from tickwatch_health.metrics.text import TextWriter
 
@@ -32,7 +34,7 @@ class Metrics(Collector):
         self._scrapes = {rich: Flight("metrics", partial(self._render, rich)) for rich in (False, True)}
 
     def collect(self) -> Iterable[Metric]:
-        return [*self._fleet.collect(), *self._counters.collect()]
+        return [family.as_metric() for family in self._families()]
 
     def describe(self) -> Iterable[Metric]:
         """Keep a registry from reading the database merely to learn the names."""
@@ -46,6 +48,9 @@ class Metrics(Collector):
         """Like `render`, without waiting. Scrapes that overlap share the work."""
         return self._scrapes[_OPENMETRICS in accept].start()
 
+    def _families(self) -> Iterable[Family]:
+        return chain(self._counters.collect(), self._fleet.collect())
+
     def _render(self, openmetrics: bool) -> tuple[bytes, str]:
         encode, content_type = choose_encoder(_OPENMETRICS if openmetrics else "")
-        return self._writer.write(self.collect(), openmetrics) + encode(self._process), content_type
+        return self._writer.write(self._families(), openmetrics) + encode(self._process), content_type

@@ -1,32 +1,60 @@
-"""Build metric families from plain numbers."""
+"""Metric families as tables of plain numbers: a row for each set of labels, and a column for each of its series."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
+from typing import NamedTuple
 
 from prometheus_client import Metric
 from prometheus_client.samples import Exemplar, Sample
 
 Labels = dict[str, str]
-Rows = Iterable[tuple[Labels, float]]
+Values = Iterable[tuple[Labels, float]]
+# The values of a row, with exemplars by column.
+Row = tuple[Labels, tuple[float, ...], Mapping[int, Exemplar] | None]
+# What a series adds to the family's name, and to the row's labels.
+Column = tuple[str, Labels]
 
 PREFIX = "tickwatch_"
 # Stands for the tasks or queues beyond those that get series of their own.
 OTHER = "(other)"
 
 
-def gauge(name: str, about: str, rows: Rows | float) -> Metric:
-    return _family("gauge", name, "", about, rows)
+class Family(NamedTuple):
+    kind: str
+    name: str
+    about: str
+    columns: list[Column]
+    rows: list[Row]
+
+    def as_metric(self) -> Metric:
+        metric = Metric(self.name, self.about, self.kind)
+        metric.samples = [
+            Sample(self.name + suffix, labels | more, values[index], None, exemplars.get(index) if exemplars else None)
+            for labels, values, exemplars in self.rows
+            for index, (suffix, more) in enumerate(self.columns)
+        ]
+        return metric
 
 
-def counter(name: str, about: str, rows: Rows | float) -> Metric:
-    return _family("counter", name, "_total", about, rows)
+def gauge(name: str, about: str, values: Values | float) -> Family:
+    return Family("gauge", PREFIX + name, about, [("", {})], _rows(values))
 
 
-def summary(name: str, about: str, rows: Iterable[tuple[Labels, int, float]]) -> Metric:
-    family = Metric(PREFIX + name, about, "summary")
-    for labels, count, total in rows:
-        family.samples += Sample(f"{family.name}_count", labels, count), Sample(f"{family.name}_sum", labels, total)
-    return family
+def counter(name: str, about: str, values: Values | float) -> Family:
+    return Family("counter", PREFIX + name, about, [("_total", {})], _rows(values))
+
+
+def counter_by(
+    name: str, about: str, label: str, choices: Sequence[str], rows: Iterable[tuple[Labels, Mapping[str, int]]]
+) -> Family:
+    """Each row has a count for each of the choices, in their order."""
+    columns = [("_total", {label: choice}) for choice in choices]
+    return Family("counter", PREFIX + name, about, columns, [(k, tuple(counts.values()), None) for k, counts in rows])
+
+
+def summary(name: str, about: str, rows: Iterable[tuple[Labels, int, float]]) -> Family:
+    columns: list[Column] = [("_count", {}), ("_sum", {})]
+    return Family("summary", PREFIX + name, about, columns, [(k, (count, total), None) for k, count, total in rows])
 
 
 def histogram(
@@ -34,21 +62,13 @@ def histogram(
     about: str,
     bounds: Sequence[float],
     rows: Iterable[tuple[Labels, Sequence[int], float, Mapping[int, Exemplar]]],
-) -> Metric:
+) -> Family:
     """Each row has its labels, the count in each bucket and beyond the last, the sum, and exemplars by bucket."""
-    family = Metric(PREFIX + name, about, "histogram")
     edges = [*(str(float(bound)) for bound in bounds), "+Inf"]
-    bucket, count, total = (f"{family.name}_{part}" for part in ("bucket", "count", "sum"))
-    for labels, counts, seconds, exemplars in rows:
-        family.samples += [
-            Sample(bucket, {**labels, "le": edges[index]}, below, None, exemplars.get(index))
-            for index, below in enumerate(accumulate(counts))
-        ]
-        family.samples += Sample(count, labels, sum(counts)), Sample(total, labels, seconds)
-    return family
+    columns: list[Column] = [*(("_bucket", {"le": edge}) for edge in edges), ("_count", {}), ("_sum", {})]
+    table: list[Row] = [(k, (*accumulate(counts), sum(counts), total), marks) for k, counts, total, marks in rows]
+    return Family("histogram", PREFIX + name, about, columns, table)
 
 
-def _family(kind: str, name: str, suffix: str, about: str, rows: Rows | float) -> Metric:
-    family, full = Metric(PREFIX + name, about, kind), PREFIX + name + suffix
-    family.samples = [Sample(full, *row) for row in ([({}, rows)] if isinstance(rows, int | float) else rows)]
-    return family
+def _rows(values: Values | float) -> list[Row]:
+    return [(k, (value,), None) for k, value in ([({}, values)] if isinstance(values, int | float) else values)]

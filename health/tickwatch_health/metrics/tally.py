@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import get_args
 
-from prometheus_client import Metric
 from prometheus_client.samples import Exemplar
 
 from tickwatch.models import SkipReason, Status
-from tickwatch_health.metrics.families import counter, gauge, histogram, summary
+from tickwatch_health.metrics.families import Family, counter, counter_by, gauge, histogram, summary
 
+STATUSES, REASONS = get_args(Status), get_args(SkipReason)
 DURATIONS = (0.005, 0.025, 0.1, 0.5, 1.0, 2.5, 10.0, 30.0, 60.0, 300.0, 900.0, 3600.0)
 LAGS = (0.01, 0.1, 1.0, 5.0, 30.0, 300.0, 3600.0)
 
@@ -17,8 +17,8 @@ class Tally:
     """A handler's counts include those of its stored tasks."""
 
     def __init__(self) -> None:
-        self.statuses: dict[str, int] = dict.fromkeys(get_args(Status), 0)
-        self.skips: dict[str, int] = dict.fromkeys(get_args(SkipReason), 0)
+        self.statuses: dict[str, int] = dict.fromkeys(STATUSES, 0)
+        self.skips: dict[str, int] = dict.fromkeys(REASONS, 0)
         self.durations = [0] * (len(DURATIONS) + 1)
         self.lags = [0] * (len(LAGS) + 1)
         self.exemplars: dict[int, Exemplar] = {}
@@ -27,20 +27,16 @@ class Tally:
 
     def copy(self) -> "Tally":
         twin = object.__new__(Tally)
-        vars(twin).update({k: v.copy() if isinstance(v, list | dict) else v for k, v in vars(self).items()})
+        vars(twin).update({k: v.copy() if type(v) in (list, dict) else v for k, v in vars(self).items()})
         return twin
 
 
-def task_families(tasks: list[tuple[dict[str, str], Tally]]) -> Iterator[Metric]:
-    yield counter(
-        "executions",
-        "Attempts that ended, by how.",
-        [({**task, "status": status}, n) for task, tally in tasks for status, n in tally.statuses.items()],
+def task_families(tasks: list[tuple[dict[str, str], Tally]]) -> Iterator[Family]:
+    yield counter_by(
+        "executions", "Attempts that ended, by how.", "status", STATUSES, [(k, t.statuses) for k, t in tasks]
     )
-    yield counter(
-        "skipped_ticks",
-        "Ticks that made no job, by why.",
-        [({**task, "reason": reason}, n) for task, tally in tasks for reason, n in tally.skips.items()],
+    yield counter_by(
+        "skipped_ticks", "Ticks that made no job, by why.", "reason", REASONS, [(k, t.skips) for k, t in tasks]
     )
     yield counter("jobs_dispatched", "Jobs stored.", [(task, tally.dispatched) for task, tally in tasks])
     yield counter("retries", "Attempts after which the job will run again.", [(task, t.retries) for task, t in tasks])

@@ -1,45 +1,63 @@
-"""Write samples as text. prometheus_client escapes every name and label anew on each scrape, which for a thousand
-handlers takes several times the quarter of a second that a scrape may take; here that is done once for a series."""
+"""Write families as text. prometheus_client escapes every name and label anew on each scrape, which for a thousand
+handlers takes several times the quarter of a second that a scrape may take; here that is done once for a row."""
 
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
-from prometheus_client import Metric
+from prometheus_client.samples import Exemplar
 
-# Series come and go with queues and deploys, so the memory of them is emptied once it is this large.
-MOST_SERIES = 200_000
+from tickwatch_health.metrics.families import Family, Labels
+
+# Rows come and go with queues and deploys, so the memory of them is emptied once it is this large.
+MOST_ROWS = 100_000
 
 _ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", '"': r"\""})
+_HOLE = "\0"
 
 
 class TextWriter:
     """For our own families: plain names, finite values, and help that needs no escaping."""
 
     def __init__(self) -> None:
-        self._series: dict[tuple[str, ...], str] = {}
+        self._templates: dict[tuple[str, ...], str] = {}
 
-    def write(self, families: Iterable[Metric], openmetrics: bool) -> bytes:
-        if len(self._series) > MOST_SERIES:
-            self._series = {}
-        known, lines = self._series, []
+    def write(self, families: Iterable[Family], openmetrics: bool) -> bytes:
+        if len(self._templates) > MOST_ROWS:
+            self._templates = {}
+        known, lines = self._templates, []
         for family in families:
-            title = family.name + "_total" * (family.type == "counter" and not openmetrics)
-            lines.append(f"# HELP {title} {family.documentation}\n# TYPE {title} {family.type}\n")
-            for name, labels, value, _, exemplar, _ in family.samples:
-                key = (name, *labels.values())
-                series = known.get(key) or known.setdefault(key, name + _braced(labels))
-                if exemplar and openmetrics:
-                    lines.append(
-                        f"{series} {value} # {_braced(exemplar.labels)} {exemplar.value} {exemplar.timestamp}\n"
-                    )
-                else:
-                    lines.append(f"{series} {value}\n")
+            title = family.name + "_total" * (family.kind == "counter" and not openmetrics)
+            lines.append(f"# HELP {title} {family.about}\n# TYPE {title} {family.kind}\n")
+            pattern = _pattern(family)
+            for labels, values, exemplars in family.rows:
+                key = (family.name, *labels.values())
+                template = known.get(key) or known.setdefault(key, _template(pattern, labels))
+                lines.append(template % (_with(exemplars, values) if exemplars and openmetrics else values))
         return "".join(lines).encode()
 
 
-def _braced(labels: Mapping[str, str]) -> str:
-    pairs = ",".join(map(_pair, sorted(labels.items())))
-    return f"{{{pairs}}}" if pairs else ""
+def _pattern(family: Family) -> str:
+    """Return the lines of any row, with a hole for its labels and a %s for each value."""
+    return "".join(
+        f"{family.name}{suffix}{{{_pairs(more)}{',' if more else ''}{_HOLE}}} %s\n" for suffix, more in family.columns
+    )
+
+
+def _template(pattern: str, labels: Labels) -> str:
+    if labels:
+        return pattern.replace(_HOLE, _pairs(labels).replace("%", "%%"))
+    return pattern.replace(f"{{{_HOLE}}}", "").replace(f",{_HOLE}", "")
+
+
+def _with(exemplars: Mapping[int, Exemplar], values: tuple[float, ...]) -> tuple[object, ...]:
+    return tuple(
+        f"{value} # {{{_pairs(mark.labels)}}} {mark.value} {mark.timestamp}" if (mark := exemplars.get(n)) else value
+        for n, value in enumerate(values)
+    )
+
+
+def _pairs(labels: Mapping[str, str]) -> str:
+    return ",".join(map(_pair, sorted(labels.items())))
 
 
 @lru_cache(4096)

@@ -1,6 +1,7 @@
 """From a URL or an existing engine to a dialect and an engine that is safe to fork."""
 
 import os
+import pkgutil
 import time
 from contextlib import suppress
 from typing import Any
@@ -11,16 +12,15 @@ from sqlalchemy.exc import ArgumentError, DisconnectionError
 
 from tickwatch.errors import ConfigurationError, MissingExtraError, did_you_mean
 from tickwatch.store.dialect import Dialect
-from tickwatch.store.mysql import MySQL
-from tickwatch.store.postgres import Postgres
 from tickwatch.store.sqlite import SQLite
 
-DIALECTS: dict[str, type[Dialect]] = {
-    "sqlite": SQLite,
-    "postgresql": Postgres,
-    "postgres": Postgres,
-    "mysql": MySQL,
-    "mariadb": MySQL,
+# By name, so that only the one in use is imported.
+DIALECTS = {
+    "sqlite": "sqlite:SQLite",
+    "postgresql": "postgres:Postgres",
+    "postgres": "postgres:Postgres",
+    "mysql": "mysql:MySQL",
+    "mariadb": "mysql:MySQL",
 }
 _EXAMPLES = "sqlite:///tickwatch.db, postgresql://user:password@host/database or mysql://user:password@host/database"
 
@@ -40,7 +40,7 @@ def open_engine(source: Any, prefix: str) -> tuple[Dialect, Engine, bool]:
         raise ConfigurationError(
             f"Tickwatch cannot use a {backend!r} database.{did_you_mean(backend, DIALECTS)} Use {_EXAMPLES}."
         )
-    kind = DIALECTS[backend]
+    kind: type[Dialect] = pkgutil.resolve_name(f"tickwatch.store.{DIALECTS[backend]}")
     dialect = kind(url.set(drivername=kind.driver), prefix)
     # Any other driver, such as an async one, lends only its address.
     borrowed = isinstance(source, Engine) and f"{source.name}+{source.driver}" == kind.driver and kind is not SQLite

@@ -6,9 +6,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-import msgspec
 from sqlalchemy import (
-    ARRAY,
     BigInteger,
     ColumnElement,
     Connection,
@@ -17,7 +15,6 @@ from sqlalchemy import (
     Executable,
     Table,
     Text,
-    TypeDecorator,
     any_,
     cast,
     create_engine,
@@ -29,12 +26,11 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import insert
 
-from tickwatch.store.dialect import CONNECT_TIMEOUT, NETWORK_TIMEOUT, Dialect, Mode, param
+from tickwatch.store.arrays import integers, texts
+from tickwatch.store.dialect import CONNECT_TIMEOUT, NETWORK_TIMEOUT, Dialect, Mode
 from tickwatch.store.watchers import Listener
 
 _TYPES = {BigInteger: "bigint", Double: "float8", Text: 'text COLLATE "C"'}
-# Neither a name nor JSON can hold this character.
-_BETWEEN_LINES = "\x1e"
 _DEADLOCK, _SERIALIZATION_FAILURE = "40P01", "40001"
 
 # A queue goes from empty to huge faster than statistics follow, and a plan that suits an empty table is quadratic on
@@ -65,34 +61,6 @@ _FOR_SESSION = _setting(_FOR_QUEUE | {"default_transaction_isolation": "read com
 _PREFER_LZ4 = """DO $$ BEGIN
     EXECUTE 'ALTER TABLE {table} ALTER args SET COMPRESSION lz4, ALTER log SET COMPRESSION lz4';
 EXCEPTION WHEN syntax_error OR feature_not_supported THEN NULL; END $$"""
-
-
-class _ArrayText(TypeDecorator[Sequence[int | None]]):
-    """psycopg adapts a list item by item, which is many times slower than this."""
-
-    impl = Text
-    cache_ok = True
-
-    def process_bind_param(self, value: Sequence[int | None] | None, dialect: object) -> str:
-        return "{" + msgspec.json.encode(value)[1:-1].decode() + "}"
-
-
-class _LinesText(TypeDecorator[Sequence[str]]):
-    impl = Text
-    cache_ok = True
-
-    def process_bind_param(self, value: Sequence[str] | None, dialect: object) -> str:
-        return _BETWEEN_LINES.join(value or ())
-
-
-def integers(name: str) -> ColumnElement[Any]:
-    """Read a parameter that is a list of integers and Nones as an array."""
-    return cast(param(name, _ArrayText), ARRAY(BigInteger))
-
-
-def texts(name: str) -> ColumnElement[Any]:
-    """Read a parameter that is a list of names or JSON texts as an array, with NULL for each that is empty."""
-    return func.string_to_array(param(name, _LinesText), func.chr(ord(_BETWEEN_LINES)), "")
 
 
 class Postgres(Dialect):

@@ -23,7 +23,6 @@ from sqlalchemy import (
     literal_column,
     text,
 )
-from sqlalchemy.dialects import mysql
 
 from tickwatch.errors import ConfigurationError
 
@@ -37,7 +36,8 @@ SEPARATOR = "\x1f"
 # Above every lane with a given start. It is not a bare space, which MySQL would ignore at the end of a text.
 AFTER_SEPARATOR = " \x01"
 
-TEXT = Text().with_variant(mysql.LONGTEXT(), "mysql")
+# At this length MySQL makes it a LONGTEXT. To name that type would import its dialect for every database.
+TEXT = Text().with_variant(Text(2**29), "mysql")
 SERIAL = BigInteger().with_variant(Integer(), "sqlite")
 
 
