@@ -4,7 +4,7 @@ import dataclasses
 import inspect
 import sys
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
 from functools import partial
 from pathlib import PurePath
@@ -128,6 +128,19 @@ class Codec:
             if all(type(value) in _PLAIN and self._unconstrained(name) for name, value in args.items()):
                 self._proven.add(shape)
         return text
+
+    def encode_each(self, many: Iterable[Mapping[str, Any]]) -> Iterator[str]:
+        """Like `encode` for each, and quicker for those that cannot be nested, too large or changed on the way."""
+        proven = self._proven
+        for args in many:
+            if type(args) is dict and (*args, *map(type, args.values())) in proven:
+                try:
+                    if len(data := _encode(args)) <= MAX_BYTES:
+                        yield data.decode()
+                        continue
+                except (ValueError, OverflowError):
+                    pass
+            yield self.encode(args)
 
     def convert(self, args: Mapping[str, Any]) -> str:
         """Encode values that may already be in their JSON form, such as a date as text."""

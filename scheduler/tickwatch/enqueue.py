@@ -77,7 +77,8 @@ def submit(app: "Scheduler", job: NewJob, connection: Any = None) -> tuple[Job, 
             job = replace(job, trace=trace) if trace else job
             receipt = app.repository.intake.add(job, connection)
         if receipt.created:
-            return _accepted(app, job, [job.args], receipt, connection)[0], True
+            _announce_when_stored(app, job, receipt, connection)
+            return _as_jobs(job, [job.args], receipt)[0], True
         if answer := _holder(app, job, receipt, connection):
             return answer
 
@@ -114,10 +115,19 @@ def submit_many(app: "Scheduler", job: NewJob, args: Iterable[str], connection: 
     encoded = list(args)
     if not encoded:
         return []
+    expected, jobs = None, []
+
+    def prepare(receipt: Receipt) -> None:
+        nonlocal expected, jobs
+        if receipt != expected:
+            expected, jobs = receipt, _as_jobs(job, encoded, receipt)
+
     with app.around_enqueue(job) if app.around_enqueue else nullcontext() as trace:
         job = replace(job, trace=trace)
-        receipt = app.repository.intake.add_many(job, encoded, connection)
-    return _accepted(app, job, encoded, receipt, connection)
+        receipt = app.repository.intake.add_many(job, encoded, connection, prepare)
+    _announce_when_stored(app, job, receipt, connection)
+    prepare(receipt)
+    return jobs
 
 
 async def without_blocking(work: Callable[[Any], T], connection: Any) -> T:
@@ -168,14 +178,13 @@ def _canonical(args: object) -> bytes:
     return msgspec.json.encode(args, order="sorted")
 
 
-def _accepted(app: "Scheduler", job: NewJob, args: list[str], receipt: Receipt, connection: Any) -> list[Job]:
+def _announce_when_stored(app: "Scheduler", job: NewJob, receipt: Receipt, connection: Any) -> None:
     if app.events.task_dispatched.receivers:
         if connection is None:
             _announce(app, (job, receipt))
         else:
             confirm = threading.Thread(target=_announce_when_visible, args=(app, job, receipt), daemon=True)
             app.repository.intake.after_commit(connection, confirm.start)
-    return _as_jobs(job, args, receipt)
 
 
 def _as_jobs(job: NewJob, args: list[str], receipt: Receipt) -> list[Job]:

@@ -38,6 +38,7 @@ from tickwatch.records import (
 )
 
 Decide = Callable[[list[TaskRow], Instant], TaskChanges]
+Meanwhile = Callable[[Receipt], object]
 Applied = list[tuple[Advance, list[int]]]
 # The handler and queue of a lane that may have new jobs, or None if it could be any.
 Hint = tuple[str, str] | None
@@ -47,8 +48,13 @@ class Intake(Protocol):
     def add(self, job: NewJob, connection: object = None) -> Receipt:
         """Store a job, inside the caller's transaction if one is given. A key that is taken stores nothing."""
 
-    def add_many(self, job: NewJob, args: Sequence[str], connection: object = None) -> Receipt:
-        """Store a copy of `job`, which has no key, for each of `args`: all of them or none."""
+    def add_many(
+        self, job: NewJob, args: Sequence[str], connection: object = None, meanwhile: Meanwhile | None = None
+    ) -> Receipt:
+        """Store a copy of `job`, which has no key, for each of `args`: all of them or none.
+
+        While it has to wait anyway, it may call `meanwhile` with the receipt that it expects to return.
+        """
 
     def add_each(self, jobs: Sequence[NewJob]) -> list[Receipt | Exception]:
         """Like `add` for each of these jobs, none exclusive, with one commit. One that is refused fails no other."""

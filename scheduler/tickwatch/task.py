@@ -57,7 +57,7 @@ class Enqueuer(Generic[P]):
     def _encoded(self, args: Iterable[Mapping[str, Any]]) -> Iterable[str]:
         if not isinstance(args, Iterable) or isinstance(args, Mapping):
             raise InvalidArgumentError("Give an iterable with a mapping of arguments for each job.")
-        return map(self._handler.codec.encode, args)
+        return self._handler.codec.encode_each(args)
 
     def _with_args(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> NewJob:
         codec = self._handler.codec

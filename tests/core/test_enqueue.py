@@ -66,6 +66,16 @@ def test_a_repeated_key_returns_the_job_and_a_conflicting_one_raises(app):
         keyed.enqueue(n=2, text="a")
 
 
+@pytest.mark.parametrize("text", ["x" * 2**20, "\ud800"], ids=["large", "surrogate"])
+def test_enqueue_many_refuses_a_bad_value_of_a_kind_that_has_passed_before(app, text):
+    @app.task
+    def greet(name: str): ...
+
+    with pytest.raises(InvalidArgumentError, match="args"):
+        greet.enqueue_many({"name": name} for name in ("Ada", "Alan", text))
+    assert app.jobs.list() == []
+
+
 def test_enqueue_many_stores_all_or_nothing(app):
     echo = echo_task(app)
     with pytest.raises(InvalidArgumentError):

@@ -1,3 +1,5 @@
+import time
+
 from tests.support.apps import successes
 from tests.support.waiting import wait_until
 from tickwatch import Worker
@@ -46,3 +48,23 @@ def test_two_workers_share_long_jobs(define):
         wait_until(lambda: len(m.marks()) == 6)
         assert (len(m.marks(m.marks()[0][0])), len(m.app.jobs.list("running"))) == (3, 6)
         (m.HERE / "go").touch()
+
+
+def test_large_jobs_are_not_claimed_faster_than_their_outcomes_are_stored(define, monkeypatch):
+    m = define("""
+        @app.task
+        def work(text: str): ...
+    """)
+    claims, batches = m.app.repository.claims, []
+    finish = claims.finish
+
+    def slow_finish(outcomes):
+        batches.append(len(outcomes))
+        time.sleep(0.5)
+        return finish(outcomes)
+
+    monkeypatch.setattr(claims, "finish", slow_finish)
+    m.work.enqueue_many([{"text": "x" * 250_000}] * 300)
+    Worker(m.app, concurrency=1).execute()
+    assert sum(batches) == 300
+    assert max(batches) < 80

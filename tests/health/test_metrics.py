@@ -16,7 +16,7 @@ from tickwatch.testing import run_jobs
 from tickwatch_health import SchedulerHealthCheck, Thresholds, instrument
 from tickwatch_health.metrics import counters, fleet
 
-ODD_NAME = 'say "hi" \\ {é}'
+ODD_NAME = 'say "hi" \\ {é} 100%s'
 
 
 @pytest.fixture(autouse=True)

@@ -11,8 +11,8 @@ from sqlalchemy import BigInteger, Executable, Insert, Text, case, delete, func,
 from tickwatch.clock import SECOND
 from tickwatch.records import Outcome
 from tickwatch.store.arrays import integers, texts
+from tickwatch.store.chunks import in_chunks
 from tickwatch.store.database import Part, Tx
-from tickwatch.store.intake import in_chunks
 from tickwatch.store.schema import JOB_COLUMNS
 
 _NUMBERS = ("job", "fence", "began", "took", "rss", "peak")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import starmap
 from operator import attrgetter
 from typing import Any
 
@@ -32,6 +33,7 @@ from tickwatch.records import (
 )
 from tickwatch.store.database import Database, Tx
 from tickwatch.store.dialect import Query, param
+from tickwatch.store.direct import DirectStatement
 from tickwatch.store.intake import SqlIntake
 from tickwatch.store.lanes import SqlLanes, in_line
 from tickwatch.store.limits import Limits
@@ -55,13 +57,34 @@ class SqlClaims(SqlLanes):
 
     def claim(self, worker: str, requests: Sequence[Request]) -> list[Claim]:
         one_statement = self.dialect.compound and not any(each.max_concurrency or each.rate for each in requests)
-        return self.db.write(lambda tx: self._claim(tx, worker, requests), "step" if one_statement else "write")
+        if one_statement and self.db.allows_direct and self.dialect.keeps_settings:
+            rows = self.db.direct(self._direct_claim, rows=self._wanted(requests), worker=worker, limited=[])
+            claims = list(starmap(Claim, rows))
+        else:
+            claims = self.db.write(lambda tx: self._claim(tx, worker, requests), "step" if one_statement else "write")
+        claims.sort(key=attrgetter("priority", "run_at", "id"))
+        return claims
 
     def _claim(self, tx: Tx, worker: str, requests: Sequence[Request]) -> list[Claim]:
         requests, windows = self._limits.apply(tx, requests)
         if not requests:
             return []
-        wanted = [
+        lease = {"worker": worker, "limited": [{"handler": r.handler} for r in requests if r.max_concurrency]}
+        wanted, unpack = self._wanted(requests), self.dialect.unpack
+        if self.dialect.compound:
+            claims = unpack(tx(self._claim_at_once, rows=wanted, **lease), list[Claim])
+        else:
+            picks = (unpack(tx(self._pick_one_lane, **lane), list[tuple[int, bool]]) for lane in wanted)
+            ids = [job_id for picked in picks for job_id, allowed in picked if allowed]
+            if not ids:
+                return []
+            tx(self._lease_picked, ids=ids, **lease)
+            claims = unpack(tx(self._select_picked, ids=ids), list[Claim])
+        self._limits.spend(tx, windows, claims)
+        return claims
+
+    def _wanted(self, requests: Sequence[Request]) -> list[dict[str, Any]]:
+        return [
             {
                 "lane": self.db.lane(request.handler, request.queue),
                 "size": request.limit,
@@ -72,20 +95,6 @@ class SqlClaims(SqlLanes):
             }
             for request in requests
         ]
-        lease = {"worker": worker, "limited": [{"handler": r.handler} for r in requests if r.max_concurrency]}
-        unpack = self.dialect.unpack
-        if self.dialect.compound:
-            claims = unpack(tx(self._claim_at_once, rows=wanted, **lease), list[Claim])
-        else:
-            picks = (unpack(tx(self._pick_one_lane, **lane), list[tuple[int, bool]]) for lane in wanted)
-            ids = [job_id for picked in picks for job_id, allowed in picked if allowed]
-            if not ids:
-                return []
-            tx(self._lease_picked, ids=ids, **lease)
-            claims = unpack(tx(self._select_picked, ids=ids), list[Claim])
-        claims.sort(key=attrgetter("priority", "run_at", "id"))
-        self._limits.spend(tx, windows, claims)
-        return claims
 
     def finish(self, outcomes: Sequence[Outcome]) -> list[Outcome]:
         return self._outcomes.finish(outcomes)
@@ -124,7 +133,11 @@ class SqlClaims(SqlLanes):
         )
 
     @cached_property
-    def _claim_at_once(self) -> Executable:
+    def _direct_claim(self) -> DirectStatement:
+        return DirectStatement(self._claim_at_once, self.db.engine)
+
+    @cached_property
+    def _claim_at_once(self) -> Update:
         requests = self.dialect.rows(**_REQUEST)
         picked = self._pick(requests.c).lateral("picked")
         ids = select(picked.c.id).select_from(requests.join(picked, true())).where(picked.c.allowed)

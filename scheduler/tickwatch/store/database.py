@@ -10,10 +10,10 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from sqlalchemy import (
     BigInteger,
     ColumnElement,
-    Compiled,
     Connection,
     CursorResult,
     Executable,
+    PoolProxiedConnection,
     and_,
     bindparam,
     select,
@@ -25,6 +25,7 @@ from tickwatch.errors import StorageError
 from tickwatch.redaction import redact
 from tickwatch.store import versions
 from tickwatch.store.dialect import Mode
+from tickwatch.store.direct import DirectStatement
 from tickwatch.store.engines import open_engine
 from tickwatch.store.schema import AFTER_SEPARATOR, SEPARATOR, Tables
 from tickwatch.store.sqlite import SQLite
@@ -103,24 +104,29 @@ class Database:
     def allows_direct(self) -> bool:
         return self._owned and self.dialect.compound
 
-    def direct(self, statement: Compiled, **values: Any) -> tuple[Any, ...]:
-        """Run one statement on the driver's own cursor, which spares a lone insert a third of its time."""
+    def direct(self, statement: DirectStatement, **values: Any) -> list[tuple[Any, ...]]:
         self.identity()
-        failure = self.engine.dialect.loaded_dbapi.Error
-        with self.reporting():
-            connection = None
-            try:
-                connection = self.engine.raw_connection()
-                given = statement.construct_params({name + "_": value for name, value in values.items()})
-                row: tuple[Any, ...] = connection.execute(statement.string, given).fetchone()
-            except BaseException as error:
-                if connection is not None:
-                    connection.invalidate()
-                if isinstance(error, failure):
-                    raise DBAPIError(None, None, error) from error
+        connection = None
+        try:
+            connection = self.engine.raw_connection()
+            rows = statement.run(connection, values)
+        except BaseException:
+            with self.reporting(), self.driving(connection):
                 raise
-            connection.close()
-        return row
+        connection.close()
+        return rows
+
+    @contextmanager
+    def driving(self, connection: Connection | PoolProxiedConnection | None) -> Iterator[None]:
+        """Around direct use of the driver: wrap its errors as SQLAlchemy would, and trust the connection no further."""
+        try:
+            yield
+        except BaseException as error:
+            if connection is not None:
+                connection.invalidate()
+            if isinstance(error, self.engine.dialect.loaded_dbapi.Error):
+                raise DBAPIError(None, None, error) from error
+            raise
 
     def close(self) -> None:
         if self._owned:

@@ -71,6 +71,8 @@ class Dialect(ABC):
     def __init__(self, url: URL, prefix: str) -> None:
         self.url = url
         self.prefix = prefix
+        # Whether the latest connection was a session of our own, where no statement needs settings to go with it.
+        self.keeps_settings = False
 
     @abstractmethod
     def create_engine(self, **options: Any) -> Engine: ...
@@ -125,6 +127,10 @@ class Dialect(ABC):
     @abstractmethod
     def lines(self) -> ColumnElement[str]:
         """Read the parameter `lines`, a list of JSON texts, as the only column of a table."""
+
+    def last_id(self, table: Table) -> ColumnElement[int] | None:
+        """Return the highest id that this connection's last insert took, if the database can tell."""
+        return None
 
     def among_names(self, target: ColumnElement[str]) -> ColumnElement[bool]:
         """Match a column against the parameter `names`, a list of at most a few thousand strings."""

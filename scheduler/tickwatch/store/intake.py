@@ -1,25 +1,20 @@
 """Store new jobs."""
 
 import secrets
-from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import accumulate
 from operator import itemgetter
-from typing import Any, TypeVar
+from typing import Any
 
-import msgspec
 from msgspec.structs import asdict, replace
 from sqlalchemy import (
     BigInteger,
-    Compiled,
     Executable,
     Insert,
     Row,
     Text,
     case,
-    cast,
     delete,
     event,
     func,
@@ -32,16 +27,13 @@ from sqlalchemy import (
 
 from tickwatch.clock import Instant
 from tickwatch.records import NewJob, Receipt
-from tickwatch.store import borrowed
+from tickwatch.repository import Meanwhile
+from tickwatch.store import borrowed, copying
+from tickwatch.store.chunks import in_chunks
 from tickwatch.store.database import Part, Tx
-from tickwatch.store.dialect import param
+from tickwatch.store.dialect import Query, param
+from tickwatch.store.direct import DirectStatement
 from tickwatch.store.schema import BLOCKED, READY, WAITING, phase
-
-T = TypeVar("T")
-
-# Bulk inserts are cut to about this many bytes or rows, well under MySQL's limit on a packet.
-STATEMENT_BYTES = 2_000_000
-STATEMENT_ROWS = 20_000
 
 _ID = itemgetter(0)
 
@@ -50,12 +42,9 @@ _TEXTS = ("task", "handler", "queue", "lane", "args", "key", "metadata", "overri
 _FIELDS = dict.fromkeys(_NUMBERS, BigInteger) | dict.fromkeys(_TEXTS, Text)
 
 
-def in_chunks(items: Sequence[T], size_of: Callable[[T], int]) -> Iterator[Sequence[T]]:
-    ends, start = list(accumulate(map(size_of, items))), 0
-    while start < len(items):
-        end = min(bisect_left(ends, ends[start] + STATEMENT_BYTES, start + 1), start + STATEMENT_ROWS)
-        yield items[start:end]
-        start = end
+def _new_token() -> int:
+    """Any number will do for a first token, so a random one can find new rows again."""
+    return secrets.randbits(52)
 
 
 def _parameters() -> dict[str, Any]:
@@ -81,17 +70,32 @@ class SqlIntake(Part):
             return borrowed.within(self.db, connection, work)
         one_statement = self.dialect.returning and job.key is None and not job.exclusive
         if one_statement and self.db.allows_direct:
-            job_id, task_id, run_at, enqueued_at, _ = self.db.direct(self._compiled_one, token=0, **self._values(job))
+            [(job_id, task_id, run_at, enqueued_at, _)] = self.db.direct(self._direct_one, token=0, **self._values(job))
             return Receipt([job_id], task_id, run_at, enqueued_at)
         return self.db.write(work, "plain" if one_statement else "write")
 
-    def add_many(self, job: NewJob, args: Sequence[str], connection: object = None) -> Receipt:
+    def add_many(
+        self, job: NewJob, args: Sequence[str], connection: object = None, meanwhile: Meanwhile | None = None
+    ) -> Receipt:
         def work(tx: Tx) -> Receipt:
-            [first] = self._execute(tx, self._insert_one, self._values(replace(job, args=args[0])))
-            ids, values = [first.id], self._values(job) | {"run_at": first.run_at, "enqueued_at": first.enqueued_at}
-            for chunk in in_chunks(args[1:], len):
-                ids += self._add_copies(tx, values | {"lines": chunk})
-            return Receipt(ids, first.task_id, first.run_at, first.enqueued_at)
+            values = self._values(job) | {"token": _new_token()}
+            [first] = self._execute(tx, self._insert_one, values | {"args": args[0]})
+            ids = list(range(first.id, first.id + len(args)))
+            expected = Receipt(ids, first.task_id, first.run_at, first.enqueued_at)
+            if connection is None and self.db.allows_direct and len(args) >= copying.FEWEST:
+                driver = tx.connection.connection
+                with self.db.driving(tx.connection), copying.copies(driver, self.t.jobs, first.id, args[1:]):
+                    if meanwhile:
+                        meanwhile(expected)
+            else:
+                values |= {"run_at": first.run_at, "enqueued_at": first.enqueued_at}
+                for chunk in in_chunks(args[1:], len):
+                    tx(self._insert_copies, lines=chunk, **values)
+            # The ids need reading only if another writer took some in between.
+            if self._select_last_id is not None and tx(self._select_last_id).scalar_one() == ids[-1]:
+                return expected
+            new = tx(self._select_new.with_only_columns(self.t.jobs.c.id), token=values["token"], first=first.id)
+            return replace(expected, ids=list(new.scalars()))
 
         return self.db.write(work) if connection is None else borrowed.within(self.db, connection, work)
 
@@ -162,13 +166,12 @@ class SqlIntake(Part):
     def _execute(self, tx: Tx, statement: Executable, values: Mapping[str, Any]) -> list[Row[*tuple[Any, ...]]]:
         """Run an insert and return its rows in the order given, which is the order of their ids."""
         if self.dialect.returning:
-            return sorted(tx(statement, token=0, **values).all(), key=_ID)
-        # Any number will do for a first token, so a random one can find the new rows again.
-        token = secrets.randbits(52)
-        return list(tx(self._select_new, token=token, first=tx(statement, token=token, **values).lastrowid))
+            return sorted(tx(statement, **{"token": 0, **values}).all(), key=_ID)
+        values = {"token": _new_token(), **values}
+        return list(tx(self._select_new, token=values["token"], first=tx(statement, **values).lastrowid))
 
     @cached_property
-    def _select_new(self) -> Executable:
+    def _select_new(self) -> Query:
         j = self.t.jobs.c
         return select(*self._receipt).where(j.id >= param("first"), j.token == param("token")).order_by(j.id)
 
@@ -178,8 +181,8 @@ class SqlIntake(Part):
         return [j.id, j.task_id, j.run_at, j.enqueued_at]
 
     @cached_property
-    def _compiled_one(self) -> Compiled:
-        return self._insert_one.compile(self.db.engine)
+    def _direct_one(self) -> DirectStatement:
+        return DirectStatement(self._insert_one, self.db.engine)
 
     @cached_property
     def _insert_one(self) -> Insert:
@@ -188,15 +191,12 @@ class SqlIntake(Part):
     @cached_property
     def _insert_copies(self) -> Executable:
         given = _parameters() | {"args": self.dialect.lines(), "enqueued_at": param("enqueued_at")}
-        statement = self._insert(given, self.t.jobs.c.id)
-        if self.dialect.compound:
-            return select(cast(func.json_agg(statement.cte("new").c.id), Text))
-        return statement
+        return self._insert(given)
 
-    def _add_copies(self, tx: Tx, values: Mapping[str, Any]) -> list[int]:
-        if self.dialect.compound:
-            return sorted(msgspec.json.decode(tx(self._insert_copies, token=0, **values).scalar_one()))
-        return list(map(_ID, self._execute(tx, self._insert_copies, values)))
+    @cached_property
+    def _select_last_id(self) -> Executable | None:
+        last = self.dialect.last_id(self.t.jobs)
+        return None if last is None else select(last)
 
     @cached_property
     def _insert_each(self) -> Executable:
@@ -221,7 +221,7 @@ class SqlIntake(Part):
         }
         source = select(*(value.label(name) for name, value in values.items()))
         statement = insert(self.t.jobs).from_select(list(values), source)
-        if not self.dialect.returning:
+        if not (returned and self.dialect.returning):
             return statement
         return statement.returning(*(each for each in returned if each is not None))
 

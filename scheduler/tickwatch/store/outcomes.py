@@ -11,8 +11,9 @@ from sqlalchemy import BigInteger, Executable, Text, case, select, update
 from tickwatch.clock import SECOND
 from tickwatch.records import Outcome
 from tickwatch.store.archive import Archive, Entry
+from tickwatch.store.chunks import in_chunks
 from tickwatch.store.database import Database, Part, Tx, writing
-from tickwatch.store.intake import SqlIntake, in_chunks
+from tickwatch.store.intake import SqlIntake
 from tickwatch.store.schema import WAITING
 from tickwatch.store.tallies import Tallies
 

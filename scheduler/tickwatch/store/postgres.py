@@ -72,9 +72,13 @@ class Postgres(Dialect):
 
     def create_engine(self, **options: Any) -> Engine:
         engine = create_engine(self.url, use_native_hstore=False, **options)
-        event.listen(
-            engine, "do_connect", lambda dialect, record, args, settings: _connect(args, settings, record.info)
-        )
+
+        @event.listens_for(engine, "do_connect")
+        def connect(_: object, record: Any, args: Sequence[Any], settings: dict[str, Any]) -> Any:
+            connection = _connect(args, settings, record.info)
+            self.keeps_settings = "own_session" in record.info
+            return connection
+
         return engine
 
     def begin(self, connection: Connection, mode: Mode) -> Sequence[str]:
@@ -106,6 +110,9 @@ class Postgres(Dialect):
 
     def lines(self) -> ColumnElement[str]:
         return func.unnest(texts("lines")).column_valued("line")
+
+    def last_id(self, table: Table) -> ColumnElement[int]:
+        return func.currval(func.pg_get_serial_sequence(table.name, "id"))
 
     def after_create(self) -> Sequence[Executable]:
         return [

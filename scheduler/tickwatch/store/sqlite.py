@@ -94,6 +94,9 @@ class SQLite(Dialect):
     def lines(self) -> ColumnElement[str]:
         return func.json_each(param("lines", JsonParameter)).table_valued("value").c.value
 
+    def last_id(self, table: Table) -> ColumnElement[int]:
+        return func.last_insert_rowid()
+
     def joined(self, target: ColumnElement[int], given: ColumnElement[int]) -> ColumnElement[bool]:
         return target == given
 

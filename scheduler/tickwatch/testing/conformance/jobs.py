@@ -1,5 +1,6 @@
 """Accepting, finding, changing and pruning jobs."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -23,6 +24,18 @@ class JobConformance:
         args = [f'{{"n":{n},"pad":"{"x" * 100_000}"}}' for n in range(50)]
         receipt = rig.store.intake.add_many(NewJob(task="work", handler="work", queue="main"), args)
         assert [(claim.id, claim.args) for claim in rig.claim()] == list(zip(receipt.ids, args, strict=True))
+
+    def test_many_jobs_keep_their_own_ids_and_text_among_other_writers(self, open_repository: Opener) -> None:
+        rig, odd = Rig(open_repository), "ü😀\0'\"\\N\t\r\n\\.\x1e%s"
+        job = NewJob(task="work", handler="work", queue=r"\N", metadata=json.dumps({"odd": odd}), delay=5)
+        batches = [[json.dumps({"n": [writer, n], "odd": odd}, indent="\t") for n in range(600)] for writer in range(4)]
+        with ThreadPoolExecutor(4) as pool:
+            receipts = list(pool.map(lambda args: rig.store.intake.add_many(job, args), batches))
+        assert rig.claim(queue=job.queue) == []
+        rig.clock.advance(1)
+        claims = {claim.id: claim for claim in rig.claim(queue=job.queue, limit=5_000)}
+        assert [[claims.pop(job_id).args for job_id in receipt.ids] for receipt in receipts] == batches
+        assert (claims, rig.app.jobs.get(receipts[0].ids[-1]).metadata) == ({}, {"odd": odd})
 
     def test_unlike_jobs_stored_together_each_get_their_own_receipt(self, open_repository: Opener) -> None:
         rig = Rig(open_repository)

@@ -1,9 +1,11 @@
 """Definitions, ticks and skips."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
-from tickwatch.records import LEASE
+from tickwatch.clock import to_instant
+from tickwatch.records import LEASE, Advance, Maintenance, TaskRow
 from tickwatch.scheduler import Scheduler
 from tickwatch.testing.conformance.rig import START, Opener, Rig
 from tickwatch.ticks import plan
@@ -11,6 +13,21 @@ from tickwatch.ticks import plan
 
 def _skips(app: Scheduler, task: str) -> list[tuple[str, int]]:
     return [(skip.reason, skip.count) for skip in reversed(app.tasks.skips(task))]
+
+
+def _write_ahead(rig: Rig, passing: float, meanwhile: Callable[[], object] = lambda: None) -> list[str]:
+    """Write the ticks of the first minute. Between reading and writing, let time pass and other things happen."""
+    at, happened = to_instant(START + timedelta(minutes=1)), False
+
+    def planned(task: TaskRow) -> Advance:
+        nonlocal happened
+        if not happened:
+            happened = True
+            rig.clock.advance(passing)
+            meanwhile()
+        return plan(task, at, Maintenance(), None)
+
+    return [advance.task.name for advance, _ in rig.store.ticks.advance_at(at, 10, planned)]
 
 
 class TaskConformance:
@@ -26,6 +43,27 @@ class TaskConformance:
         [job] = app.jobs.list()
         assert job.tick == START + timedelta(minutes=1)
         assert rig.store.history.job_for_tick("report", rig.clock()) == job
+
+    def test_ticks_that_are_written_ahead_are_never_committed_early(self, open_repository: Opener) -> None:
+        rig = Rig(open_repository)
+        app = rig.deploy(report={"every": 60})
+        app.tasks.sync()
+        rig.clock.advance(59.99)
+        assert (_write_ahead(rig, 0.0), app.jobs.list()) == ([], [])
+        assert (_write_ahead(rig, 0.01), app.run_due()) == (["report"], [])
+        [job] = app.jobs.list()
+        assert job.tick == job.enqueued_at == START + timedelta(minutes=1)
+        assert [lane.handler for lane in rig.store.claims.outlook().lanes] == ["report"]
+
+    def test_ticks_are_not_written_ahead_of_what_changes_meanwhile(self, open_repository: Opener) -> None:
+        rig = Rig(open_repository)
+        app = rig.deploy(paused={"every": 60}, busy={"every": 60}, plain={"every": 60})
+        app.tasks.sync()
+        rig.clock.advance(60)
+        assert _write_ahead(rig, 0.0, lambda: app.maintenance(True)) == []
+        app.maintenance(False)
+        assert _write_ahead(rig, 0.0, lambda: (app.tasks.disable("paused"), app.tasks.run_now("busy"))) == ["plain"]
+        assert (app.run_due(), _skips(app, "busy")) == ([], [("overlap", 1)])
 
     def test_a_tick_is_skipped_while_the_last_job_is_unfinished(self, open_repository: Opener) -> None:
         rig = Rig(open_repository)
