@@ -42,7 +42,7 @@ class NewJob(Struct, frozen=True, kw_only=True):
 
 
 class Receipt(Struct, frozen=True):
-    """Stored jobs, in the order given. When a key was already taken, `created` is false and `ids` names its job."""
+    """Stored jobs, in the order given. When a key was already taken, `created` is false and only `ids` counts."""
 
     ids: list[int]
     task_id: int | None

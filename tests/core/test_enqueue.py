@@ -225,3 +225,17 @@ def test_enqueueing_by_name_inside_the_first_transaction_of_a_new_file(app, sqli
         job = app.enqueue("elsewhere", connection=connection)
     engine.dispose()
     assert app.jobs.get(job.id).state == "pending"
+
+
+@pytest.mark.parametrize("step", [1, 2], ids=["ids in a row", "ids with gaps"])
+def test_a_large_batch_returns_the_jobs_that_were_stored(postgres_url, step):
+    app = Scheduler(postgres_url)
+
+    @app.task
+    def echo(n: int): ...
+
+    app.repository.db.write(lambda tx: tx(sqlalchemy.text(f"ALTER SEQUENCE tickwatch_jobs_id_seq INCREMENT {step}")))
+    jobs = echo.using(metadata={"from": "import"}).enqueue_many({"n": n} for n in range(2_000))
+    assert jobs == app.jobs.list(limit=10_000)[::-1]
+    assert [job.args["n"] for job in jobs] == list(range(2_000))
+    app.close()

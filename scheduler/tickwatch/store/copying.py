@@ -8,8 +8,8 @@ from sqlalchemy import Table
 
 from tickwatch.store.chunks import in_chunks
 
-# For fewer jobs, the extra statement costs more than COPY saves.
-FEWEST = 500
+# For fewer jobs, the extra statements cost more than COPY saves.
+FEWEST = 1_000
 # The server starts on one piece of about this many bytes while the next is being made.
 _PIECE = 200_000
 

@@ -15,7 +15,6 @@ from sqlalchemy import (
     Row,
     Text,
     case,
-    delete,
     event,
     func,
     insert,
@@ -29,11 +28,14 @@ from tickwatch.clock import Instant
 from tickwatch.records import NewJob, Receipt
 from tickwatch.repository import Meanwhile
 from tickwatch.store import borrowed, copying
-from tickwatch.store.chunks import in_chunks
-from tickwatch.store.database import Part, Tx
+from tickwatch.store.chunks import STATEMENT_BYTES, in_chunks
+from tickwatch.store.database import Database, Part, Tx
 from tickwatch.store.dialect import Query, param
 from tickwatch.store.direct import DirectStatement
+from tickwatch.store.keys import Keys
 from tickwatch.store.schema import BLOCKED, READY, WAITING, phase
+
+FEW, FEW_BYTES = 50, STATEMENT_BYTES // 2
 
 _ID = itemgetter(0)
 
@@ -56,6 +58,10 @@ class _Refused(Exception):
 
 
 class SqlIntake(Part):
+    def __init__(self, db: Database) -> None:
+        super().__init__(db)
+        self.keys = Keys(db)
+
     def add(self, job: NewJob, connection: object = None) -> Receipt:
         def work(tx: Tx) -> Receipt:
             if job.exclusive:
@@ -63,15 +69,18 @@ class SqlIntake(Part):
                 [row] = self.insert(tx, [job])
             else:
                 [row] = self._execute(tx, self._insert_one, self._values(job))
-            owner = row.id if job.key is None else self._take_key(tx, job.key, row.id)
+            owner = row.id if job.key is None else self.keys.take(tx, job.key, row.id)
             return Receipt([owner], row.task_id, row.run_at, row.enqueued_at, created=owner == row.id)
 
         if connection is not None:
             return borrowed.within(self.db, connection, work)
+        if self.db.allows_direct and not job.exclusive and (job.key is None or self.dialect.keeps_settings):
+            statement = self._direct_one if job.key is None else self._direct_keyed
+            for job_id, task_id, run_at, enqueued_at, _ in self.db.direct(statement, token=0, **self._values(job)):
+                return Receipt([job_id], task_id, run_at, enqueued_at)
+            if (holder := self.db.read(lambda tx: self.keys.holder(tx, job.key), "peek")) is not None:
+                return Receipt([holder], None, 0, 0, created=False)
         one_statement = self.dialect.returning and job.key is None and not job.exclusive
-        if one_statement and self.db.allows_direct:
-            [(job_id, task_id, run_at, enqueued_at, _)] = self.db.direct(self._direct_one, token=0, **self._values(job))
-            return Receipt([job_id], task_id, run_at, enqueued_at)
         return self.db.write(work, "plain" if one_statement else "write")
 
     def add_many(
@@ -97,13 +106,21 @@ class SqlIntake(Part):
             new = tx(self._select_new.with_only_columns(self.t.jobs.c.id), token=values["token"], first=first.id)
             return replace(expected, ids=list(new.scalars()))
 
-        return self.db.write(work) if connection is None else borrowed.within(self.db, connection, work)
+        if connection is not None:
+            return borrowed.within(self.db, connection, work)
+        if self.dialect.returning and len(args) <= FEW and sum(map(len, args)) < FEW_BYTES:
+            # One statement needs no transaction around it, though each row costs three times as much.
+            rows = self.db.write(lambda tx: self.insert(tx, [replace(job, args=each) for each in args]), "plain")
+            return Receipt(list(map(_ID, rows)), rows[0].task_id, rows[0].run_at, rows[0].enqueued_at)
+        return self.db.write(work)
 
     def add_each(self, jobs: Sequence[NewJob]) -> list[Receipt | Exception]:
         def work(tx: Tx) -> list[Receipt | Exception]:
             try:
                 rows = self.insert(tx, jobs)
-                owners = self._take_keys(tx, {row.id: job.key for job, row in zip(jobs, rows, strict=True) if job.key})
+                owners = self.keys.take_each(
+                    tx, {row.id: job.key for job, row in zip(jobs, rows, strict=True) if job.key}
+                )
             except Exception as error:
                 cause = getattr(error, "orig", None)
                 if tx.connection.invalidated or (cause and self.dialect.is_contention(cause)):
@@ -185,8 +202,18 @@ class SqlIntake(Part):
         return DirectStatement(self._insert_one, self.db.engine)
 
     @cached_property
+    def _direct_keyed(self) -> DirectStatement:
+        next_id = func.nextval(func.pg_get_serial_sequence(self.t.jobs.name, "id"))
+        taken = self.keys.giving(param("key", Text), next_id).returning(self.t.keys.c.job_id).cte("taken")
+        return DirectStatement(self._insert_lone(id=taken.c.job_id), self.db.engine)
+
+    @cached_property
     def _insert_one(self) -> Insert:
-        return self._insert(_parameters(), *self._receipt, self.dialect.notification(self.db.app, param("lane", Text)))
+        return self._insert_lone()
+
+    def _insert_lone(self, **more: Any) -> Insert:
+        notification = self.dialect.notification(self.db.app, param("lane", Text))
+        return self._insert(_parameters() | more, *self._receipt, notification)
 
     @cached_property
     def _insert_copies(self) -> Executable:
@@ -224,40 +251,3 @@ class SqlIntake(Part):
         if not (returned and self.dialect.returning):
             return statement
         return statement.returning(*(each for each in returned if each is not None))
-
-    def _take_key(self, tx: Tx, key: str, job_id: int) -> int:
-        """Give the key to this job, or take the job back and return the one that has it."""
-        keys, jobs = self.t.keys.c, self.t.jobs
-        while not tx(self._insert_key, key=key, job=job_id).rowcount:
-            holder = select(keys.job_id).where(keys.app == self.db.app, keys.key == key).with_for_update(read=True)
-            # The holder may have been pruned between the two statements.
-            if (owner := tx(holder).scalar()) is not None:
-                tx(delete(jobs).where(jobs.c.id == job_id))
-                return int(owner)
-        return job_id
-
-    def _take_keys(self, tx: Tx, wanted: Mapping[int, str]) -> dict[int, int]:
-        """Like `_take_key` for many jobs. Maps each that was taken back to the job that has its key."""
-        # In one order everywhere, so that two groups cannot each wait for a key that the other took.
-        rows = [{"key": key, "job": job_id} for job_id, key in sorted(wanted.items(), key=lambda pair: pair[1])]
-        if not rows or tx(self._insert_keys, rows=rows).rowcount == len(rows):
-            return {}
-        keys = self.t.keys.c
-        holders = select(keys.job_id).where(keys.app == self.db.app, self.dialect.among_names(keys.key))
-        taken = set(tx(holders, names=list(set(wanted.values()))).scalars())
-        return {
-            job_id: owner
-            for job_id, key in wanted.items()
-            if job_id not in taken and (owner := self._take_key(tx, key, job_id)) != job_id
-        }
-
-    @cached_property
-    def _insert_keys(self) -> Executable:
-        given = self.dialect.rows(key=Text, job=BigInteger).c
-        rows = select(literal(self.db.app).label("app"), given.key.label("key"), given.job.label("job_id"))
-        return self.dialect.upsert(self.t.keys, rows)
-
-    @cached_property
-    def _insert_key(self) -> Executable:
-        row = select(literal(self.db.app).label("app"), param("key", Text).label("key"), param("job").label("job_id"))
-        return self.dialect.upsert(self.t.keys, row)

@@ -2,18 +2,19 @@
 
 import re
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import msgspec
-from sqlalchemy import ColumnElement, delete, func, insert, literal_column, null, select, update
+from sqlalchemy import ColumnElement, Executable, delete, func, insert, literal_column, null, select, update
 
 from tickwatch.clock import Instant, optional_datetime, to_datetime
 from tickwatch.errors import InvalidArgumentError
 from tickwatch.models import Backlog, ErrorInfo, Job, JobState, Page
 from tickwatch.store import borrowed
 from tickwatch.store.archive import Archive, Entry
-from tickwatch.store.database import Database, Part, Tx, reading, writing
-from tickwatch.store.dialect import Query
+from tickwatch.store.database import Database, Part, Tx, peeking, reading, writing
+from tickwatch.store.dialect import Query, param
 from tickwatch.store.intake import SqlIntake
 from tickwatch.store.schema import BLOCKED, JOB_COLUMNS, READY, RUNNING, SEPARATOR, WAITING, phase
 
@@ -52,20 +53,18 @@ class SqlJobs(Part):
     def __init__(self, db: Database, intake: SqlIntake) -> None:
         super().__init__(db)
         self._intake = intake
+        self._archive = Archive(db)
 
     def get(self, job_id: int, connection: object = None) -> Job | None:
         return borrowed.read(self.db, connection, lambda tx: self.find(tx, job_id))
 
     def find(self, tx: Tx, job_id: int) -> Job | None:
-        live, closed = self._live().where(self.t.jobs.c.id == job_id), self._closed(self.t.history.c.job_id == job_id)
-        # One statement sees one moment, so a job that is moving between the two tables is still found.
-        row = tx(live.union_all(closed)).first()
+        row = tx(self._select_one, job=job_id).first()
         return _job(row) if row else None
 
-    @reading
+    @peeking
     def id_for_key(self, tx: Tx, key: str) -> int | None:
-        keys = self.t.keys.c
-        return tx(select(keys.job_id).where(keys.app == self.db.app, keys.key == key)).scalar()
+        return self._intake.keys.holder(tx, key)
 
     @reading
     def page(self, tx: Tx, state: JobState | None, task: str | None, limit: int, after: str | None) -> Page[Job]:
@@ -94,7 +93,7 @@ class SqlJobs(Part):
         if row and row.phase == RUNNING:
             self._update(tx, job_id, cancelled=True)
         elif row:
-            Archive(self.db).write(tx, [Entry(job_id, row.token, "cancelled")])
+            self._archive.write(tx, [Entry(job_id, row.token, "cancelled")])
         return row is not None
 
     @writing
@@ -169,6 +168,12 @@ class SqlJobs(Part):
 
     def _update(self, tx: Tx, job_id: int, **values: Any) -> None:
         tx(update(self.t.jobs).where(self.t.jobs.c.id == job_id).values(values))
+
+    @cached_property
+    def _select_one(self) -> Executable:
+        """One statement sees one moment, so a job that is moving between the two tables is still found."""
+        job = param("job")
+        return self._live().where(self.t.jobs.c.id == job).union_all(self._closed(self.t.history.c.job_id == job))
 
     def _live(self) -> Query:
         j = self.t.jobs.c

@@ -28,12 +28,13 @@ class JobConformance:
     def test_many_jobs_keep_their_own_ids_and_text_among_other_writers(self, open_repository: Opener) -> None:
         rig, odd = Rig(open_repository), "ü😀\0'\"\\N\t\r\n\\.\x1e%s"
         job = NewJob(task="work", handler="work", queue=r"\N", metadata=json.dumps({"odd": odd}), delay=5)
-        batches = [[json.dumps({"n": [writer, n], "odd": odd}, indent="\t") for n in range(600)] for writer in range(4)]
+        sizes = (1_500, 1_501, 700, 7)
+        batches = [[json.dumps({"n": [size, n], "odd": odd}, indent="\t") for n in range(size)] for size in sizes]
         with ThreadPoolExecutor(4) as pool:
             receipts = list(pool.map(lambda args: rig.store.intake.add_many(job, args), batches))
         assert rig.claim(queue=job.queue) == []
         rig.clock.advance(1)
-        claims = {claim.id: claim for claim in rig.claim(queue=job.queue, limit=5_000)}
+        claims = {claim.id: claim for claim in rig.claim(queue=job.queue, limit=sum(sizes) + 1)}
         assert [[claims.pop(job_id).args for job_id in receipt.ids] for receipt in receipts] == batches
         assert (claims, rig.app.jobs.get(receipts[0].ids[-1]).metadata) == ({}, {"odd": odd})
 
