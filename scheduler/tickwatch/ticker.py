@@ -39,17 +39,16 @@ class Ticker:
         """Deal with one batch of due tasks and return the seconds until the next."""
         started = time.monotonic()
         due = self._app.repository.ticks.due(BATCH)
-        read_at = time.monotonic()
-        applied, pause = self._advance(due), inf
         if due.tasks:
-            read_at, pause = time.monotonic(), 0.0 if len(applied) == BATCH else GIVE_WAY
-        elif due.next_due_at is not None:
-            pause = (due.next_due_at - due.now) / SECOND
-            if not due.maintenance.on:
-                applied, pause = self._look_ahead(due.next_due_at, pause)
+            applied = self._advance(due)
+            wake_at = time.monotonic() + (0.0 if len(applied) == BATCH else GIVE_WAY)
+        else:
+            read_at = time.monotonic()
+            applied, pause = self._look_ahead(due)
+            wake_at = read_at + pause
         self._announce(applied)
         self._completed(started, len(applied))
-        return max(0.0, min(read_at + pause - time.monotonic(), LONGEST_SLEEP))
+        return max(0.0, min(wake_at - time.monotonic(), LONGEST_SLEEP))
 
     def run_once(self) -> list[int]:
         """Deal with everything that is due, and return the ids of the jobs made."""
@@ -74,10 +73,13 @@ class Ticker:
         plans = [plan(task, due.now, due.maintenance, due.live_jobs.get(task.name)) for task in due.tasks]
         return self._app.repository.ticks.advance(plans, due.maintenance.on) if plans else []
 
-    def _look_ahead(self, at: Instant, wait: float) -> tuple[Applied, float]:
-        """Write ahead for a crowd that is due in `wait` seconds, or say how long to wait before looking again."""
-        ticks = self._app.repository.ticks
-        if not CROWD * CROWD_COST < wait < 2 * LONGEST_SLEEP:
+    def _look_ahead(self, due: DueTasks) -> tuple[Applied, float]:
+        """With nothing due, write ahead for a crowd, or say how many seconds to wait before looking again."""
+        ticks, at = self._app.repository.ticks, due.next_due_at
+        if at is None:
+            return [], inf
+        wait = (at - due.now) / SECOND
+        if due.maintenance.on or not CROWD * CROWD_COST < wait < 2 * LONGEST_SLEEP:
             return [], wait
         if self._crowd[0] != at:
             self._crowd = at, ticks.crowd(at, int(LONGEST_SLEEP / CROWD_COST))

@@ -21,8 +21,8 @@ SLICE = 0.01
 # A job that has not started by now goes back to the database, for any worker to take.
 HAND_BACK_AFTER = 0.15
 IDLE_FOR = 30.0
-# More jobs are claimed ahead once those that wait are down to this share of the room that is left.
-REFILL_AT = 0.2
+# A claim of fewer jobs than this is put off until hardly any are left waiting.
+SMALL_CLAIM = 6
 # Importing is bound by the processor, so more children than this start no sooner.
 STARTING_AT_ONCE = max(2, os.cpu_count() or 1)
 
@@ -74,11 +74,12 @@ class Crew(ABC):
         load = sum(waiting) + sum([job.weight for child in self.children for job in child.jobs.values()])
         units = len(self.queue) * self.queue[-1].pace.units if self.queue else 0
         # Many small claims cost far more than a few large ones.
-        ahead = sum(waiting) - waiting.count(1.0)
-        enough = units >= MOST_HELD / 2 or ahead > (self.slots - load) * REFILL_AT
+        ahead, free = sum(waiting) - waiting.count(1.0), self.slots - load
+        small = bool(waiting) and free < SMALL_CLAIM * waiting[-1]
+        enough = units >= MOST_HELD / 2 or ahead > (free / 5 if small else free)
         spare = 0 if enough else MOST_HELD - units
         idle = self.slots - self.busy() - waiting.count(1.0)
-        return Room(self.slots - load, idle, min(idle, self.warm() - waiting.count(1.0)), spare)
+        return Room(free, idle, min(idle, self.warm() - waiting.count(1.0)), spare)
 
     def add(self, jobs: list[Assignment]) -> None:
         """Queue jobs, putting those that were claimed for a free slot before those that were claimed ahead."""
