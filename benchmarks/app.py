@@ -20,6 +20,12 @@ async def awaited(n: int) -> None:
     stamp(n)
 
 
+@app.task
+def chatty(n: int) -> None:
+    print("Working on", n)
+    stamp(n)
+
+
 @app.task(retry_delay=0)
 def flaky(n: int) -> None:
     if n % 10 == 0 and current_job().attempt == 1:
@@ -41,6 +47,9 @@ def only_once(n: int) -> None:
 def sleeper(n: int) -> None:
     stamp(n)
     time.sleep(0.05)
+
+
+capped_sleeper = app.task(name="capped_sleeper", max_concurrency=8)(sleeper.__wrapped__)
 
 
 @app.task

@@ -42,12 +42,14 @@ def mixes(postgres):
         ("200 handlers over 5 queues", 60_000, _spread, {"BENCH_HANDLERS": "200"}),
         ("10 kB of arguments", 15_000, _all_of(ours.plain, padding="".join(map(str, range(2777)))), {}),
         ("One job in ten fails once", 40_000, _all_of(ours.flaky), {}),
+        ("A line of output from every job", 30_000, _all_of(ours.chatty), {}),
         ("A key on every job", 10_000, _keyed, {}),
         ("`max_concurrency=8`", 3_000, _all_of(ours.capped), {}),
         ("`max_attempts=1`", 5_000, _all_of(ours.only_once), {}),
     ]
     ceilings = [
         ("`def` jobs that sleep 50 ms, of what 16 slots allow", 1_600, ours.sleeper, 16 / 0.05),
+        ("The same under `max_concurrency=8`, of what that allows", 800, ours.capped_sleeper, 8 / 0.05),
         ("`async def` jobs that sleep 50 ms, of what 500 slots allow", 30_000, ours.async_sleeper, 500 / 0.05),
         ("Jobs that compute for 20 ms, of what the cores allow", 1_000, ours.cruncher, os.cpu_count() / 0.02),
     ]

@@ -10,6 +10,7 @@ from sqlalchemy import event
 from tickwatch import definitions
 from tickwatch.records import NewJob, Outcome, TaskChanges
 from tickwatch.store import SqlRepository
+from tickwatch.store.direct import DirectStatement
 from tickwatch.testing.conformance.rig import Rig, keys
 
 BALLAST = 4_000
@@ -19,34 +20,44 @@ ROWS_READ = """
 """
 
 
-def meter(db):
+def meter(db, monkeypatch):
     """Return a list whose only item counts the work done."""
-    work = [0]
+    work, alone, run = [0], [], DirectStatement.run
 
     def step():
         work[0] += 1
 
-    def rows_read(cursor):
-        return cursor.connection.execute(ROWS_READ, prepare=False).fetchone()[0]
+    def begin(driver):
+        # The counts are kept per transaction, so a statement that stands alone is given one.
+        alone.append(driver.info.transaction_status == 0)
+        if alone[-1]:
+            driver.execute("BEGIN")
+        work[0] -= driver.execute(ROWS_READ, prepare=False).fetchone()[0]
+
+    def end(driver):
+        work[0] += driver.execute(ROWS_READ, prepare=False).fetchone()[0]
+        if alone.pop():
+            driver.execute("COMMIT")
 
     @event.listens_for(db.engine, "before_cursor_execute")
     def before(connection, cursor, statement, *_):
         if db.engine.name == "sqlite":
             cursor.connection.set_progress_handler(step, 20)
         elif "tickwatch" in statement:
-            # The counts are kept per transaction, so a statement that stands alone is given one.
-            connection.info["alone"] = cursor.connection.info.transaction_status == 0
-            if connection.info["alone"]:
-                cursor.connection.execute("BEGIN")
-            work[0] -= rows_read(cursor)
+            begin(cursor.connection)
 
     @event.listens_for(db.engine, "after_cursor_execute")
     def after(connection, cursor, statement, *_):
         if db.engine.name != "sqlite" and "tickwatch" in statement:
-            work[0] += rows_read(cursor)
-            if connection.info["alone"]:
-                cursor.connection.execute("COMMIT")
+            end(cursor.connection)
 
+    def run_metered(statement, connection, values):
+        begin(connection.driver_connection)
+        rows = run(statement, connection, values)
+        end(connection.driver_connection)
+        return rows
+
+    monkeypatch.setattr(DirectStatement, "run", run_metered)
     return work
 
 
@@ -54,16 +65,19 @@ def one_cycle(rig, app):
     """Take a tick, a keyed job and a dated job through everything that a worker does."""
     rig.add(key=str(rig.clock()))
     rig.add(delay=1)
+    rig.add()
     rig.clock.advance(1)
+    rig.store.ticks.crowd(rig.clock(), 10_000)
     app.run_due()
     rig.store.claims.outlook()
-    claims = rig.claim(limit=3, max_concurrency=10, queue="main")
-    assert len(claims) == 3
+    claims = rig.claim(limit=2, max_concurrency=10) + rig.claim(limit=2)
+    assert len(claims) == 4
     rig.store.leases.renew(keys(claims))
     rig.store.leases.held_by("a", [claims[0].id])
     rig.store.leases.until_expiry()
-    rig.store.claims.finish([Outcome(claim, "success", "completed", rig.clock(), 0.1) for claim in claims[:2]])
-    rig.finish(claims[2], "failed", "failed")
+    outcomes = [Outcome(claim, "success", "completed", rig.clock(), 0.1) for claim in claims]
+    rig.store.claims.finish(outcomes[:2])
+    rig.store.claims.finish([outcomes[2], replace(outcomes[3], status="failed", state="failed")])
     rig.store.fleet.overview()
     rig.store.history.prune(86400, 100)
     rig.store.jobs.page("pending", "work", 10, None)
@@ -82,7 +96,7 @@ def grow(rig, app):
 
 
 @pytest.mark.parametrize(("database", "analysed"), [("sqlite", False), ("postgres", False), ("postgres", True)])
-def test_the_work_of_a_cycle_does_not_grow_with_the_tables(request, database, analysed):
+def test_the_work_of_a_cycle_does_not_grow_with_the_tables(request, monkeypatch, database, analysed):
     url = request.getfixturevalue(f"{database}_url")
     rig = Rig(lambda name, clock: SqlRepository(url, name, clock=clock))
     app, db = rig.deploy(work={"every": 1, "queue": "main"}), rig.store.db
@@ -90,7 +104,7 @@ def test_the_work_of_a_cycle_does_not_grow_with_the_tables(request, database, an
     if analysed:
         # Statistics from when the tables were empty are the worst that a planner can have.
         db.write(lambda tx: tx.connection.exec_driver_sql("ANALYZE"))
-    work = meter(db)
+    work = meter(db, monkeypatch)
 
     def measured(warm_up):
         for _ in range(warm_up):
@@ -99,7 +113,7 @@ def test_the_work_of_a_cycle_does_not_grow_with_the_tables(request, database, an
         one_cycle(rig, app)
         return work[0] - before
 
-    # Often enough for PostgreSQL to settle on its generic plans.
+    # Often enough for each statement to have been prepared.
     small = measured(warm_up=12)
     grow(rig, app)
     large = measured(warm_up=2)

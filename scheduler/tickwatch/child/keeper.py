@@ -12,6 +12,7 @@ import signal
 import socket
 import sys
 import time
+import tomllib  # noqa: F401 (Each child reads the config file, and would spend half its start on this import.)
 from contextlib import suppress
 from dataclasses import dataclass, field
 from math import inf

@@ -6,7 +6,21 @@ from types import SimpleNamespace
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import BigInteger, Executable, Insert, Text, case, delete, func, insert, literal, null, select
+from sqlalchemy import (
+    CTE,
+    BigInteger,
+    ColumnElement,
+    Executable,
+    Insert,
+    Text,
+    case,
+    delete,
+    func,
+    insert,
+    literal,
+    null,
+    select,
+)
 
 from tickwatch.clock import SECOND
 from tickwatch.records import Outcome
@@ -39,6 +53,22 @@ def _size(entry: Entry) -> int:
     return 100 + len(entry.returned or "") + len(entry.failure or "") + len(entry.output or "")
 
 
+def result_size(outcome: Outcome) -> int:
+    return len(outcome.result or "")
+
+
+def move_values(successes: Sequence[Outcome]) -> dict[str, Any]:
+    return {
+        "ids": [outcome.claim.id for outcome in successes],
+        "fence": [outcome.claim.token for outcome in successes],
+        "began": [outcome.started_at for outcome in successes],
+        "took": [round(outcome.duration * SECOND) for outcome in successes],
+        "rss": [outcome.memory for outcome in successes],
+        "peak": [outcome.peak_memory for outcome in successes],
+        "returned": [outcome.result or "" for outcome in successes],
+    }
+
+
 class Archive(Part):
     def write(self, tx: Tx, entries: Sequence[Entry]) -> None:
         """Add history for jobs that the caller has locked, and delete the jobs that it closes."""
@@ -49,19 +79,15 @@ class Archive(Part):
 
     def move(self, tx: Tx, successes: Sequence[Outcome]) -> int:
         """On PostgreSQL, check, close and copy jobs that succeeded silently in one statement. Returns how many."""
-        return sum(
-            tx(
-                self._move,
-                ids=[outcome.claim.id for outcome in chunk],
-                fence=[outcome.claim.token for outcome in chunk],
-                began=[outcome.started_at for outcome in chunk],
-                took=[round(outcome.duration * SECOND) for outcome in chunk],
-                rss=[outcome.memory for outcome in chunk],
-                peak=[outcome.peak_memory for outcome in chunk],
-                returned=[outcome.result or "" for outcome in chunk],
-            ).rowcount
-            for chunk in in_chunks(successes, lambda outcome: len(outcome.result or ""))
-        )
+        return sum(tx(self._move, **move_values(chunk)).rowcount for chunk in in_chunks(successes, result_size))
+
+    def moving_all(self) -> CTE:
+        """Like `move`, for a larger statement to build on. Unless every claim holds, nothing is moved."""
+        j = self.t.jobs.alias("held").c
+        given = func.unnest(integers("ids"), integers("fence")).table_valued("job", "fence").render_derived("claims").c
+        held = select(j.id).where(self.dialect.joined(j.id, given.job), j.token == given.fence).with_for_update(of=j.id)
+        count = select(func.count()).select_from(held.subquery()).scalar_subquery()
+        return self._moving(count == func.cardinality(integers("ids"))).returning(self.t.history.c.job_id).cte("moved")
 
     @cached_property
     def _copy(self) -> Executable:
@@ -77,13 +103,17 @@ class Archive(Part):
 
     @cached_property
     def _move(self) -> Executable:
+        return self._moving().execution_options(preserve_rowcount=True)
+
+    def _moving(self, *conditions: ColumnElement[bool]) -> Insert:
         j, arrays = self.t.jobs.c, (*map(integers, ("ids", *_NUMBERS[1:])), texts("returned"))
         given = func.unnest(*arrays).table_valued(*_NUMBERS, "returned").render_derived("given")
         matching = delete(self.t.jobs).where(self.dialect.joined(j.id, given.c.job), j.token == given.c.fence)
+        matching = matching.where(*conditions)
         gone = matching.returning(j.log, *(j[name] for name in JOB_COLUMNS), *given.c).cte("gone")
         fixed = {"ending": literal("success"), "closed_as": literal("completed"), "failure": null(), "output": null()}
         entry = SimpleNamespace(**dict(gone.c.items()), **fixed)
-        return self._insert(gone.c, entry, gone).execution_options(preserve_rowcount=True)
+        return self._insert(gone.c, entry, gone)
 
     def _insert(self, job: Any, entry: Any, source: Any) -> Insert:
         values = {name: job[name] for name in JOB_COLUMNS} | {

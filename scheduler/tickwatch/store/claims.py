@@ -57,7 +57,7 @@ class SqlClaims(SqlLanes):
 
     def claim(self, worker: str, requests: Sequence[Request]) -> list[Claim]:
         one_statement = self.dialect.compound and not any(each.max_concurrency or each.rate for each in requests)
-        if one_statement and self.db.allows_direct and self.dialect.keeps_settings:
+        if one_statement and self.db.allows_direct_steps:
             rows = self.db.direct(self._direct_claim, rows=self._wanted(requests), worker=worker, limited=[])
             claims = list(starmap(Claim, rows))
         else:

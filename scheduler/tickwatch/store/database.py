@@ -3,7 +3,7 @@
 import random
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -104,17 +104,26 @@ class Database:
     def allows_direct(self) -> bool:
         return self._owned and self.dialect.compound
 
+    @property
+    def allows_direct_steps(self) -> bool:
+        """Say whether a direct statement may also rely on the settings of the session."""
+        return self.allows_direct and self.dialect.keeps_settings
+
     def direct(self, statement: DirectStatement, **values: Any) -> list[tuple[Any, ...]]:
         self.identity()
-        connection = None
-        try:
-            connection = self.engine.raw_connection()
-            rows = statement.run(connection, values)
-        except BaseException:
-            with self.reporting(), self.driving(connection):
-                raise
-        connection.close()
-        return rows
+
+        def attempt() -> list[tuple[Any, ...]]:
+            connection = None
+            try:
+                connection = self.engine.raw_connection()
+                rows = statement.run(connection, values)
+            except BaseException:
+                with self.driving(connection):
+                    raise
+            connection.close()
+            return rows
+
+        return self._patiently(attempt)
 
     @contextmanager
     def driving(self, connection: Connection | PoolProxiedConnection | None) -> Iterator[None]:
@@ -143,14 +152,18 @@ class Database:
             raise StorageError(f"The database at {self.location} failed: {reason}") from cause
 
     def _run(self, work: Callable[[Tx], T], mode: Mode, writing: bool) -> T:
+        def attempt() -> T:
+            with self.dialect.writing() if writing else nullcontext():
+                return self._transact(work, mode)
+
+        return self._patiently(attempt)
+
+    def _patiently(self, attempt: Callable[[], T]) -> T:
         deadline = time.monotonic() + PATIENCE
         with self.reporting():
             while True:
                 try:
-                    if not writing:
-                        return self._transact(work, mode)
-                    with self.dialect.writing():
-                        return self._transact(work, mode)
+                    return attempt()
                 except DBAPIError as error:
                     if not (error.orig and self.dialect.is_contention(error.orig)) or time.monotonic() > deadline:
                         raise

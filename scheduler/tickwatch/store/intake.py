@@ -74,7 +74,7 @@ class SqlIntake(Part):
 
         if connection is not None:
             return borrowed.within(self.db, connection, work)
-        if self.db.allows_direct and not job.exclusive and (job.key is None or self.dialect.keeps_settings):
+        if not job.exclusive and (self.db.allows_direct if job.key is None else self.db.allows_direct_steps):
             statement = self._direct_one if job.key is None else self._direct_keyed
             for job_id, task_id, run_at, enqueued_at, _ in self.db.direct(statement, token=0, **self._values(job)):
                 return Receipt([job_id], task_id, run_at, enqueued_at)

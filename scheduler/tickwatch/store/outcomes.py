@@ -6,16 +6,20 @@ from functools import cached_property
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import BigInteger, Executable, Text, case, select, update
+from sqlalchemy import BigInteger, Executable, Text, case, func, select, update
 
 from tickwatch.clock import SECOND
 from tickwatch.records import Outcome
-from tickwatch.store.archive import Archive, Entry
-from tickwatch.store.chunks import in_chunks
+from tickwatch.store.archive import Archive, Entry, move_values, result_size
+from tickwatch.store.chunks import STATEMENT_BYTES, in_chunks
 from tickwatch.store.database import Database, Part, Tx, writing
+from tickwatch.store.direct import DirectStatement
 from tickwatch.store.intake import SqlIntake
 from tickwatch.store.schema import WAITING
-from tickwatch.store.tallies import Tallies
+from tickwatch.store.tallies import Tallies, tally_values
+
+# For more than this, locking each job first costs more than the round trips.
+FEW = 100
 
 
 class _Stale(Exception):
@@ -51,11 +55,25 @@ class SqlOutcomes(Part):
 
     def finish(self, outcomes: Sequence[Outcome]) -> list[Outcome]:
         if self.dialect.compound:
+            simple = [outcome for outcome in outcomes if outcome.state == "completed" and outcome.log is None]
+            if len(simple) == len(outcomes) and self._finish_at_once(simple):
+                return simple
             with suppress(_Stale):
-                simple = [outcome for outcome in outcomes if outcome.state == "completed" and outcome.log is None]
                 others = [outcome for outcome in outcomes if outcome.state != "completed" or outcome.log is not None]
                 return self._finish(simple, others)
         return self._finish([], outcomes)
+
+    def _finish_at_once(self, simple: list[Outcome]) -> bool:
+        """Store a few silent successes without the round trips of a transaction. False if none was stored."""
+        few = 0 < len(simple) <= FEW and sum(map(result_size, simple)) < STATEMENT_BYTES
+        if not (few and self.db.allows_direct_steps):
+            return False
+        return bool(self.db.direct(self._direct_finish, **move_values(simple), **tally_values(simple)))
+
+    @cached_property
+    def _direct_finish(self) -> DirectStatement:
+        moved = select(func.count()).select_from(self._archive.moving_all()).scalar_subquery()
+        return DirectStatement(self._tallies.adding(moved > 0).returning(self.t.totals.c.task), self.db.engine)
 
     @writing
     def _finish(self, tx: Tx, simple: list[Outcome], others: Sequence[Outcome]) -> list[Outcome]:

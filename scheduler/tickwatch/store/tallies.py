@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from sqlalchemy import BigInteger, Double, Executable, Text, case, func, literal, select
+from sqlalchemy import BigInteger, ColumnElement, Double, Insert, Text, case, func, literal, select
 
 from tickwatch.clock import SECOND
 from tickwatch.models import FAILURES
@@ -22,29 +22,41 @@ def _count(outcomes: Sequence[Outcome]) -> dict[str, int]:
     return {"executions": len(outcomes), "successes": len(outcomes) - len(others), "failures": failures}
 
 
+def tally_values(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    by_task = defaultdict(list)
+    for outcome in outcomes:
+        by_task[outcome.claim.task].append(outcome)
+    # In order of name, so that two workers cannot deadlock.
+    rows = [
+        {
+            "task": task,
+            "seconds": sum([outcome.duration for outcome in own]),
+            "last_status": max(own, key=lambda outcome: outcome.started_at).status,
+            **_count(own),
+        }
+        for task, own in sorted(by_task.items())
+    ]
+    lags = [outcome.started_at - outcome.claim.run_at for outcome in outcomes]
+    lag, max_lag, counts = max(0, sum(lags)) / SECOND, max(0, max(lags)) / SECOND, _count(outcomes)
+    return {"rows": rows, "lag": lag, "max_lag": max_lag, **counts}
+
+
 class Tallies(Part):
     def add(self, tx: Tx, outcomes: Sequence[Outcome]) -> None:
         """Call last in a transaction: other workers wait for these rows until it commits."""
-        by_task = defaultdict(list)
-        for outcome in outcomes:
-            by_task[outcome.claim.task].append(outcome)
-        # In order of name, so that two workers cannot deadlock.
-        rows = [
-            {
-                "task": task,
-                "seconds": sum([outcome.duration for outcome in own]),
-                "last_status": max(own, key=lambda outcome: outcome.started_at).status,
-                **_count(own),
-            }
-            for task, own in sorted(by_task.items())
-        ]
-        lags = [outcome.started_at - outcome.claim.run_at for outcome in outcomes]
-        lag, max_lag, counts = max(0, sum(lags)) / SECOND, max(0, max(lags)) / SECOND, _count(outcomes)
-        tx(self._add_totals, rows=rows)
-        tx(self._add_activity, lag=lag, max_lag=max_lag, **counts)
+        values = tally_values(outcomes)
+        for statement in self._statements:
+            tx(statement, **values)
+
+    def adding(self, *conditions: ColumnElement[bool]) -> Insert:
+        """On PostgreSQL, add both kinds in one statement. It runs the attached one last, so locks have one order."""
+        return self._add_totals(*conditions).add_cte(self._add_activity(*conditions).cte("minute"))
 
     @cached_property
-    def _add_totals(self) -> Executable:
+    def _statements(self) -> list[Insert]:
+        return [self.adding()] if self.dialect.compound else [self._add_totals(), self._add_activity()]
+
+    def _add_totals(self, *conditions: ColumnElement[bool]) -> Insert:
         old, now = self.t.totals.c, self.db.now
         given = self.dialect.rows(task=Text, seconds=Double, last_status=Text, **dict.fromkeys(_COUNTS, BigInteger)).c
         source = select(
@@ -61,10 +73,9 @@ class Tallies(Part):
                 "last_success_at": func.coalesce(new.last_success_at, old.last_success_at),
             }
 
-        return self.dialect.upsert(self.t.totals, source, merge)
+        return self.dialect.upsert(self.t.totals, source.where(*conditions), merge)
 
-    @cached_property
-    def _add_activity(self) -> Executable:
+    def _add_activity(self, *conditions: ColumnElement[bool]) -> Insert:
         old, now = self.t.activity.c, self.db.now
         source = select(
             literal(self.db.app).label("app"),
@@ -78,4 +89,4 @@ class Tallies(Part):
             sums = {name: old[name] + new[name] for name in (*_COUNTS, "lag_seconds")}
             return sums | {"max_lag_seconds": self.dialect.greatest(old.max_lag_seconds, new.max_lag_seconds)}
 
-        return self.dialect.upsert(self.t.activity, source, merge)
+        return self.dialect.upsert(self.t.activity, source.where(*conditions), merge)

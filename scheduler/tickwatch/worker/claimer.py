@@ -33,7 +33,7 @@ POLL = 1.0
 # After emptying the lanes, let the jobs get going before looking again.
 BREATH = 0.003
 # Each hint costs a look, and a worker that has all the jobs it can take is in no hurry for it.
-HINT_GAP = 0.05
+HINT_GAP = 0.1
 
 
 class Claimer:

@@ -83,7 +83,9 @@ class Pool:
             for is_async, crew in self._crews.items():
                 crew.add([job for job in jobs if job.handler.is_async is is_async])
                 self._hand_out(crew, time.monotonic())
-            self._wake()
+            wanting = any(crew.queue and len(crew.children) < crew.slots for crew in self._crews.values())
+            if wanting or self._pause != BUSY_CHECK or any(child.unsent for child in self._children()):
+                self._wake()
 
     def stop_jobs(self, jobs: Collection[Assignment], status: Status) -> None:
         """Stop those that have started, and hand back the rest."""

@@ -17,12 +17,12 @@ if TYPE_CHECKING:
 
 # Unless something is waiting on them, outcomes wait a moment for company, and are stored no more often than this.
 LINGER, SPACING = 0.01, 0.08
-# A batch is full at this many jobs, or at this many bytes of their arguments.
+# A batch is full at this many jobs, or at this many bytes of their arguments, results and logs.
 BATCH, BATCH_BYTES = 2_000, 4_000_000
 
 
 def _size(outcomes: Sequence[Outcome]) -> int:
-    return sum([len(outcome.claim.args) for outcome in outcomes])
+    return sum([len(each.claim.args) + len(each.result or "") + len(each.log or "") for each in outcomes])
 
 
 class Recorder:

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tickwatch.clock import SECOND
 from tickwatch.options import Rate
-from tickwatch.records import LAST_ATTEMPT, LEASE, LIMITED_LEASE, SPARE_ATTEMPTS, NewJob
+from tickwatch.records import LAST_ATTEMPT, LEASE, LIMITED_LEASE, SPARE_ATTEMPTS, NewJob, Outcome
 from tickwatch.testing.conformance.rig import Opener, Rig, ids, keys
 
 
@@ -62,6 +62,15 @@ class ClaimConformance:
         [claim] = rig.claim()
         assert rig.finish(claim) == rig.finish(claim) != []
         assert rig.store.history.totals()["work"].executions == len(rig.store.history.executions("work", 10)) == 1
+
+    def test_a_stale_outcome_neither_counts_nor_hinders_those_beside_it(self, open_repository: Opener) -> None:
+        rig = Rig(open_repository)
+        stale, _, _ = (rig.add() for _ in range(3))
+        outcomes = [Outcome(claim, "success", "completed", rig.clock(), 0.5) for claim in rig.claim()]
+        rig.store.leases.release(keys([outcomes[0].claim]))
+        assert rig.store.claims.finish(outcomes) == outcomes[1:]
+        [minute] = rig.store.history.activity(rig.clock())
+        assert (rig.state(stale), rig.store.history.totals()["work"].executions, minute.executions) == ("pending", 2, 2)
 
     def test_a_renewed_lease_does_not_expire_and_a_limited_one_lasts_longer(self, open_repository: Opener) -> None:
         rig = Rig(open_repository)
