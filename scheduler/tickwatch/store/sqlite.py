@@ -86,7 +86,7 @@ class SQLite(Dialect):
         return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_PROTOCOL"))
 
     def watch(self, engine: Engine, app: str) -> CommitWatcher:
-        return CommitWatcher(self._connect(), self.path)
+        return CommitWatcher(self._connect(), self.path, self.prefix + "jobs")
 
     def among(self, target: ColumnElement[int], name: str = "ids") -> ColumnElement[bool]:
         return target.in_(select(func.json_each(param(name, JsonParameter)).table_valued("value").c.value))

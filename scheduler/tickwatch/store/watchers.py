@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from math import inf
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Engine
 
@@ -19,10 +19,17 @@ from tickwatch.store.schema import SEPARATOR
 
 # MySQL cannot announce a commit, so workers look for new jobs this often.
 MYSQL_POLL = 0.1
-# SQLite gives hints no more often than this. Where its log cannot be watched, it is asked this often.
+# SQLite is asked this often while it is busy, and always where its log cannot be watched.
 SQLITE_POLL = 0.015
-# A commit shows only once its write has been synced, so it is looked for after each doubling of the time.
+# Most commits add no job, among them a worker's own, so those give a hint no more often than this.
+SQLITE_VAGUE_GAP = 0.1
+# A commit shows only once its write has been synced, so it is looked for at ever longer intervals.
 FIRST_LOOK, LAST_LOOK = 0.001, 0.5
+
+
+class _Mark(NamedTuple):
+    version: object
+    last_job: object
 
 
 class Poller:
@@ -91,34 +98,34 @@ class Listener(Poller):
 
 
 class CommitWatcher(Poller):
-    """Notices any commit to SQLite by another connection, from shared memory and without reading a table."""
+    """Notices commits to SQLite by any other connection: by asking while there are many, and else by its log."""
 
-    def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
+    def __init__(self, connection: sqlite3.Connection, path: Path, jobs: str) -> None:
         super().__init__()
         self._connection = connection
-        self._version = None
+        self._jobs = jobs
+        self._seen = self._hinted = _Mark(None, None)
+        self._hinted_at = self._active_at = -inf
         # After a first read, the log exists for as long as this connection does.
-        self._changed()
+        self._read()
         self._writes = _watch_writes(f"{path}-wal")
-        # Whatever was committed before now has had no hint.
-        self._version, self._pause, self._hinted_at = None, FIRST_LOOK, -inf
 
     def wait(self, seconds: float) -> list[Hint]:
         deadline = time.monotonic() + seconds
-        self._sleep(self._hinted_at + SQLITE_POLL - time.monotonic())
-        while not self._changed():
-            if self._interrupted or (left := deadline - time.monotonic()) <= 0:
-                return []
-            if self._writes is None:
+        while not self._interrupted:
+            now = time.monotonic()
+            rested = now - self._hinted_at > SQLITE_VAGUE_GAP
+            if self._seen.last_job != self._hinted.last_job or (self._seen != self._hinted and rested):
+                self._hinted, self._hinted_at = self._seen, now
+                return [None]
+            if now >= deadline:
+                break
+            if self._writes is None or self._seen != self._hinted:
                 self._sleep(SQLITE_POLL)
-            elif self._sleep(min(left, self._pause), self._writes):
-                self._writes.read(0)
-                self._pause = FIRST_LOOK
+            elif self._await_write(deadline - now, now - self._active_at):
                 self._sleep(FIRST_LOOK)
-            else:
-                self._pause = 2 * self._pause if self._pause < LAST_LOOK else inf
-        self._hinted_at, self._pause = time.monotonic(), max(self._pause, LAST_LOOK / 8)
-        return [None]
+            self._read()
+        return []
 
     def close(self) -> None:
         super().close()
@@ -126,11 +133,18 @@ class CommitWatcher(Poller):
         if self._writes is not None:
             self._writes.close()
 
-    def _changed(self) -> bool:
-        seen = self._version
+    def _await_write(self, seconds: float, quiet: float) -> bool:
+        if written := self._sleep(min(seconds, 3 * quiet) if quiet < LAST_LOOK else seconds, self._writes):
+            self._writes.read(0)
+            self._active_at = time.monotonic()
+        return written
+
+    def _read(self) -> None:
         with suppress(sqlite3.Error):
-            self._version = self._connection.execute("PRAGMA data_version").fetchall()[0][0]
-        return seen != self._version
+            [(version,)] = self._connection.execute("PRAGMA data_version").fetchall()
+            if version != self._seen.version:
+                last_job = self._connection.execute("SELECT seq FROM sqlite_sequence WHERE name = ?", [self._jobs])
+                self._seen = _Mark(version, last_job.fetchall())
 
 
 def _watch_writes(path: str) -> Any:

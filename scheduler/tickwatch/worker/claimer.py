@@ -32,8 +32,6 @@ if TYPE_CHECKING:
 POLL = 1.0
 # After emptying the lanes, let the jobs get going before looking again.
 BREATH = 0.003
-# Each hint costs a look, and a worker that has all the jobs it can take is in no hurry for it.
-HINT_GAP = 0.1
 
 
 class Claimer:
@@ -73,12 +71,9 @@ class Claimer:
         elif rested or self._held_back:
             self.loop.wake()
 
-    def hint(self, lanes: list[Hint]) -> float:
-        """Take in hints, and return the seconds for which further ones can wait."""
-        busy = self._lookout.plenty
+    def hint(self, lanes: list[Hint]) -> None:
         self._lookout.hint(lanes)
         self.loop.wake()
-        return HINT_GAP if busy else 0.0
 
     def step(self) -> float:
         began = time.monotonic()
@@ -173,10 +168,10 @@ class Claimer:
                 self._last_served[request.queue] = time.monotonic()
             if got[lane] < request.limit:
                 self._ran_dry.add(keys[lane])
-                if limited := request.max_concurrency or request.rate:
+                if request.max_concurrency or request.rate:
                     self._rests.refused(request.handler, asked_at)
-                # A limit cuts every claim short, so only an empty one suggests that the lane is.
-                plenty &= bool(limited and got[lane])
+                else:
+                    plenty = False
             if request.caution == LAST_ATTEMPT_AFTER_LOSS and got[lane]:
                 self._rests.suspect_started(next(each.id for each in claims if (each.handler, each.queue) == lane), now)
         self._lookout.plenty = plenty

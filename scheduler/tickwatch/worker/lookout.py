@@ -25,7 +25,7 @@ class Lookout:
         self._outlook = _NOTHING
         self.looked_at = self._hinted_at = self._fresh_until = self._unblock_at = -inf
         self._hinted: Hint = None
-        # Whether the last claim got all that it asked for, and jobs have been due ever since.
+        # Whether the last claim got all that it asked for or that limits allow, and jobs have been due ever since.
         self.plenty = False
         # When the next dated job falls due, on the monotonic clock.
         self.change_at = inf

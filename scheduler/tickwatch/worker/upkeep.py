@@ -143,7 +143,7 @@ class Pruner:
 class Listener:
     """Passes on the database's hints that there are new jobs."""
 
-    def __init__(self, app: "Scheduler", on_hint: Callable[[list[Hint]], float]) -> None:
+    def __init__(self, app: "Scheduler", on_hint: Callable[[list[Hint]], None]) -> None:
         self._app = app
         self._on_hint = on_hint
         self._watcher: Watcher | None = None
@@ -152,11 +152,12 @@ class Listener:
     def step(self) -> float:
         try:
             self._watcher = self._watcher or self._app.repository.watch()
-            hints = [] if self._stopping else self._watcher.wait(LISTEN_FOR)
+            if not self._stopping and (hints := self._watcher.wait(LISTEN_FOR)):
+                self._on_hint(hints)
         except BaseException:
             self.close()
             raise
-        return self._on_hint(hints) if hints else 0.0
+        return 0.0
 
     def interrupt(self) -> None:
         self._stopping = True
