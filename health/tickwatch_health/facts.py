@@ -6,8 +6,8 @@ from datetime import datetime
 from msgspec import Struct
 
 from tickwatch import Scheduler
+from tickwatch.capacity import Capacity
 from tickwatch.clock import SECOND, Instant
-from tickwatch.explain import Capacity
 from tickwatch.handlers import HOOK_SUFFIX
 from tickwatch.models import Execution, Job, Overview, TaskCounts, WorkerInfo
 from tickwatch.options import Options

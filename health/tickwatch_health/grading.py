@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
+from tickwatch.capacity import is_full
 from tickwatch.clock import format_duration
-from tickwatch.explain import is_full
 from tickwatch.models import WorkerInfo
 from tickwatch_health.facts import EXECUTION_SAMPLE, Facts, WaitingLane
 from tickwatch_health.reports import CheckResult, HealthStatus

@@ -1,16 +1,16 @@
 """Say what became of a tick, from what was recorded about it or, if nothing was, from the task's state."""
 
-from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tickwatch.capacity import Capacity, is_full
 from tickwatch.clock import SECOND, Instant, format_duration, optional_datetime, to_datetime, to_instant
 from tickwatch.cron import Cron, find_zone
 from tickwatch.errors import InvalidCronError
-from tickwatch.models import Execution, Job, Skip, Status, WorkerInfo
+from tickwatch.models import Execution, Job, Skip, Status
 from tickwatch.records import UNREADABLE, TaskRow
 from tickwatch.repository import ScheduleRepository
 from tickwatch.schedule import Schedule
@@ -59,20 +59,6 @@ class Explanation(Struct, frozen=True, kw_only=True):
 
 def explain(repository: ScheduleRepository, task: TaskRow, at: datetime | None) -> Explanation:
     return _Inquiry(repository, task).about(None if at is None else to_instant(at, "at"))
-
-
-class Capacity:
-    """What live workers can take. Health and the console ask it too, so that they agree with an explanation."""
-
-    def __init__(self, workers: Sequence[WorkerInfo]) -> None:
-        self._offers = [(worker, set(worker.profile.handlers), worker.profile.queues) for worker in workers]
-
-    def able(self, handler: str, queue: str) -> list[WorkerInfo]:
-        return [w for w, handlers, queues in self._offers if handler in handlers and (not queues or queue in queues)]
-
-
-def is_full(worker: WorkerInfo) -> bool:
-    return worker.profile.busy >= worker.profile.slots or worker.profile.async_busy >= worker.profile.async_slots
 
 
 class _Inquiry:

@@ -6,9 +6,9 @@ from typing import cast, get_args
 
 from starlette.responses import Response
 
+from tickwatch.capacity import Capacity
 from tickwatch.clock import to_instant
 from tickwatch.errors import ConflictError, InvalidArgumentError, UnknownJobError
-from tickwatch.explain import Capacity
 from tickwatch.models import Job, JobState, Page
 from tickwatch_dashboards.console.visit import Visit
 

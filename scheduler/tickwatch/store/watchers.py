@@ -120,7 +120,7 @@ class CommitWatcher(Poller):
                 return [None]
             if now >= deadline:
                 break
-            if self._writes is None or self._seen != self._hinted:
+            if self._writes is None or not rested:
                 self._sleep(SQLITE_POLL)
             elif self._await_write(deadline - now, now - self._active_at):
                 self._sleep(FIRST_LOOK)
