@@ -34,7 +34,11 @@ class BacklogCounter:
     def refresh(self, wait: float) -> Call[None]:
         """Begin a count, unless a recent one took longer than the caller is going to `wait`."""
         took = self.latest.took if self.latest else 0.0
-        return self._flight.start(min(LONGEST_REST, REST * took) if took > wait else 0.0)
+        return self._flight.start(min(LONGEST_REST, REST * took) if self.is_slow(wait) else 0.0)
+
+    def is_slow(self, wait: float) -> bool:
+        """Say whether a count is unlikely to end within this time, and there is an earlier one to use instead."""
+        return self.latest is not None and self.latest.took > wait
 
     def _count(self) -> None:
         now, began = to_datetime(self._app.repository.now()), time.monotonic()

@@ -10,8 +10,8 @@ from tickwatch import Scheduler
 from tickwatch_health.backlog import BacklogCounter
 from tickwatch_health.per_app import per_app
 
-# A page waits this long for a new count, and otherwise shows the one before.
-WAIT = 0.1
+# A page waits this long for a new count, unless the last took longer, and otherwise shows the one before.
+WAIT = 0.06
 
 
 class Queue(Struct, frozen=True):
@@ -30,8 +30,9 @@ class Depths(Struct, frozen=True):
 def read_depths(app: Scheduler) -> Depths | None:
     """Return the latest count, deepest queue first, or None until the first is done."""
     counter, lanes = per_app(app, BacklogCounter), defaultdict(list)
+    counting = counter.refresh(WAIT)
     with suppress(TimeoutError):
-        counter.refresh(WAIT).within(WAIT)
+        counting.within(0 if counter.is_slow(WAIT) else WAIT)
     if (count := counter.latest) is None:
         return None
     for lane in count.lanes:

@@ -43,7 +43,7 @@ class SqlRepository:
         return f"{self.db.identity()}:{self.db.app}"
 
     def now(self) -> Instant:
-        return self.db.read(self.db.time)
+        return self.db.read(self.db.time, "plain")
 
     def watch(self) -> Watcher:
         with self.db.reporting():

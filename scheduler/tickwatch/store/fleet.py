@@ -3,12 +3,12 @@
 from functools import cached_property
 
 import msgspec
-from sqlalchemy import Boolean, Executable, Text, delete, func, literal, select, true
+from sqlalchemy import Boolean, Executable, Text, case, delete, func, literal, select, true
 
 from tickwatch.clock import SECOND, optional_datetime, to_datetime
 from tickwatch.models import Overview, WorkerInfo, WorkerProfile
 from tickwatch.records import LEASE, Maintenance
-from tickwatch.store.database import Part, Tx, peeking, reading, writing
+from tickwatch.store.database import Part, Tx, peeking, writing
 from tickwatch.store.dialect import Query, param
 from tickwatch.store.schema import RUNNING, phase
 
@@ -22,7 +22,7 @@ class SqlFleet(Part):
     def leave(self, tx: Tx, worker: str) -> None:
         tx(delete(self.t.workers).where(self.t.workers.c.id == worker))
 
-    @reading
+    @peeking
     def workers(self, tx: Tx) -> list[WorkerInfo]:
         return [
             WorkerInfo(
@@ -58,16 +58,14 @@ class SqlFleet(Part):
     @cached_property
     def _select_overview(self) -> Executable:
         apps, t, j, app, now = self.t.apps.c, self.t.tasks.c, self.t.jobs.c, self.db.app, self.db.now
-        running = select(func.count()).where(j.phase == phase(RUNNING), j.app == app)
+        # In one scan: during a drain, it passes every job that has ended since the last.
+        locks, expired = func.count(case((j.exclusive == true(), 1))), func.count(case((j.lease_until < now, 1)))
+        running = select(locks, expired).where(j.phase == phase(RUNNING), j.app == app).subquery()
         # The order keeps the planner to the index of due times, whatever its statistics say.
         due = select(t.due_at).where(t.app == app, t.due_at <= now).order_by(t.due_at)
-        counts = (
-            select(func.count()).select_from(due.subquery()),
-            running.where(j.exclusive == true()),
-            running.where(j.lease_until < now),
-        )
         own = select(now, apps.maintenance_since, apps.maintenance_until, apps.last_pass_at).where(apps.app == app)
-        return own.add_columns(*(count.scalar_subquery() for count in counts))
+        due_count = select(func.count()).select_from(due.subquery()).scalar_subquery()
+        return own.add_columns(due_count, *running.c).join_from(self.t.apps, running, true())
 
     @cached_property
     def _upsert_worker(self) -> Executable:

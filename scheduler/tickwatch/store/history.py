@@ -7,7 +7,7 @@ from sqlalchemy import BigInteger, ColumnElement, delete, func, null, select, te
 
 from tickwatch.clock import SECOND, Instant, optional_datetime, to_datetime
 from tickwatch.models import FAILURES, Activity, Execution, Job, Skip, Status, Totals
-from tickwatch.store.database import Database, Part, Tx, reading, writing
+from tickwatch.store.database import Database, Part, Tx, peeking, reading, writing
 from tickwatch.store.dialect import Query
 from tickwatch.store.jobs import SqlJobs, read_error
 
@@ -151,7 +151,7 @@ class SqlHistory(Part):
         current = select(func.count()).where(t.app == self.db.app, t.retired_at.is_(None), t.error.is_(None))
         return int(tx(current.where(t.name.in_(failing))).scalar_one())
 
-    @reading
+    @peeking
     def activity(self, tx: Tx, since: Instant) -> list[Activity]:
         a = self.t.activity.c
         return [

@@ -14,7 +14,7 @@ from tickwatch.options import Options
 from tickwatch.records import UNREADABLE, TaskChanges, TaskRow
 from tickwatch.repository import Decide
 from tickwatch.store import borrowed
-from tickwatch.store.database import Database, Part, Tx, reading, writing
+from tickwatch.store.database import Database, Part, Tx, peeking, reading, writing
 from tickwatch.store.dialect import Query, param
 from tickwatch.store.fleet import SqlFleet
 
@@ -98,9 +98,9 @@ class SqlTasks(Part):
         total, disabled, errors = tx(counts).one()
         return TaskCounts(total=total, enabled=total - disabled, with_errors=errors)
 
-    @reading
+    @peeking
     def revision(self, tx: Tx) -> int:
-        return int(tx(select(self.t.apps.c.revision).where(self._app)).scalar_one())
+        return int(tx(self._select_revision).scalar_one())
 
     @writing
     def change(self, tx: Tx, name: str, decide: Decide) -> TaskChanges:
@@ -126,7 +126,7 @@ class SqlTasks(Part):
             tx(update(self.t.apps).where(self._app).values(digest=digest))
             return self._apply(tx, existing, decide)
 
-        return self.db.write(work) if self.db.read(lambda tx: needed(tx, self._select_digest)) else None
+        return self.db.write(work) if self.db.read(lambda tx: needed(tx, self._select_digest), "peek") else None
 
     def add_skips(self, tx: Tx, skips: Sequence[Skip]) -> None:
         rows = [
@@ -171,6 +171,10 @@ class SqlTasks(Part):
     @property
     def _app(self) -> ColumnElement[bool]:
         return self.t.apps.c.app == self.db.app
+
+    @cached_property
+    def _select_revision(self) -> Executable:
+        return select(self.t.apps.c.revision).where(self._app)
 
     @cached_property
     def _select_digest(self) -> Query:
