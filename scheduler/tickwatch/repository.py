@@ -49,7 +49,7 @@ class Intake(Protocol):
         """Store a job, inside the caller's transaction if one is given. A key that is taken stores nothing."""
 
     def add_many(
-        self, job: NewJob, args: Sequence[str], connection: object = None, meanwhile: Meanwhile | None = None
+        self, job: NewJob, args: Sequence[str], connection: object = None, meanwhile: Meanwhile = lambda _: None
     ) -> Receipt:
         """Store a copy of `job`, which has no key, for each of `args`: all of them or none.
 

@@ -1,9 +1,9 @@
 """Store many copies of a job with PostgreSQL's COPY, which takes a fifth less time than INSERT."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import msgspec
 from sqlalchemy import Table
 
 from tickwatch.store.chunks import in_chunks
@@ -19,14 +19,17 @@ _NULL = r"\N"
 _ESCAPES = (("\\", r"\\"), ("\n", r"\n"), ("\r", r"\r"), ("\t", r"\t"))
 
 
-@contextmanager
-def copies(driver: Any, jobs: Table, model: int, args: Sequence[str]) -> Iterator[None]:
-    """Add a job like the one with the id `model` for each of `args`. The server itself spells out what they share.
+def add_copies(
+    driver: Any, jobs: Table, model: int, args: Sequence[str], meanwhile: Callable[[list[int]], object]
+) -> list[int]:
+    """For each of `args`, add a job like the one that this transaction has just stored. Returns its id and theirs.
 
-    The block runs while the server works through the last of them.
+    `meanwhile` gets the likely ids, while the server works through the last of the jobs.
     """
+    likely = list(range(model, model + len(args) + 1))
     names = [f'"{column.name}"' for column in jobs.c if column.name not in ("id", "args")]
     with driver.cursor() as cursor:
+        # The server itself spells out what the rows share.
         with cursor.copy(f"COPY (SELECT {', '.join(names)} FROM {jobs.name} WHERE id = {model:d}) TO STDOUT") as copy:
             fields = b"".join(copy).decode().removesuffix("\n").split("\t")
         shared = {name: field for name, field in zip(names, fields, strict=True) if field != _NULL}
@@ -37,4 +40,10 @@ def copies(driver: Any, jobs: Table, model: int, args: Sequence[str]) -> Iterato
                 for character, escape in _ESCAPES:
                     lines = lines.replace(character, escape)
                 copy.write(start + lines.replace(_BETWEEN, "\n" + start) + "\n")
-            yield
+            meanwhile(likely)
+        if cursor.execute("SELECT currval(pg_get_serial_sequence(%s, 'id'))", [jobs.name]).fetchone()[0] == likely[-1]:
+            return likely
+        # Another writer took some ids in between.
+        own = f"id >= {model:d} AND xmin = (SELECT xmin FROM {jobs.name} WHERE id = {model:d})"
+        [found] = cursor.execute(f"SELECT json_agg(id)::text FROM {jobs.name} WHERE {own}").fetchone()
+        return sorted(msgspec.json.decode(found))

@@ -63,6 +63,8 @@ class Dialect(ABC):
     returning: ClassVar[bool] = True
     # Whether a statement may hold LATERAL joins and data-changing CTEs, which lets one do the work of several.
     compound: ClassVar[bool] = False
+    # Whether a write transaction shuts out all others, so that the ids it takes are consecutive.
+    one_writer: ClassVar[bool] = False
     # Whether an open transaction holds up only those who want its rows, and is ended if its process freezes.
     patient: ClassVar[bool] = False
     # None where the database shares this machine's clock.
@@ -127,10 +129,6 @@ class Dialect(ABC):
     @abstractmethod
     def lines(self) -> ColumnElement[str]:
         """Read the parameter `lines`, a list of JSON texts, as the only column of a table."""
-
-    def last_id(self, table: Table) -> ColumnElement[int] | None:
-        """Return the highest id that this connection's last insert took, if the database can tell."""
-        return None
 
     def among_names(self, target: ColumnElement[str]) -> ColumnElement[bool]:
         """Match a column against the parameter `names`, a list of at most a few thousand strings."""

@@ -1,4 +1,4 @@
-"""Run the statements that a lone job waits for on psycopg's own cursor, which spares each a quarter of its time."""
+"""Run the statements that a few jobs wait for on psycopg's own cursor, which spares each a third of its time."""
 
 from typing import Any
 

@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from operator import itemgetter
 from typing import Any
 
@@ -30,11 +30,12 @@ from tickwatch.repository import Meanwhile
 from tickwatch.store import borrowed, copying
 from tickwatch.store.chunks import STATEMENT_BYTES, in_chunks
 from tickwatch.store.database import Database, Part, Tx
-from tickwatch.store.dialect import Query, param
+from tickwatch.store.dialect import param
 from tickwatch.store.direct import DirectStatement
 from tickwatch.store.keys import Keys
 from tickwatch.store.schema import BLOCKED, READY, WAITING, phase
 
+# A batch this small goes in one statement.
 FEW, FEW_BYTES = 50, STATEMENT_BYTES // 2
 
 _ID = itemgetter(0)
@@ -42,11 +43,6 @@ _ID = itemgetter(0)
 _NUMBERS = ("priority", "run_at", "delay", "tick", "exclusive", "max_attempts", "blocked")
 _TEXTS = ("task", "handler", "queue", "lane", "args", "key", "metadata", "overrides", "trace")
 _FIELDS = dict.fromkeys(_NUMBERS, BigInteger) | dict.fromkeys(_TEXTS, Text)
-
-
-def _new_token() -> int:
-    """Any number will do for a first token, so a random one can find new rows again."""
-    return secrets.randbits(52)
 
 
 def _parameters() -> dict[str, Any]:
@@ -78,33 +74,32 @@ class SqlIntake(Part):
             statement = self._direct_one if job.key is None else self._direct_keyed
             for job_id, task_id, run_at, enqueued_at, _ in self.db.direct(statement, token=0, **self._values(job)):
                 return Receipt([job_id], task_id, run_at, enqueued_at)
+            # No row means that the key is taken. If its job has been pruned since, the long way tries again.
             if (holder := self.db.read(lambda tx: self.keys.holder(tx, job.key), "peek")) is not None:
                 return Receipt([holder], None, 0, 0, created=False)
         one_statement = self.dialect.returning and job.key is None and not job.exclusive
         return self.db.write(work, "plain" if one_statement else "write")
 
     def add_many(
-        self, job: NewJob, args: Sequence[str], connection: object = None, meanwhile: Meanwhile | None = None
+        self, job: NewJob, args: Sequence[str], connection: object = None, meanwhile: Meanwhile = lambda _: None
     ) -> Receipt:
         def work(tx: Tx) -> Receipt:
-            values = self._values(job) | {"token": _new_token()}
-            [first] = self._execute(tx, self._insert_one, values | {"args": args[0]})
-            ids = list(range(first.id, first.id + len(args)))
-            expected = Receipt(ids, first.task_id, first.run_at, first.enqueued_at)
+            [first] = self._execute(tx, self._insert_one, self._values(replace(job, args=args[0])))
+            receipt = partial(Receipt, task_id=first.task_id, run_at=first.run_at, enqueued_at=first.enqueued_at)
             if connection is None and self.db.allows_direct and len(args) >= copying.FEWEST:
-                driver = tx.connection.connection
-                with self.db.driving(tx.connection), copying.copies(driver, self.t.jobs, first.id, args[1:]):
-                    if meanwhile:
-                        meanwhile(expected)
-            else:
-                values |= {"run_at": first.run_at, "enqueued_at": first.enqueued_at}
-                for chunk in in_chunks(args[1:], len):
-                    tx(self._insert_copies, lines=chunk, **values)
-            # The ids need reading only if another writer took some in between.
-            if self._select_last_id is not None and tx(self._select_last_id).scalar_one() == ids[-1]:
-                return expected
-            new = tx(self._select_new.with_only_columns(self.t.jobs.c.id), token=values["token"], first=first.id)
-            return replace(expected, ids=list(new.scalars()))
+                with self.db.driving(tx.connection):
+                    driver, jobs = tx.connection.connection, self.t.jobs
+                    ids = copying.add_copies(driver, jobs, first.id, args[1:], lambda ids: meanwhile(receipt(ids)))
+                return receipt(ids)
+            ids, values = [first.id], self._values(job) | {"run_at": first.run_at, "enqueued_at": first.enqueued_at}
+            for chunk in in_chunks(args[1:], len):
+                if connection is None and self.dialect.one_writer:
+                    # Reading the ids back would double the time.
+                    tx(self._insert_copies_unread, token=0, lines=chunk, **values)
+                    ids += range(ids[-1] + 1, ids[-1] + 1 + len(chunk))
+                else:
+                    ids += map(_ID, self._execute(tx, self._insert_copies, values | {"lines": chunk}))
+            return receipt(ids)
 
         if connection is not None:
             return borrowed.within(self.db, connection, work)
@@ -183,12 +178,13 @@ class SqlIntake(Part):
     def _execute(self, tx: Tx, statement: Executable, values: Mapping[str, Any]) -> list[Row[*tuple[Any, ...]]]:
         """Run an insert and return its rows in the order given, which is the order of their ids."""
         if self.dialect.returning:
-            return sorted(tx(statement, **{"token": 0, **values}).all(), key=_ID)
-        values = {"token": _new_token(), **values}
-        return list(tx(self._select_new, token=values["token"], first=tx(statement, **values).lastrowid))
+            return sorted(tx(statement, token=0, **values).all(), key=_ID)
+        # Any number will do for a first token, so a random one can find the new rows again.
+        token = secrets.randbits(52)
+        return list(tx(self._select_new, token=token, first=tx(statement, token=token, **values).lastrowid))
 
     @cached_property
-    def _select_new(self) -> Query:
+    def _select_new(self) -> Executable:
         j = self.t.jobs.c
         return select(*self._receipt).where(j.id >= param("first"), j.token == param("token")).order_by(j.id)
 
@@ -217,13 +213,12 @@ class SqlIntake(Part):
 
     @cached_property
     def _insert_copies(self) -> Executable:
-        given = _parameters() | {"args": self.dialect.lines(), "enqueued_at": param("enqueued_at")}
-        return self._insert(given)
+        statement = self._insert_copies_unread
+        return statement.returning(self.t.jobs.c.id) if self.dialect.returning else statement
 
     @cached_property
-    def _select_last_id(self) -> Executable | None:
-        last = self.dialect.last_id(self.t.jobs)
-        return None if last is None else select(last)
+    def _insert_copies_unread(self) -> Insert:
+        return self._insert(_parameters() | {"args": self.dialect.lines(), "enqueued_at": param("enqueued_at")})
 
     @cached_property
     def _insert_each(self) -> Executable:

@@ -111,9 +111,6 @@ class Postgres(Dialect):
     def lines(self) -> ColumnElement[str]:
         return func.unnest(texts("lines")).column_valued("line")
 
-    def last_id(self, table: Table) -> ColumnElement[int]:
-        return func.currval(func.pg_get_serial_sequence(table.name, "id"))
-
     def after_create(self) -> Sequence[Executable]:
         return [
             # Every job leaves dead rows at the head of the index that claims read, however large the table is.

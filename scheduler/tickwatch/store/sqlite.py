@@ -37,6 +37,7 @@ class SQLite(Dialect):
     driver = "sqlite+pysqlite"
     # A transaction that reads first cannot wait for the write lock later.
     begin_write = ("BEGIN IMMEDIATE",)
+    one_writer = True
 
     def __init__(self, url: URL, prefix: str) -> None:
         if url.database in (None, "", ":memory:") or url.query.get("mode") == "memory":
@@ -93,9 +94,6 @@ class SQLite(Dialect):
 
     def lines(self) -> ColumnElement[str]:
         return func.json_each(param("lines", JsonParameter)).table_valued("value").c.value
-
-    def last_id(self, table: Table) -> ColumnElement[int]:
-        return func.last_insert_rowid()
 
     def joined(self, target: ColumnElement[int], given: ColumnElement[int]) -> ColumnElement[bool]:
         return target == given
