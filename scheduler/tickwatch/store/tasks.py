@@ -55,7 +55,8 @@ class SqlTasks(Part):
     def all(self, tx: Tx) -> list[TaskRow]:
         return self._read(tx, self.select.order_by(self.t.tasks.c.name))
 
-    @reading
+    # Statistics lag behind a bulk of new tasks, and would have them all sorted for one page.
+    @peeking
     def page(
         self,
         tx: Tx,
@@ -82,7 +83,7 @@ class SqlTasks(Part):
     def declared(self, tx: Tx) -> list[TaskRow]:
         return self._read(tx, self._current.where(self.t.tasks.c.stored == false()))
 
-    @reading
+    @peeking
     def soonest(self, tx: Tx, limit: int) -> list[TaskRow]:
         due_at = self.t.tasks.c.due_at
         return self._read(tx, self.select.where(due_at.is_not(None)).order_by(due_at).limit(limit))
