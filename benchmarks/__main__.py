@@ -8,7 +8,8 @@ from benchmarks.report import chart
 from tests.support.servers import Postgres
 
 RACES = [races.drain, races.drain_sqlite, races.enqueue, races.latency, races.schedules]
-OTHERS = [workloads.tracing, workloads.mixes, workloads.starts, service.http, service.footprint, growth.growth]
+OTHERS = [workloads.tracing, workloads.mixes, workloads.starts, service.http, service.footprint]
+OTHERS += [growth.idle_pass, growth.growth]
 SECTIONS = {section.__name__: [section] for section in RACES + OTHERS} | {"races": RACES, "all": RACES + OTHERS}
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)

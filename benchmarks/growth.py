@@ -3,6 +3,7 @@
 import os
 import statistics
 import time
+from contextlib import closing
 from functools import partial
 
 import httpx2
@@ -13,6 +14,7 @@ from benchmarks.arena import arena, medians, timed
 from benchmarks.races import JOBS, our_drain
 from benchmarks.report import Figure, databases
 from benchmarks.seeding import add_history, add_schedules
+from tickwatch import Scheduler
 from tickwatch.records import NewJob
 from tickwatch.ticker import Ticker
 
@@ -42,12 +44,7 @@ def growth(postgres):
         with arena(server) as place:
             os.environ["BENCH_STAMPS"] = os.devnull
             add_history(EXECUTIONS)
-            add_schedules(10, lead=86400)
-            few = _idle_pass()
-            for n in range(10):
-                ours.app.tasks.remove(f"customer-{n}")
             add_schedules(TASKS, lead=86400)
-            yield Figure(f"Idle pass with 100,000 stored tasks, against 10, {name}", 100 * _idle_pass() / few, "%")
             ours.app.repository.intake.add_many(
                 NewJob(task="gone", handler="gone", queue="scheduler"), ["{}"] * WAITING
             )
@@ -58,9 +55,16 @@ def growth(postgres):
             yield Figure(f"Drain when grown, against an empty database, {name}", 100 * large / small, "%")
 
 
-def _idle_pass():
-    ticker = Ticker(ours.app)
-    return statistics.median(timed(ticker.step) for _ in range(500))
+def idle_pass(postgres):
+    for name, server in databases(postgres):
+        with arena(server) as small, closing(Scheduler(small.url)) as small_app:
+            add_schedules(10, lead=86400)
+            with arena(server):
+                add_schedules(TASKS, lead=86400)
+                tickers = Ticker(ours.app), Ticker(small_app)
+                rounds = [[timed(ticker.step) for ticker in tickers] for _ in range(500)]
+        many, few = map(statistics.median, zip(*rounds, strict=True))
+        yield Figure(f"Idle pass with 100,000 stored tasks, against 10, {name}", 100 * many / few, "%")
 
 
 def _part_of_drain(place):
