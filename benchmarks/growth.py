@@ -15,8 +15,8 @@ from benchmarks.races import JOBS, our_drain
 from benchmarks.report import Figure, databases
 from benchmarks.seeding import add_history, add_schedules
 from tickwatch import Scheduler
-from tickwatch.records import NewJob
-from tickwatch.ticker import Ticker
+from tickwatch.repository.records import NewJob
+from tickwatch.scheduling.ticker import Ticker
 
 WAITING, EXECUTIONS, TASKS, HANDLERS = 1_000_000, 2_000_000, 100_000, 1_000
 PAGES = [

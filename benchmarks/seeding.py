@@ -7,8 +7,9 @@ from msgspec.structs import replace
 from sqlalchemy import func, insert, select
 
 from benchmarks import app as ours
-from tickwatch import Worker, definitions
-from tickwatch.records import TaskChanges
+from tickwatch import Worker
+from tickwatch.repository.records import TaskChanges
+from tickwatch.tasks import reconcile
 
 
 def add_schedules(count: int, lead: float) -> int:
@@ -20,7 +21,7 @@ def add_schedules(count: int, lead: float) -> int:
 
     def decide(_, now):
         copies = (replace(model, id=0, name=f"customer-{n}", args=f'{{"n":{n}}}') for n in range(count))
-        return TaskChanges(save=[definitions.define(copy, None, now).save[0] for copy in copies])
+        return TaskChanges(save=[reconcile.define(copy, None, now).save[0] for copy in copies])
 
     ours.app.repository.tasks.change("model", decide)
     return due

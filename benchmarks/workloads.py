@@ -13,7 +13,7 @@ from benchmarks import stamps
 from benchmarks.arena import arena, medians
 from benchmarks.races import our_drain, our_latency
 from benchmarks.report import Figure, databases
-from tickwatch.records import NewJob
+from tickwatch.repository.records import NewJob
 
 
 def _drain(server, jobs, load, **env):

@@ -5,7 +5,7 @@ from typing import Any, TypeVar, cast
 
 from tickwatch import Scheduler
 from tickwatch.models import TaskCounts
-from tickwatch.options import Options
+from tickwatch.tasks.options import Options
 
 T = TypeVar("T")
 

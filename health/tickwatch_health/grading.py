@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from tickwatch.capacity import is_full
 from tickwatch.clock import format_duration
 from tickwatch.models import WorkerInfo
+from tickwatch.monitoring.holds import is_full
 from tickwatch_health.facts import EXECUTION_SAMPLE, Facts, WaitingLane
 from tickwatch_health.reports import CheckResult, HealthStatus
 from tickwatch_health.thresholds import Thresholds

@@ -12,7 +12,7 @@ from msgspec import Struct
 from tickwatch import Scheduler
 from tickwatch.errors import TaskSchedulerError
 from tickwatch.events import HealthChanged
-from tickwatch.redaction import redact
+from tickwatch.runtime.redaction import redact
 from tickwatch_health import grading
 from tickwatch_health.facts import Facts, read_facts
 from tickwatch_health.flight import Call, Flight, settled

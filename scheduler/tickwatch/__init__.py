@@ -1,6 +1,5 @@
 """Tickwatch: cron tasks and one-off jobs from a SQL database, with an account of every run."""
 
-from tickwatch.context import CurrentJob, current_job
 from tickwatch.cron import Cron
 from tickwatch.errors import (
     ConfigurationError,
@@ -15,14 +14,15 @@ from tickwatch.errors import (
     UnknownTaskError,
     WaitTimeoutError,
 )
+from tickwatch.execution.context import CurrentJob, current_job
 from tickwatch.models import Execution, ExecutionError, Job, TaskInfo, TaskStats
-from tickwatch.options import TaskOptions
 from tickwatch.repository import ScheduleRepository
-from tickwatch.runners import Runner
-from tickwatch.scheduled_task import ScheduledTask
 from tickwatch.scheduler import Scheduler
-from tickwatch.task import Task
-from tickwatch.task_manager import TaskManager
+from tickwatch.tasks.manager import TaskManager
+from tickwatch.tasks.options import TaskOptions
+from tickwatch.tasks.runners import Runner
+from tickwatch.tasks.scheduled_task import ScheduledTask
+from tickwatch.tasks.task import Task
 from tickwatch.worker.worker import Worker
 
 __all__ = [

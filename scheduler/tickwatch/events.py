@@ -5,7 +5,7 @@ from typing import ClassVar
 from msgspec import Struct
 
 from tickwatch.models import ExecutionError, SkipReason, Status
-from tickwatch.records import Claim
+from tickwatch.repository.records import Claim
 
 
 class Event(Struct, frozen=True, gc=False):

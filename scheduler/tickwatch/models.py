@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar
 from msgspec import Struct
 
 from tickwatch.errors import TaskSchedulerError
-from tickwatch.options import Options
+from tickwatch.tasks.options import Options
 
 JobState = Literal["pending", "running", "completed", "failed", "cancelled"]
 Status = Literal["success", "failed", "timeout", "lost", "interrupted", "cancelled"]

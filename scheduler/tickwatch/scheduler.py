@@ -8,25 +8,25 @@ from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack, overload
 from weakref import WeakSet
 
-from tickwatch import handlers
-from tickwatch.bus import Events
 from tickwatch.cache import Cache
 from tickwatch.clock import Clock
-from tickwatch.config_file import Surroundings
-from tickwatch.enqueue import JobOptions, without_blocking
+from tickwatch.config import Surroundings
 from tickwatch.errors import ConfigurationError, InvalidArgumentError, StorageError
-from tickwatch.handlers import OnFailure
-from tickwatch.job_manager import JobManager
+from tickwatch.jobs.enqueue import JobOptions, without_blocking
+from tickwatch.jobs.manager import JobManager
 from tickwatch.models import Job, SchedulerStatus
-from tickwatch.options import TaskOptions, build_options, check_name
-from tickwatch.records import NewJob
-from tickwatch.registry import Registry
 from tickwatch.repository import ScheduleRepository
-from tickwatch.runners import Runner
-from tickwatch.scheduled_task import ScheduledTask
-from tickwatch.task import Task
-from tickwatch.task_manager import TaskManager
-from tickwatch.ticker import Ticker
+from tickwatch.repository.records import NewJob
+from tickwatch.runtime.bus import Events
+from tickwatch.scheduling.ticker import Ticker
+from tickwatch.tasks import handlers
+from tickwatch.tasks.handlers import OnFailure
+from tickwatch.tasks.manager import TaskManager
+from tickwatch.tasks.options import TaskOptions, build_options, check_name
+from tickwatch.tasks.registry import Registry
+from tickwatch.tasks.runners import Runner
+from tickwatch.tasks.scheduled_task import ScheduledTask
+from tickwatch.tasks.task import Task
 
 if TYPE_CHECKING:
     from tickwatch.worker.worker import Worker

@@ -6,7 +6,7 @@ from typing import Any
 
 from tickwatch import Scheduler, TaskOptions
 from tickwatch.errors import ConfigurationError, did_you_mean
-from tickwatch.runners import SPEC_KEYS
+from tickwatch.tasks.runners import SPEC_KEYS
 from tickwatch_service.importing import import_object
 from tickwatch_service.settings import Settings
 

@@ -2,7 +2,7 @@
 
 import re
 
-from tickwatch.worker.output import HEAD_BYTES, TAIL_BYTES
+from tickwatch.worker.pool.output import HEAD_BYTES, TAIL_BYTES
 
 _GAP = re.compile(r"\n\[… ([0-9,]+) bytes left out …\]\n")
 

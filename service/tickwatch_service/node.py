@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tickwatch import Scheduler, TaskSchedulerError, Worker
-from tickwatch.loop import SIGNAL_CHECK, Bell
+from tickwatch.runtime.loop import SIGNAL_CHECK, Bell
 from tickwatch.worker.configuration import WorkerOptions
 from tickwatch.worker.worker import KEPT_FAILURES
 from tickwatch_service import http_server, signals

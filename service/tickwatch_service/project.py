@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from tickwatch import Scheduler
-from tickwatch.config_file import DEFAULT_DATABASE
+from tickwatch.config import DEFAULT_DATABASE
 from tickwatch.errors import ConfigurationError
-from tickwatch.options import build_options
+from tickwatch.tasks.options import build_options
 from tickwatch_service.declared import add_declared_tasks
 from tickwatch_service.importing import import_app, search_first
 from tickwatch_service.settings import Settings, flags_of, variable_of

@@ -10,7 +10,7 @@ from typing import Any, get_type_hints
 import msgspec
 
 from tickwatch.clock import to_seconds
-from tickwatch.config_file import anchored_url, find_config, read_config, table_variable
+from tickwatch.config import anchored_url, find_config, read_config, table_variable
 from tickwatch.errors import ConfigurationError, InvalidArgumentError, did_you_mean
 from tickwatch_service.settings import SETTINGS, Settings, flags_of, variable_of
 

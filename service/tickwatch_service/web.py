@@ -13,7 +13,7 @@ from starlette.routing import Mount, Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tickwatch import ConfigurationError, Scheduler
-from tickwatch.codec import MAX_BYTES
+from tickwatch.jobs.codec import MAX_BYTES
 from tickwatch_dashboards.console import console_routes, sign_in_page, static_routes
 from tickwatch_health import instrument
 from tickwatch_health.routes import health_routes

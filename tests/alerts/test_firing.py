@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.staging import claim
-from tickwatch.records import Outcome, Request
+from tickwatch.jobs.retries import record
+from tickwatch.repository.records import Outcome, Request
 from tickwatch.testing import run_jobs
-from tickwatch.verdicts import record
 from tickwatch_health.alerts import Alerts, findings
 from tickwatch_health.alerts.durations import is_unusual
 from tickwatch_health.alerts.journal import NAMED_PER_HANDLER, NAMED_PER_KIND

@@ -4,7 +4,7 @@ import pytest
 
 from tests.api.serving import refusal
 from tests.api.shop import make_app
-from tickwatch.codec import MAX_BYTES
+from tickwatch.jobs.codec import MAX_BYTES
 from tickwatch.testing import run_jobs
 
 RECEIPT = {"task": "receipt", "args": {"order_id": 7}}

@@ -9,8 +9,8 @@ from tests.api.serving import TOKEN, refusal, serve
 from tests.support.ports import HOST, free_port
 from tests.support.proxy import Proxy
 from tickwatch import Worker
-from tickwatch.worker.output import Log
-from tickwatch.worker.planner import request_for
+from tickwatch.worker.claiming.planner import request_for
+from tickwatch.worker.pool.output import Log
 from tickwatch_service import create_app
 from tickwatch_service.api import threads
 from tickwatch_service.api.following import Follower

@@ -15,7 +15,7 @@ from tests.chaos.fleet import Fleet
 from tests.support.servers import Postgres, Redis
 from tests.support.waiting import wait_until
 from tickwatch import Scheduler, StorageError
-from tickwatch.records import NewJob
+from tickwatch.repository.records import NewJob
 
 PROCESS_FAULTS = ["freeze worker", "kill child", "kill worker", "freeze child", "freeze machine"]
 SERVER_FAULTS = ["crash postgres", "flush redis", "stop redis"]

@@ -5,7 +5,7 @@ import re
 
 from tickwatch import Scheduler
 from tickwatch.testing import run_jobs
-from tickwatch.worker.planner import request_for
+from tickwatch.worker.claiming.planner import request_for
 
 TOKEN = "console-token"
 HOSTILE = "../a/<img src=x onerror=alert(1)>\"'&?#%2F{{7*7}}</script>"

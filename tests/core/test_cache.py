@@ -10,7 +10,7 @@ import redis
 from tests.support.servers import Redis
 from tests.support.waiting import wait_until
 from tickwatch import ConfigurationError, Scheduler, StorageError
-from tickwatch.stats import compute_stats
+from tickwatch.tasks.stats import compute_stats
 from tickwatch.testing import run_jobs
 
 TASKS = """

@@ -12,7 +12,7 @@ from tickwatch import (
     TaskSchedulerError,
     current_job,
 )
-from tickwatch.options import build_options
+from tickwatch.tasks.options import build_options
 from tickwatch.testing import run_jobs
 
 

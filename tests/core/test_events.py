@@ -7,9 +7,10 @@ import threading
 
 import pytest
 
-from tickwatch import ConfigurationError, Scheduler, bus
+from tickwatch import ConfigurationError, Scheduler
 from tickwatch.events import WorkerStopped
-from tickwatch.logs import log_events
+from tickwatch.runtime import bus
+from tickwatch.runtime.logs import log_events
 from tickwatch.testing import EventRecorder, run_jobs
 
 

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tickwatch import Scheduler
+from tickwatch.scheduling.plan import CATCH_UP
 from tickwatch.testing import Clock, EventRecorder, run_jobs
-from tickwatch.ticks import CATCH_UP
 
 
 def schedule(app, name="report", **options):

@@ -13,10 +13,10 @@ from tests.support.proxy import Proxy
 from tests.support.servers import PgBouncer, Postgres, Redis
 from tests.support.waiting import wait_until
 from tickwatch import Scheduler, Worker
-from tickwatch.loop import Loop
-from tickwatch.records import LEASE
+from tickwatch.repository.records import LEASE
+from tickwatch.runtime.loop import Loop
+from tickwatch.scheduling.ticker import Ticker
 from tickwatch.testing import EventRecorder
-from tickwatch.ticker import Ticker
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
@@ -179,7 +179,7 @@ def test_a_silent_network_loses_and_repeats_nothing_and_probes_still_answer(defi
 
 
 def test_a_server_that_never_answers_is_given_up_on(postgres, postgres_url, monkeypatch):
-    monkeypatch.setattr("tickwatch.store.postgres.NETWORK_TIMEOUT", 1)
+    monkeypatch.setattr("tickwatch.store.dialects.postgres.NETWORK_TIMEOUT", 1)
     with Proxy(postgres.port) as proxy:
         app = Scheduler(proxy.url(postgres_url))
         app.enqueue("work")

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.apps import is_alive, statuses, successes
 from tests.support.waiting import wait_until
-from tickwatch.records import LEASE, LIMITED_LEASE
+from tickwatch.repository.records import LEASE, LIMITED_LEASE
 
 
 def test_three_nodes_make_one_job_per_tick_and_a_killed_ones_jobs_move_within_fifteen_seconds(

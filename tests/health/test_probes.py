@@ -84,7 +84,7 @@ def test_redis_being_down_is_only_a_warning(sqlite_url):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr("tickwatch.worker.shift.STALLED_AFTER", 1.0)
+    monkeypatch.setattr("tickwatch.worker.supervisor.STALLED_AFTER", 1.0)
 
 
 def stays_live(client, app):
@@ -129,8 +129,8 @@ def test_liveness_fails_only_when_a_loop_is_wedged(define, tmp_path, monkeypatch
 
 def test_liveness_passes_while_cut_off_from_the_database(define, postgres, postgres_url, monkeypatch, impatient):
     # As in production, an outage is recognised before a loop counts as stalled.
-    monkeypatch.setattr("tickwatch.worker.upkeep.BEAT", 0.2)
-    monkeypatch.setattr("tickwatch.worker.upkeep.OUTAGE", 0.5)
+    monkeypatch.setattr("tickwatch.worker.services.upkeep.BEAT", 0.2)
+    monkeypatch.setattr("tickwatch.worker.services.upkeep.OUTAGE", 0.5)
     with Proxy(postgres.port) as proxy:
         app = define(TASKS, proxy.url(postgres_url)).app
         client = client_of(app, timeout=3)

@@ -7,10 +7,10 @@ import pytest
 from msgspec.structs import replace
 from sqlalchemy import event
 
-from tickwatch import definitions
-from tickwatch.records import NewJob, Outcome, TaskChanges
+from tickwatch.repository.records import NewJob, Outcome, TaskChanges
 from tickwatch.store import SqlRepository
-from tickwatch.store.direct import DirectStatement
+from tickwatch.store.dialects.direct import DirectStatement
+from tickwatch.tasks import reconcile
 from tickwatch.testing.conformance.rig import Rig, keys
 
 BALLAST = 4_000
@@ -91,7 +91,7 @@ def grow(rig, app):
     app.tasks.add("model", "work", cron="@yearly")
     copies = [replace(app.tasks.row("model"), id=0, name=f"stored{n}") for n in range(BALLAST)]
     rig.store.tasks.change(
-        "model", lambda _, now: TaskChanges(save=[definitions.define(c, None, now).save[0] for c in copies])
+        "model", lambda _, now: TaskChanges(save=[reconcile.define(c, None, now).save[0] for c in copies])
     )
 
 

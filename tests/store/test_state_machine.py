@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
 from tickwatch.clock import SECOND
-from tickwatch.records import LEASE
+from tickwatch.repository.records import LEASE
 from tickwatch.testing.conformance.rig import Rig, ids, keys
 
 

@@ -3,8 +3,9 @@ from contextlib import closing
 
 import pytest
 
-from tickwatch.records import NewJob
-from tickwatch.store import SqlRepository, watchers
+from tickwatch.repository.records import NewJob
+from tickwatch.store import SqlRepository
+from tickwatch.store.dialects import watchers
 
 # Longer than a test may take, so a wait that ends was ended.
 FOR_EVER = 1_000

@@ -1,7 +1,7 @@
 """Put a fleet into a given state through the repository, with no worker running."""
 
 from tickwatch.models import WorkerProfile
-from tickwatch.worker.planner import request_for
+from tickwatch.worker.claiming.planner import request_for
 
 
 def beat(app, worker="w1", **profile):

@@ -131,7 +131,7 @@ def run(folder, script, tasks=TASKS, status=200, **variables):
 def endings(tmp_path):
     script = """
         from opentelemetry import context
-        from tickwatch.records import Request
+        from tickwatch.repository.records import Request
         from tickwatch.worker import upkeep
 
         upkeep.NEWCOMER_WAIT = 0

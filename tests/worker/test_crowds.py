@@ -5,9 +5,10 @@ from datetime import UTC, datetime, timedelta
 from msgspec.structs import replace
 
 from tests.support.waiting import wait_until
-from tickwatch import Worker, definitions
-from tickwatch.records import TaskChanges
-from tickwatch.ticker import CROWD
+from tickwatch import Worker
+from tickwatch.repository.records import TaskChanges
+from tickwatch.scheduling.ticker import CROWD
+from tickwatch.tasks import reconcile
 
 TASKS = 5 * CROWD
 
@@ -23,7 +24,7 @@ def test_a_crowd_is_written_ahead_and_each_tick_runs_once_and_not_early(define, 
     m.app.tasks.add("model", m.report, every=3, start_at=datetime.now(UTC) + timedelta(seconds=3))
     copies = [replace(m.app.tasks.row("model"), id=0, name=f"copy-{n}") for n in range(TASKS - 1)]
     m.app.repository.tasks.change(
-        "model", lambda _, now: TaskChanges(save=[definitions.define(c, None, now).save[0] for c in copies])
+        "model", lambda _, now: TaskChanges(save=[reconcile.define(c, None, now).save[0] for c in copies])
     )
 
     def written_ahead():

@@ -1,7 +1,7 @@
-from tickwatch.options import MAX_PRIORITY, Options
-from tickwatch.records import LAST_ATTEMPT, SPARE_ATTEMPTS, Lane
-from tickwatch.worker.pace import Pace
-from tickwatch.worker.planner import Candidate, Room, plan_requests
+from tickwatch.repository.records import LAST_ATTEMPT, SPARE_ATTEMPTS, Lane
+from tickwatch.tasks.options import MAX_PRIORITY, Options
+from tickwatch.worker.claiming.planner import Candidate, Room, plan_requests
+from tickwatch.worker.pool.durations import Pace
 
 
 def warm_room(slots, idle, units):

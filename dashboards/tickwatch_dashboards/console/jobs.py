@@ -6,10 +6,10 @@ from typing import cast, get_args
 
 from starlette.responses import Response
 
-from tickwatch.capacity import Capacity
 from tickwatch.clock import to_instant
 from tickwatch.errors import ConflictError, InvalidArgumentError, UnknownJobError
 from tickwatch.models import Job, JobState, Page
+from tickwatch.monitoring.holds import Capacity
 from tickwatch_dashboards.console.visit import Visit
 
 PAGE = 50

@@ -7,7 +7,7 @@ from starlette.responses import Response
 from tickwatch.cron import find_zone
 from tickwatch.errors import InvalidArgumentError, InvalidCronError
 from tickwatch.models import Job, Totals
-from tickwatch.stats import compute_stats
+from tickwatch.tasks.stats import compute_stats
 from tickwatch_dashboards.console.charts import describe_run, duration_chart
 from tickwatch_dashboards.console.ledger import read_ledger
 from tickwatch_dashboards.console.listing import list_tasks, status_of

@@ -13,7 +13,7 @@ from starlette.responses import Response
 from tickwatch.clock import Instant, to_datetime, to_instant
 from tickwatch.models import Job, TaskInfo
 from tickwatch.repository import HistoryStore
-from tickwatch.schedule import Schedule
+from tickwatch.scheduling.schedule import Schedule
 from tickwatch_dashboards.console import wording
 from tickwatch_dashboards.console.charts import WINDOWS, Axis, Mark, bars, describe_run
 from tickwatch_dashboards.console.listing import list_tasks

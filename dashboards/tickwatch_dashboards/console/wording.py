@@ -11,10 +11,10 @@ import msgspec
 
 from tickwatch.clock import format_duration
 from tickwatch.errors import InvalidCronError
-from tickwatch.options import Options
-from tickwatch.redaction import redact
-from tickwatch.reports import storable
-from tickwatch.schedule import describe_schedule
+from tickwatch.execution.results import storable
+from tickwatch.runtime.redaction import redact
+from tickwatch.scheduling.schedule import describe_schedule
+from tickwatch.tasks.options import Options
 from tickwatch_health.wording import counted, utc
 
 NOTHING = "\N{EN DASH}"

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from tickwatch.clock import SECOND, Instant, format_duration, to_datetime, to_instant
 from tickwatch.models import Execution, Totals
-from tickwatch.redaction import redact
 from tickwatch.repository import ScheduleRepository
+from tickwatch.runtime.redaction import redact
 from tickwatch_health.alerts.alert import Kind
 from tickwatch_health.alerts.durations import FEWEST_SAMPLES, SMALLEST_GAP, is_far, is_unusual
 from tickwatch_health.alerts.journal import Entry

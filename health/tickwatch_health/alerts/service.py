@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 from msgspec.structs import replace
 
 from tickwatch.errors import StorageError
-from tickwatch.loop import Loop
+from tickwatch.runtime.loop import Loop
 from tickwatch.scheduler import Scheduler
 from tickwatch_health.alerts import targets
 from tickwatch_health.alerts.alert import Alert

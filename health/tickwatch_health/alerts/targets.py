@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from tickwatch.errors import ConfigurationError, MissingExtraError
-from tickwatch.redaction import redact
+from tickwatch.runtime.redaction import redact
 from tickwatch_health.alerts.alert import Alert
 from tickwatch_health.alerts.sending import DeliveryError, host_of, hushed, request
 from tickwatch_health.flight import settled

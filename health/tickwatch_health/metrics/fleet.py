@@ -9,7 +9,7 @@ from tickwatch import Scheduler
 from tickwatch.clock import SECOND
 from tickwatch.errors import TaskSchedulerError
 from tickwatch.models import FAILURES, Totals
-from tickwatch.records import TaskRow
+from tickwatch.repository.records import TaskRow
 from tickwatch_health.backlog import BacklogCounter, Count
 from tickwatch_health.facts import Facts
 from tickwatch_health.flight import Call, Flight

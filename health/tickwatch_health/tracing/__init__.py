@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
-from tickwatch.bus import Events
 from tickwatch.events import ExecutionEnded
 from tickwatch.models import Job
-from tickwatch.records import NewJob
+from tickwatch.repository.records import NewJob
+from tickwatch.runtime.bus import Events
 from tickwatch.scheduler import Scheduler
 from tickwatch_health.per_app import existing, per_app
 from tickwatch_health.tracing.providers import Providers

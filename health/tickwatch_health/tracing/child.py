@@ -11,7 +11,7 @@ from opentelemetry import context, trace
 
 from tickwatch import scheduler
 from tickwatch.child.calls import Stopped
-from tickwatch.records import Claim
+from tickwatch.repository.records import Claim
 from tickwatch_health.tracing import SHUTDOWN_WAIT
 from tickwatch_health.tracing.identity import stored_context
 from tickwatch_health.tracing.providers import Providers

@@ -4,8 +4,8 @@ import threading
 import time
 from math import inf
 
-from tickwatch.bus import Events
-from tickwatch.loop import Loop
+from tickwatch.runtime.bus import Events
+from tickwatch.runtime.loop import Loop
 
 # A flush that has taken this long is facing a dead collector, and nobody waits for the next.
 STUCK_AFTER = 1.0

@@ -6,7 +6,7 @@ import sys
 import threading
 from typing import TYPE_CHECKING
 
-from tickwatch.redaction import redact
+from tickwatch.runtime.redaction import redact
 
 if TYPE_CHECKING:
     from opentelemetry.trace import TracerProvider

@@ -15,7 +15,7 @@ from cachetools import TTLCache
 
 from tickwatch.cache.backends import Backend, MemoryBackend, RedisBackend
 from tickwatch.models import TaskStats
-from tickwatch.records import TaskRow
+from tickwatch.repository.records import TaskRow
 
 if TYPE_CHECKING:
     from tickwatch.scheduler import Scheduler

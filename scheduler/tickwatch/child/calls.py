@@ -11,10 +11,10 @@ import psutil
 
 from tickwatch.child.loading import Loader
 from tickwatch.child.protocol import Boot, Recipe, Result
-from tickwatch.handlers import Handler
-from tickwatch.records import Claim
-from tickwatch.reports import describe_error, encode_result
+from tickwatch.execution.results import describe_error, encode_result
+from tickwatch.repository.records import Claim
 from tickwatch.scheduler import peak_memory
+from tickwatch.tasks.handlers import Handler
 
 # Reading memory costs more than a short job, so jobs share a reading until they have run for this many nanoseconds,
 # or it is this old.

@@ -17,8 +17,8 @@ import psutil
 from tickwatch.child.calls import Calls
 from tickwatch.child.link import DRAIN_WAIT, Link, running_number
 from tickwatch.child.protocol import MARK, Batch, Lines, Pipes, decode_orders
-from tickwatch.context import running_claim
-from tickwatch.records import Claim
+from tickwatch.execution.context import running_claim
+from tickwatch.repository.records import Claim
 
 
 class Belongings:

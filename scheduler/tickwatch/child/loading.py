@@ -8,11 +8,12 @@ import sys
 from importlib.machinery import SourceFileLoader
 from typing import Any
 
-from tickwatch import handlers, scheduler
+from tickwatch import scheduler
 from tickwatch.child.protocol import Boot, Recipe, url_text
 from tickwatch.errors import ConfigurationError
-from tickwatch.handlers import Handler
 from tickwatch.scheduler import Scheduler
+from tickwatch.tasks import handlers
+from tickwatch.tasks.handlers import Handler
 
 # The main module is imported under this name, so that its `if __name__ == "__main__"` block does not run.
 # It is the name that multiprocessing gives it, so that the processes which a handler spawns can find its functions.

@@ -11,13 +11,13 @@ from types import CoroutineType
 
 import msgspec
 
-from tickwatch import context
 from tickwatch.child.calls import Calls, Stopped
 from tickwatch.child.concurrent import ConcurrentChild
 from tickwatch.child.link import Link
 from tickwatch.child.protocol import Batch, Boot, Pipes, Ready, Result, decode_orders
-from tickwatch.records import Claim
-from tickwatch.reports import describe_error
+from tickwatch.execution import context
+from tickwatch.execution.results import describe_error
+from tickwatch.repository.records import Claim
 
 
 def main(pipes: Pipes) -> None:

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from tickwatch.models import ErrorInfo
-from tickwatch.records import Claim
+from tickwatch.repository.records import Claim
 
 # To and from the keeper: an operation, the number of a child, and a value.
 ORDER = struct.Struct("=cqd")

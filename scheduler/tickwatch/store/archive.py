@@ -23,10 +23,10 @@ from sqlalchemy import (
 )
 
 from tickwatch.clock import SECOND
-from tickwatch.records import Outcome
-from tickwatch.store.arrays import integers, texts
+from tickwatch.repository.records import Outcome
 from tickwatch.store.chunks import in_chunks
 from tickwatch.store.database import Part, Tx
+from tickwatch.store.dialects.arrays import integers, texts
 from tickwatch.store.schema import JOB_COLUMNS
 
 _NUMBERS = ("job", "fence", "began", "took", "rss", "peak")

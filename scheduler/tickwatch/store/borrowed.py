@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 from sqlalchemy import Connection
 
 from tickwatch.errors import InvalidArgumentError
-from tickwatch.store import versions
+from tickwatch.store import migrations
 from tickwatch.store.database import Database, Tx
-from tickwatch.store.sqlite import SQLite
+from tickwatch.store.dialects.sqlite import SQLite
 
 T = TypeVar("T")
 
@@ -45,12 +45,12 @@ def within(db: Database, given: object, work: Callable[[Tx], T]) -> T:
 def _reaches(db: Database, connection: Connection) -> bool:
     if not isinstance(db.dialect, SQLite):
         identity = db.identity()
-        if identity not in connection.info and versions.read_identity(connection, db.tables) == identity:
+        if identity not in connection.info and migrations.read_identity(connection, db.tables) == identity:
             connection.info[identity] = True
         return identity in connection.info
     if connection.dialect.name != "sqlite" or Path(connection.engine.url.database or "").resolve() != db.dialect.path:
         return False
     # The caller may hold SQLite's only write lock, so missing tables are made through the caller's connection.
-    if versions.read_identity(connection, db.tables) is None:
-        versions.create(connection, db.tables, db.dialect, db.app)
+    if migrations.read_identity(connection, db.tables) is None:
+        migrations.create(connection, db.tables, db.dialect, db.app)
     return True

@@ -21,7 +21,7 @@ from sqlalchemy import (
 )
 
 from tickwatch.clock import SECOND
-from tickwatch.records import (
+from tickwatch.repository.records import (
     LAST_ATTEMPT,
     LAST_ATTEMPT_AFTER_LOSS,
     LEASE,
@@ -32,8 +32,8 @@ from tickwatch.records import (
     Request,
 )
 from tickwatch.store.database import Database, Tx
-from tickwatch.store.dialect import Query, param
-from tickwatch.store.direct import DirectStatement
+from tickwatch.store.dialects.base import Query, param
+from tickwatch.store.dialects.direct import DirectStatement
 from tickwatch.store.intake import SqlIntake
 from tickwatch.store.lanes import SqlLanes, in_line
 from tickwatch.store.limits import Limits

@@ -22,13 +22,13 @@ from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from tickwatch.clock import Clock, Instant, system_clock
 from tickwatch.errors import StorageError
-from tickwatch.redaction import redact
-from tickwatch.store import versions
-from tickwatch.store.dialect import Mode
-from tickwatch.store.direct import DirectStatement
+from tickwatch.runtime.redaction import redact
+from tickwatch.store import migrations
+from tickwatch.store.dialects.base import Mode
+from tickwatch.store.dialects.direct import DirectStatement
+from tickwatch.store.dialects.sqlite import SQLite
 from tickwatch.store.engines import open_engine
 from tickwatch.store.schema import AFTER_SEPARATOR, SEPARATOR, Tables
-from tickwatch.store.sqlite import SQLite
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -86,9 +86,9 @@ class Database:
     def identity(self) -> str:
         """Return the random name that the tables were given, creating them if need be."""
         if self._identity is None:
-            found = self._run(lambda tx: versions.inspect(tx.connection, self.tables, self.app), "read", False)
+            found = self._run(lambda tx: migrations.inspect(tx.connection, self.tables, self.app), "read", False)
             self._identity = found or self._run(
-                lambda tx: versions.create(tx.connection, self.tables, self.dialect, self.app), "write", True
+                lambda tx: migrations.create(tx.connection, self.tables, self.dialect, self.app), "write", True
             )
         return self._identity
 

@@ -11,8 +11,8 @@ from sqlalchemy import URL, Engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DisconnectionError
 
 from tickwatch.errors import ConfigurationError, MissingExtraError, did_you_mean
-from tickwatch.store.dialect import Dialect
-from tickwatch.store.sqlite import SQLite
+from tickwatch.store.dialects.base import Dialect
+from tickwatch.store.dialects.sqlite import SQLite
 
 # By name, so that only the one in use is imported.
 DIALECTS = {
@@ -40,7 +40,7 @@ def open_engine(source: Any, prefix: str) -> tuple[Dialect, Engine, bool]:
         raise ConfigurationError(
             f"Tickwatch cannot use a {backend!r} database.{did_you_mean(backend, DIALECTS)} Use {_EXAMPLES}."
         )
-    kind: type[Dialect] = pkgutil.resolve_name(f"tickwatch.store.{DIALECTS[backend]}")
+    kind: type[Dialect] = pkgutil.resolve_name(f"tickwatch.store.dialects.{DIALECTS[backend]}")
     dialect = kind(url.set(drivername=kind.driver), prefix)
     # Any other driver, such as an async one, lends only its address.
     borrowed = isinstance(source, Engine) and f"{source.name}+{source.driver}" == kind.driver and kind is not SQLite

@@ -7,9 +7,9 @@ from sqlalchemy import Boolean, Executable, Text, case, delete, func, literal, s
 
 from tickwatch.clock import SECOND, optional_datetime, to_datetime
 from tickwatch.models import Overview, WorkerInfo, WorkerProfile
-from tickwatch.records import LEASE, Maintenance
+from tickwatch.repository.records import LEASE, Maintenance
 from tickwatch.store.database import Part, Tx, peeking, writing
-from tickwatch.store.dialect import Query, param
+from tickwatch.store.dialects.base import Query, param
 from tickwatch.store.schema import RUNNING, phase
 
 

@@ -8,7 +8,7 @@ from sqlalchemy import BigInteger, ColumnElement, delete, func, null, select, te
 from tickwatch.clock import SECOND, Instant, optional_datetime, to_datetime
 from tickwatch.models import FAILURES, Activity, Execution, Job, Skip, Status, Totals
 from tickwatch.store.database import Database, Part, Tx, peeking, reading, writing
-from tickwatch.store.dialect import Query
+from tickwatch.store.dialects.base import Query
 from tickwatch.store.jobs import SqlJobs, read_error
 
 _SHOWN = "job_id task attempts status started_at run_at duration memory peak_memory worker tick error".split()  # noqa: SIM905

@@ -25,13 +25,14 @@ from sqlalchemy import (
 )
 
 from tickwatch.clock import Instant
-from tickwatch.records import NewJob, Receipt
 from tickwatch.repository import Meanwhile
-from tickwatch.store import borrowed, copying
+from tickwatch.repository.records import NewJob, Receipt
+from tickwatch.store import borrowed
 from tickwatch.store.chunks import STATEMENT_BYTES, in_chunks
 from tickwatch.store.database import Database, Part, Tx
-from tickwatch.store.dialect import param
-from tickwatch.store.direct import DirectStatement
+from tickwatch.store.dialects import copying
+from tickwatch.store.dialects.base import param
+from tickwatch.store.dialects.direct import DirectStatement
 from tickwatch.store.keys import Keys
 from tickwatch.store.schema import BLOCKED, READY, WAITING, phase
 

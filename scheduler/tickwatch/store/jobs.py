@@ -14,7 +14,7 @@ from tickwatch.models import Backlog, ErrorInfo, Job, JobState, Page
 from tickwatch.store import borrowed
 from tickwatch.store.archive import Archive, Entry
 from tickwatch.store.database import Database, Part, Tx, peeking, reading, writing
-from tickwatch.store.dialect import Query, param
+from tickwatch.store.dialects.base import Query, param
 from tickwatch.store.intake import SqlIntake
 from tickwatch.store.schema import BLOCKED, JOB_COLUMNS, READY, RUNNING, SEPARATOR, WAITING, phase
 

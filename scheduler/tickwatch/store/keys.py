@@ -6,7 +6,7 @@ from functools import cached_property
 from sqlalchemy import BigInteger, ColumnElement, Executable, Insert, Select, Text, delete, literal, select
 
 from tickwatch.store.database import Part, Tx
-from tickwatch.store.dialect import param
+from tickwatch.store.dialects.base import param
 
 
 class Keys(Part):

@@ -19,9 +19,9 @@ from sqlalchemy import (
     update,
 )
 
-from tickwatch.records import Lane, Outlook
+from tickwatch.repository.records import Lane, Outlook
 from tickwatch.store.database import Database, Part, Tx
-from tickwatch.store.dialect import Query, param
+from tickwatch.store.dialects.base import Query, param
 from tickwatch.store.intake import SqlIntake
 from tickwatch.store.schema import AFTER_SEPARATOR, BLOCKED, READY, RUNNING, SEPARATOR, WAITING, phase
 

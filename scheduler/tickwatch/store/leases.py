@@ -7,11 +7,11 @@ from typing import Any
 from sqlalchemy import ColumnElement, Executable, Text, func, select, update
 
 from tickwatch.clock import SECOND
-from tickwatch.records import LEASE, Claim
+from tickwatch.repository.records import LEASE, Claim
 from tickwatch.store.archive import Archive, Entry
 from tickwatch.store.claims import claim_columns
 from tickwatch.store.database import Part, Tx, peeking, writing
-from tickwatch.store.dialect import Query, param
+from tickwatch.store.dialects.base import Query, param
 from tickwatch.store.schema import READY, RUNNING, phase
 
 

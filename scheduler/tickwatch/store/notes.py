@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import delete, literal, select, update
 
 from tickwatch.clock import to_datetime
-from tickwatch.records import Note
+from tickwatch.repository.records import Note
 from tickwatch.store.database import Part, Tx, reading, writing
 
 

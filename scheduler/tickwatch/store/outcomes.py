@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from sqlalchemy import BigInteger, Executable, Text, case, func, select, update
 
 from tickwatch.clock import SECOND
-from tickwatch.records import Outcome
+from tickwatch.repository.records import Outcome
 from tickwatch.store.archive import Archive, Entry, move_values, result_size
 from tickwatch.store.chunks import STATEMENT_BYTES, in_chunks
 from tickwatch.store.database import Database, Part, Tx, writing
-from tickwatch.store.direct import DirectStatement
+from tickwatch.store.dialects.direct import DirectStatement
 from tickwatch.store.intake import SqlIntake
 from tickwatch.store.schema import WAITING
 from tickwatch.store.tallies import Tallies, tally_values

@@ -9,9 +9,9 @@ from sqlalchemy import BigInteger, ColumnElement, Double, Insert, Text, case, fu
 
 from tickwatch.clock import SECOND
 from tickwatch.models import FAILURES
-from tickwatch.records import Outcome
+from tickwatch.repository.records import Outcome
 from tickwatch.store.database import Part, Tx
-from tickwatch.store.dialect import param
+from tickwatch.store.dialects.base import param
 
 _COUNTS = ("executions", "successes", "failures")
 

@@ -8,10 +8,10 @@ from functools import cached_property
 from sqlalchemy import BigInteger, Executable, Select, Text, func, select, update
 
 from tickwatch.clock import SECOND, Instant
-from tickwatch.records import Advance, DueTasks, Maintenance, TaskRow
 from tickwatch.repository import Applied
+from tickwatch.repository.records import Advance, DueTasks, Maintenance, TaskRow
 from tickwatch.store.database import Database, Part, Tx, writing
-from tickwatch.store.dialect import Query, param
+from tickwatch.store.dialects.base import Query, param
 from tickwatch.store.intake import SqlIntake
 from tickwatch.store.tasks import SqlTasks, read_task
 

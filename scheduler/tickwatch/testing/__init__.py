@@ -9,15 +9,15 @@ from datetime import UTC, datetime
 from typing import Any, Self
 
 from tickwatch.clock import SECOND, Duration, Instant, to_datetime, to_instant, to_seconds
-from tickwatch.context import running_claim
 from tickwatch.events import Event
-from tickwatch.handlers import Handler
+from tickwatch.execution.context import running_claim
+from tickwatch.execution.results import describe_error, encode_result
+from tickwatch.jobs.retries import after_failure, record, started_event
 from tickwatch.models import Job
-from tickwatch.records import Claim, Outcome
-from tickwatch.reports import describe_error, encode_result
+from tickwatch.repository.records import Claim, Outcome
 from tickwatch.scheduler import Scheduler
-from tickwatch.verdicts import after_failure, record, started_event
-from tickwatch.worker.planner import request_for
+from tickwatch.tasks.handlers import Handler
+from tickwatch.worker.claiming.planner import request_for
 
 __all__ = ["Clock", "EventRecorder", "run_jobs"]
 

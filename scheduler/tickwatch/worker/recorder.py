@@ -7,10 +7,10 @@ from math import inf
 from typing import TYPE_CHECKING
 
 from tickwatch.events import TaskExecuted, TaskFailed
-from tickwatch.loop import Loop
-from tickwatch.records import Outcome
-from tickwatch.verdicts import record
-from tickwatch.worker.assignment import Assignment
+from tickwatch.jobs.retries import record
+from tickwatch.repository.records import Outcome
+from tickwatch.runtime.loop import Loop
+from tickwatch.worker.pool.assignment import Assignment
 
 if TYPE_CHECKING:
     from tickwatch.scheduler import Scheduler

@@ -22,13 +22,13 @@ from tickwatch.events import (
     WorkerStarted,
     WorkerStopped,
 )
-from tickwatch.logs import log_events
-from tickwatch.loop import SIGNAL_CHECK, Bell
 from tickwatch.models import FAILURES, ExecutionError, Job
-from tickwatch.runners import Runner
+from tickwatch.runtime.logs import log_events
+from tickwatch.runtime.loop import SIGNAL_CHECK, Bell
+from tickwatch.tasks.runners import Runner
 from tickwatch.worker.configuration import WorkerConfiguration, WorkerOptions
-from tickwatch.worker.errand import Errand
-from tickwatch.worker.shift import Shift
+from tickwatch.worker.run_once import Errand
+from tickwatch.worker.supervisor import Shift
 
 if TYPE_CHECKING:
     from tickwatch.scheduler import Scheduler

@@ -8,9 +8,9 @@ from msgspec import Meta, Raw, Struct
 from starlette.responses import PlainTextResponse, Response, StreamingResponse
 
 from tickwatch import Execution, InvalidArgumentError, Job, Scheduler, UnknownJobError
-from tickwatch.enqueue import MAX_KEY_LENGTH, JobOptions
+from tickwatch.jobs.enqueue import MAX_KEY_LENGTH, JobOptions
 from tickwatch.models import JobState
-from tickwatch.options import MAX_NAME_LENGTH, MAX_PRIORITY
+from tickwatch.tasks.options import MAX_NAME_LENGTH, MAX_PRIORITY
 from tickwatch_service.api.endpoints import After, Backend, Endpoints, Limit, Listing, Reply
 from tickwatch_service.api.following import follow_log
 from tickwatch_service.api.submissions import Submission, trace_context

@@ -8,9 +8,9 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from tickwatch import InvalidArgumentError, Job, Scheduler, StorageError, UnknownTaskError
-from tickwatch.enqueue import JobOptions, Submitted, submit_each
-from tickwatch.handlers import check_task_name
-from tickwatch.records import NewJob
+from tickwatch.jobs.enqueue import JobOptions, Submitted, submit_each
+from tickwatch.repository.records import NewJob
+from tickwatch.tasks.handlers import check_task_name
 from tickwatch_health.tracing import is_tracing
 from tickwatch_service.api.threads import Threads
 

@@ -12,7 +12,6 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from tickwatch.codec import MAX_BYTES, MAX_DEPTH, check_depth
 from tickwatch.errors import (
     ConflictError,
     DuplicateJobError,
@@ -23,6 +22,7 @@ from tickwatch.errors import (
     UnknownTaskError,
     did_you_mean,
 )
+from tickwatch.jobs.codec import MAX_BYTES, MAX_DEPTH, check_depth
 
 logger = logging.getLogger("tickwatch")
 

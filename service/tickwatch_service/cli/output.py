@@ -44,7 +44,7 @@ def say(text: object = "", end: str = "\n", *, aside: bool = False) -> None:
 
 
 def complain(message: str) -> None:
-    from tickwatch.redaction import redact
+    from tickwatch.runtime.redaction import redact
 
     say(f"Error: {redact(message)}", aside=True)
 

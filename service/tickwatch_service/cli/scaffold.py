@@ -33,7 +33,7 @@ def create_task(
 ) -> None:
     """Write a new task class."""
     from tickwatch import ConfigurationError, ConflictError, Cron
-    from tickwatch.config_file import FILE_NAME
+    from tickwatch.config import FILE_NAME
 
     settings = project.settings
     if not _NAME.fullmatch(name):
@@ -71,7 +71,7 @@ def _with_registered_task(path: Path, reference: str) -> str:
     """Return the file's text with a class added to `registered_tasks`, keeping its comments and layout."""
     import tomlkit
 
-    from tickwatch.config_file import our_table, read_text
+    from tickwatch.config import our_table, read_text
 
     text = read_text(path) if path.exists() else ""
     document = tomlkit.parse(text.replace("\r\n", "\n"))

@@ -37,7 +37,7 @@ def list_tasks(
 
     With --crontab or --system-crontab, preview those files instead, and store nothing.
     """
-    from tickwatch.schedule import describe_schedule
+    from tickwatch.scheduling.schedule import describe_schedule
 
     if project.settings.flagged & {"crontab", "system_crontab"}:
         from tickwatch_service.cli.schedules import preview_crontabs

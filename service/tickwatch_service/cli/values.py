@@ -8,7 +8,7 @@ import msgspec
 
 from tickwatch.clock import to_instant, to_seconds
 from tickwatch.errors import InvalidArgumentError
-from tickwatch.handlers import Handler
+from tickwatch.tasks.handlers import Handler
 
 
 def read_moment(text: str, flag: str, zone: tzinfo | None = None) -> datetime:

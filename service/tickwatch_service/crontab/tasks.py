@@ -11,7 +11,7 @@ from typing import Any
 
 from tickwatch import Scheduler
 from tickwatch.errors import ConfigurationError, ConflictError
-from tickwatch.handlers import Handler, from_spec
+from tickwatch.tasks.handlers import Handler, from_spec
 from tickwatch_service.crontab.reader import CrontabError, Entry, check_users, read_crontabs
 
 logger = logging.getLogger("tickwatch")

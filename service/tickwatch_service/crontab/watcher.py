@@ -2,7 +2,7 @@
 
 import logging
 
-from tickwatch.loop import Loop
+from tickwatch.runtime.loop import Loop
 from tickwatch_service.crontab.entries import CrontabError, locate
 from tickwatch_service.crontab.tasks import CrontabTasks
 

@@ -3,8 +3,8 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from tickwatch.clock import SECOND
-from tickwatch.options import Rate
-from tickwatch.records import LAST_ATTEMPT, LEASE, LIMITED_LEASE, SPARE_ATTEMPTS, NewJob, Outcome
+from tickwatch.repository.records import LAST_ATTEMPT, LEASE, LIMITED_LEASE, SPARE_ATTEMPTS, NewJob, Outcome
+from tickwatch.tasks.options import Rate
 from tickwatch.testing.conformance.rig import Opener, Rig, ids, keys
 
 

@@ -2,7 +2,7 @@
 
 from tickwatch.clock import SECOND
 from tickwatch.models import JobState, Status
-from tickwatch.records import Advance
+from tickwatch.repository.records import Advance
 from tickwatch.testing.conformance.rig import Opener, Rig
 
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 from tickwatch.clock import SECOND
-from tickwatch.records import NewJob
+from tickwatch.repository.records import NewJob
 from tickwatch.testing.conformance.rig import START, Opener, Rig, ids, keys
 
 

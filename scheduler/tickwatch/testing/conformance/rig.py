@@ -7,10 +7,10 @@ from typing import Any
 
 from tickwatch import clock
 from tickwatch.models import ErrorInfo, JobState, Status, WorkerProfile
-from tickwatch.options import MAX_PRIORITY
-from tickwatch.records import Claim, NewJob, Outcome, Request
 from tickwatch.repository import ScheduleRepository
+from tickwatch.repository.records import Claim, NewJob, Outcome, Request
 from tickwatch.scheduler import Scheduler
+from tickwatch.tasks.options import MAX_PRIORITY
 from tickwatch.testing import Clock
 
 Opener = Callable[[str, clock.Clock], ScheduleRepository]

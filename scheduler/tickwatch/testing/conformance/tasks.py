@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 from tickwatch.clock import to_instant
-from tickwatch.records import LEASE, Advance, Maintenance, TaskRow
+from tickwatch.repository.records import LEASE, Advance, Maintenance, TaskRow
 from tickwatch.scheduler import Scheduler
+from tickwatch.scheduling.plan import plan
 from tickwatch.testing.conformance.rig import START, Opener, Rig
-from tickwatch.ticks import plan
 
 
 def _skips(app: Scheduler, task: str) -> list[tuple[str, int]]:

@@ -1,0 +1,1 @@
+"""Jobs: their arguments, how they are accepted, retried and changed."""

@@ -1,0 +1,143 @@
+"""`app.jobs`: find, wait for and change jobs."""
+
+import time
+from collections.abc import Mapping
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Unpack, get_args
+
+import msgspec
+from msgspec.structs import replace
+
+from tickwatch.clock import Duration, to_instant, to_seconds
+from tickwatch.errors import ConflictError, InvalidArgumentError, UnknownJobError, WaitTimeoutError, did_you_mean
+from tickwatch.events import TaskDispatched
+from tickwatch.jobs.codec import to_json, to_loose_json, to_plain_json
+from tickwatch.jobs.enqueue import MAX_KEY_LENGTH, JobOptions, submit, with_options
+from tickwatch.models import Execution, Job, JobState, Page
+from tickwatch.repository.records import NewJob
+from tickwatch.scheduling.plan import job_of
+from tickwatch.tasks.handlers import check_task_name
+from tickwatch.tasks.options import Options, check_name
+from tickwatch.tasks.task import plain_job
+
+if TYPE_CHECKING:
+    from tickwatch.scheduler import Scheduler
+
+MAX_PAGE = 10_000
+
+Executions = list[Execution]
+
+# Values stay as they were written, so a number keeps the digits that a float would drop.
+_decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+def check_limit(limit: int) -> int:
+    if type(limit) is not int or not 1 <= limit <= MAX_PAGE:
+        raise InvalidArgumentError(f"limit must be a whole number from 1 to {MAX_PAGE:,}. Got {limit!r}.", "limit")
+    return limit
+
+
+def is_id(value: object) -> bool:
+    return type(value) is int and 0 < value < 2**63
+
+
+class JobManager:
+    def __init__(self, app: "Scheduler") -> None:
+        self._app = app
+
+    def submit(
+        self, task: str, args: Mapping[str, Any] | None = None, **options: Unpack[JobOptions]
+    ) -> tuple[Job, bool]:
+        """Enqueue by name. Also says whether the job is new: it is not when its key was given before."""
+        return submit(self._app, self.prepare(task, args, options), options.get("connection"))
+
+    def prepare(self, task: str, args: Mapping[str, Any] | None, options: JobOptions) -> NewJob:
+        """Check a request to enqueue by name, and return the job to store."""
+        app, args, connection = self._app, {} if args is None else args, options.get("connection")
+        if handler := app.registry.handlers.get(check_task_name(task)):
+            job = plain_job(handler)
+        elif row := app.tasks.find_row(task) if connection is None else app.repository.tasks.get(task, connection):
+            job = replace(job_of(row), exclusive=False)
+            handler = app.registry.handlers.get(row.handler)
+            args = _decode_fields(row.args) | _decode_fields(to_loose_json(args))
+        else:
+            job = NewJob(task=task, handler=task, queue=app.defaults.get("queue", Options().queue))
+        job = replace(job, args=handler.codec.convert(args) if handler else to_loose_json(args))
+        return with_options(job, options)
+
+    def get(self, id: int | None = None, *, key: str | None = None) -> Job:
+        if (id is None) == (key is None):
+            raise InvalidArgumentError("Give either a job's id or its key.", "id")
+        jobs = self._app.repository.jobs
+        job_id = id if key is None else jobs.id_for_key(check_name(key, "key", MAX_KEY_LENGTH))
+        job = jobs.get(job_id) if job_id and is_id(job_id) else None
+        if job is None:
+            what = f"id {id!r}" if key is None else f"key {key!r}"
+            raise UnknownJobError(f"No job has the {what}. Finished jobs are kept only as long as history.")
+        return job
+
+    def list(
+        self, state: JobState | None = None, task: str | None = None, *, limit: int = 100, after: str | None = None
+    ) -> Page[Job]:
+        """Return unfinished jobs, newest first, and then finished ones, last finished first."""
+        states = get_args(JobState)
+        if state is not None and state not in states:
+            hint = did_you_mean(str(state), states) or f" Choose from {', '.join(states)}."
+            raise InvalidArgumentError(f"There is no state {state!r}.{hint}", "state")
+        task = None if task is None else check_name(task, "task", 200)
+        return self._app.repository.jobs.page(state, task, check_limit(limit), None if after is None else str(after))
+
+    def executions(self, id: int) -> Executions:
+        """Return the attempts that have ended, in order, with their logs."""
+        return self._app.repository.history.attempts(self.get(id).id)
+
+    def log(self, id: int) -> str:
+        """Return what the running attempt has printed so far, or else what the last one printed."""
+        job, history = self.get(id), self._app.repository.history
+        if job.state == "running":
+            return history.live_log(id) or ""
+        return next((execution.log or "" for execution in reversed(history.attempts(id))), "")
+
+    def wait(self, id: int, timeout: Duration | None = None) -> Job:
+        """Return the job once it is completed, failed or cancelled."""
+        deadline = None if timeout is None else time.monotonic() + to_seconds(timeout, "timeout")
+        pause = 0.005
+        while not (job := self.get(id)).finished:
+            if deadline is not None and time.monotonic() >= deadline:
+                raise WaitTimeoutError(f"Job {id} is still {job.state}. Is a worker with its handler running?")
+            time.sleep(pause)
+            pause = min(pause * 1.3, 0.2)
+        return job
+
+    def cancel(self, id: int) -> Job:
+        """Cancel a pending job at once. A running one is stopped by its worker within two seconds."""
+        job = self.get(id)
+        if job.state != "cancelled" and not self._app.repository.jobs.cancel(id):
+            raise self._conflict(id, "a pending or running job can be cancelled")
+        return self.get(id)
+
+    def retry(self, id: int) -> Job:
+        """Run a failed or cancelled job again. One that has used all its attempts gets one more."""
+        if not self._app.repository.jobs.retry(self.get(id).id):
+            raise self._conflict(id, "a failed or cancelled job can be retried")
+        job = self.get(id)
+        row = self._app.tasks.find_row(job.task)
+        self._app.events.publish(
+            [TaskDispatched(row.id if row else None, job.task, row.handler if row else job.task, id, job.queue)]
+        )
+        return job
+
+    def reschedule(self, id: int, run_at: datetime | None = None, metadata: Mapping[str, Any] | None = None) -> Job:
+        """Move a pending job, and merge `metadata` into what it has."""
+        instant = None if run_at is None else to_instant(run_at)
+        added = None if metadata is None else msgspec.json.decode(to_plain_json(metadata, "metadata"))
+
+        def merge(stored: str | None) -> str | None:
+            return stored if added is None else to_json(msgspec.json.decode(stored or "{}") | added, "metadata")
+
+        if not self._app.repository.jobs.reschedule(self.get(id).id, instant, merge):
+            raise self._conflict(id, "a pending job can be rescheduled")
+        return self.get(id)
+
+    def _conflict(self, id: int, rule: str) -> ConflictError:
+        return ConflictError(f"Job {id} is {self.get(id).state}, and only {rule}.")

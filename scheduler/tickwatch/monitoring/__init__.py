@@ -1,0 +1,1 @@
+"""All that health, the console and the API may read."""

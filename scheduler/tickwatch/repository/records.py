@@ -1,0 +1,204 @@
+"""What passes between the core and a repository. Arguments, results and the like are JSON text here."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from tickwatch.clock import Instant
+from tickwatch.models import ErrorInfo, JobState, Skip, Status
+from tickwatch.tasks.options import Options, Rate
+
+# How carefully a job must be claimed. Only a job with attempts to spare may be claimed ahead of a free slot.
+SPARE_ATTEMPTS = 0
+LAST_ATTEMPT = 1
+LAST_ATTEMPT_AFTER_LOSS = 2
+
+# A worker renews every 2 s and others look as a lease runs out, so a dead worker's jobs move within 15 s.
+LEASE = 10.0
+# Under an overlap or concurrency limit a wrong verdict breaks the limit, so the holder gets much longer.
+LIMITED_LEASE = 60.0
+
+# Stands in for stored options that cannot be decoded, so that one bad row does not hide the others.
+UNREADABLE = Options()
+
+
+class NewJob(Struct, frozen=True, kw_only=True):
+    """A job to store. An `exclusive` job never runs beside another exclusive job of its task."""
+
+    task: str
+    handler: str
+    queue: str
+    priority: int = 0
+    args: str = "{}"
+    run_at: Instant | None = None
+    delay: int = 0
+    key: str | None = None
+    metadata: str | None = None
+    tick: Instant | None = None
+    exclusive: bool = False
+    overrides: str | None = None
+    max_attempts: int | None = None
+    trace: str | None = None
+
+
+class Receipt(Struct, frozen=True):
+    """Stored jobs, in the order given. When a key was already taken, `created` is false and only `ids` counts."""
+
+    ids: list[int]
+    task_id: int | None
+    run_at: Instant
+    enqueued_at: Instant
+    created: bool = True
+
+
+class Lane(Struct, frozen=True):
+    """The due jobs of one handler in one queue, described by the one that is first in line."""
+
+    handler: str
+    queue: str
+    priority: int
+    run_at: Instant
+    attempts: int
+    max_attempts: int | None
+    lost: bool
+
+
+class Outlook(Struct, frozen=True):
+    """What there is to claim. `next_run_at` and `blocked` tell when `promote` could add to it."""
+
+    now: Instant
+    lanes: list[Lane]
+    next_run_at: Instant | None
+    blocked: bool
+    maintenance: bool
+
+
+class Request(Struct, frozen=True, kw_only=True):
+    """Ask for the first `limit` jobs of a lane up to a priority, less any that need more than this `caution`."""
+
+    handler: str
+    queue: str
+    limit: int
+    max_attempts: int
+    max_priority: int
+    caution: int = LAST_ATTEMPT_AFTER_LOSS
+    # Whether these jobs may start during maintenance.
+    in_maintenance: bool = False
+    max_concurrency: int | None = None
+    rate: Rate | None = None
+
+
+class Claim(Struct, frozen=True, gc=False, array_like=True):
+    """A leased job. Every later write names `token`, and does nothing if the job has another by then."""
+
+    id: int
+    token: int
+    task_id: int | None
+    task: str
+    handler: str
+    queue: str
+    priority: int
+    args: str
+    attempt: int
+    run_at: Instant
+    enqueued_at: Instant
+    claimed_at: Instant
+    tick: Instant | None
+    key: str | None
+    metadata: str | None
+    exclusive: bool
+    overrides: str | None
+    trace: str | None
+    # Whether the attempt before this one was lost.
+    lost: bool | None
+
+
+class Outcome(Struct, frozen=True, gc=False):
+    """How an attempt ended, and the `state` that its job goes to. `refund` gives the attempt back."""
+
+    claim: Claim
+    status: Status
+    state: JobState
+    started_at: Instant
+    duration: float
+    memory: int | None = None
+    peak_memory: int | None = None
+    result: str | None = None
+    log: str | None = None
+    error: ErrorInfo | None = None
+    retry_in: float = 0.0
+    refund: bool = False
+    follow_up: NewJob | None = None
+
+
+class TaskRow(Struct, frozen=True, kw_only=True):
+    """A task as stored. `next_tick` is its cursor, and `due_at` is when a scheduler should next look at it."""
+
+    id: int = 0
+    revision: int = 0
+    name: str
+    handler: str
+    description: str = ""
+    runner: str = "python"
+    stored: bool = False
+    has_on_failure: bool = False
+    options: Options
+    # For a stored task: the names of the options that it sets itself, and the JSON of those that its jobs carry.
+    own_options: str | None = None
+    overrides: str | None = None
+    args: str = "{}"
+    # When the task was given the schedule that it has.
+    scheduled_since: Instant | None = None
+    disabled_at: Instant | None = None
+    retired_at: Instant | None = None
+    next_tick: Instant | None = None
+    jitter_offset: int = 0
+    due_at: Instant | None = None
+    error: str | None = None
+
+
+class TaskChanges(Struct, frozen=True, kw_only=True):
+    save: list[TaskRow] = []
+    delete: list[TaskRow] = []
+    skips: list[Skip] = []
+
+
+class Maintenance(Struct, frozen=True):
+    """The latest maintenance window. It is open while it has no end."""
+
+    since: Instant | None = None
+    until: Instant | None = None
+
+    @property
+    def on(self) -> bool:
+        return self.since is not None and self.until is None
+
+
+class DueTasks(Struct, frozen=True, kw_only=True):
+    """`live_jobs` maps a task's name to its unfinished exclusive job."""
+
+    now: Instant
+    maintenance: Maintenance
+    tasks: list[TaskRow]
+    live_jobs: dict[str, int]
+    next_due_at: Instant | None
+
+
+class Advance(Struct, frozen=True, kw_only=True):
+    """Move a task's cursor and account for the ticks passed, unless the task has changed since it was read."""
+
+    task: TaskRow
+    next_tick: Instant | None
+    due_at: Instant | None
+    jobs: list[NewJob] = []
+    skips: list[Skip] = []
+    error: str | None = None
+
+
+class Note(Struct, frozen=True):
+    """A value that the processes of an app share, changed by compare-and-set on `revision`."""
+
+    key: str
+    value: str
+    revision: int
+    updated_at: datetime

@@ -1,0 +1,1 @@
+"""What every part runs on: the event bus, logging, background loops and the checks of callers' values."""

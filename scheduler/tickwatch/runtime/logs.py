@@ -1,0 +1,154 @@
+"""Logging, as a subscriber: a line for each event worth reading, and a summary in place of a flood."""
+
+import logging
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any, ClassVar
+from weakref import WeakKeyDictionary
+
+import msgspec
+
+from tickwatch import events
+from tickwatch.clock import format_duration
+from tickwatch.errors import TaskSchedulerError
+from tickwatch.events import Event
+from tickwatch.runtime.bus import Events
+from tickwatch.runtime.redaction import redact
+
+if TYPE_CHECKING:
+    from tickwatch.scheduler import Scheduler
+
+logger = logging.getLogger("tickwatch")
+
+# Each kind of event gets this many lines in each window. The rest are counted.
+WINDOW = 10.0
+LINES = {
+    "task.executed": 50,
+    "task.failed": 50,
+    "task.skipped": 20,
+    "task.error": 20,
+    "scheduler.failed": 3,
+    "scheduler.completed": 0,
+    "health.changed": 20,
+    "worker.started": 20,
+    "worker.restarted": 20,
+    "worker.forked": 20,
+    "worker.stopped": 20,
+}
+
+
+class _LeftOut(Event, frozen=True):
+    name: ClassVar[str] = "scheduler.completed"
+    event: str
+    count: int
+
+
+class EventLog:
+    def __init__(self, source: Events) -> None:
+        # Lines are written on a receiver's thread, since a log handler may be slow.
+        self._relay = Events()
+        self._relay.listen()(_write)
+        self._lock = threading.Lock()
+        self._seen: Counter[str] = Counter()
+        self._window_ends = 0.0
+        for name in LINES:
+            source.tap(name, self._select)
+
+    def flush(self) -> None:
+        self._relay.flush()
+
+    def _select(self, batch: Sequence[Event]) -> None:
+        name, now = batch[0].name, time.monotonic()
+        with self._lock:
+            if now >= self._window_ends or name == "worker.stopped":
+                left_out = [_LeftOut(kind, n - LINES[kind]) for kind, n in self._seen.items() if 0 < LINES[kind] < n]
+                self._relay.publish(left_out)
+                self._seen.clear()
+                self._window_ends = now + WINDOW
+            self._relay.publish(batch[: max(0, LINES[name] - self._seen[name])])
+            self._seen[name] += len(batch)
+
+
+_logs: WeakKeyDictionary["Scheduler", EventLog] = WeakKeyDictionary()
+
+
+def log_events(app: "Scheduler") -> EventLog:
+    """Write this app's events to the `tickwatch` logger. Calling it again changes nothing."""
+    if app not in _logs:
+        _logs[app] = EventLog(app.events)
+    return _logs[app]
+
+
+def configure_logging(level: str = "info", as_json: bool = False) -> None:
+    """Send all logging to standard error, as readable lines or as one JSON object a line."""
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_JsonFormatter() if as_json else _TextFormatter())
+    logging.basicConfig(level=level.upper(), handlers=[handler])
+    # At INFO it logs whole URLs, secrets included.
+    logging.getLogger("httpx2").setLevel(logging.WARNING)
+
+
+def _write(event: Event) -> None:
+    level, message = _sentence(event)
+    fields = {name: value for name, value in msgspec.structs.asdict(event).items() if name != "claim"}
+    error = fields.get("error")
+    # Our own errors say all there is to say. Any other in a loop is a bug, and its traceback is wanted.
+    unexpected = error if isinstance(error, BaseException) and not isinstance(error, TaskSchedulerError) else None
+    logger.log(level, "%s", redact(message), exc_info=unexpected, extra={"tickwatch": {"event": event.name} | fields})
+
+
+def _sentence(event: Event) -> tuple[int, str]:
+    match event:
+        case events.TaskExecuted():
+            return (
+                logging.INFO,
+                f"{event.task_name} succeeded in {format_duration(event.duration)} (job {event.job_id})",
+            )
+        case events.TaskFailed(error=error):
+            where = f" at {error.cause.file}:{error.cause.line}" if error.cause.file else ""
+            what = {"failed": "failed", "timeout": "timed out"}.get(event.status, f"was {event.status}")
+            job = f"job {event.job_id}, attempt {event.attempt}, {'will retry' if event.will_retry else 'final'}"
+            level = logging.WARNING if event.will_retry or event.status == "cancelled" else logging.ERROR
+            return level, f"{event.task_name} {what} ({job}){where}: {error.cause}"
+        case events.TaskSkipped():
+            ticks = "a tick" if event.count == 1 else f"{event.count:,} ticks"
+            level = logging.WARNING if event.reason == "missed" else logging.INFO
+            return level, f"{event.task_name} skipped {ticks}: {event.reason}"
+        case events.TaskError():
+            return logging.ERROR, f"{event.task_name} cannot be scheduled: {event.error}"
+        case events.SchedulerFailed():
+            return logging.ERROR, f"The {event.loop} loop failed, and will try again: {event.error}"
+        case events.HealthChanged():
+            level = logging.INFO if event.new == "healthy" else logging.WARNING
+            return level, f"Health went from {event.old} to {event.new}. {' '.join(event.reasons)}".strip()
+        case _LeftOut():
+            return logging.INFO, f"{event.count:,} more {event.event} events were not logged one by one"
+    return logging.INFO, f"Worker {getattr(event, 'worker', '')} {event.name.removeprefix('worker.')}"
+
+
+class _TextFormatter(logging.Formatter):
+    def __init__(self) -> None:
+        super().__init__("%(asctime)s %(levelname)-7s %(message)s", "%Y-%m-%d %H:%M:%S")
+
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        # An error's text must not pass for another record, or drive the terminal.
+        text = super().formatMessage(record).replace("\n", "\n    ")
+        return "".join(each if each.isprintable() or each == "\n" else repr(each)[1:-1] for each in text)
+
+
+class _JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        entry: dict[str, Any] = {
+            "time": datetime.fromtimestamp(record.created, UTC),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage().encode(errors="backslashreplace").decode(),
+            **getattr(record, "tickwatch", {}),
+        }
+        if record.exc_info:
+            entry["traceback"] = self.formatException(record.exc_info)
+        return msgspec.json.encode(entry, enc_hook=lambda value: redact(str(value))).decode()

@@ -1,0 +1,76 @@
+"""The one runner behind every background service: it owns sleeping, errors, progress stamps and shutdown."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+
+from tickwatch.events import SchedulerFailed
+from tickwatch.runtime.bus import Events
+
+FIRST_BACKOFF = 0.1
+# Well inside a lease, so that a worker has renewed its claims before any reaper resumes.
+LONGEST_BACKOFF = 2.0
+# A signal that the system gives to another thread is handled only when the main one next wakes.
+SIGNAL_CHECK = 2.0
+
+
+class Bell:
+    """Ends a sleep. Unlike a `threading.Event`, it may be rung from a signal handler."""
+
+    def __init__(self) -> None:
+        self._rings: SimpleQueue[bool] = SimpleQueue()
+
+    def ring(self, *_: object) -> None:
+        if self._rings.empty():
+            self._rings.put(True)
+
+    def sleep(self, seconds: float) -> bool:
+        """Return True, and early, if it is rung or has been since the last sleep."""
+        with suppress(Empty):
+            return self._rings.get(timeout=max(0.0, seconds))
+        return False
+
+
+class Loop:
+    """Calls `step` on a thread of its own, sleeping for the seconds that it returns or until woken."""
+
+    def __init__(self, name: str, step: Callable[[], float], events: Events) -> None:
+        self.name = name
+        # When the step in progress began, on the monotonic clock.
+        self.busy_since: float | None = None
+        self._step = step
+        self._events = events
+        self._bell = Bell()
+        self._stopped = threading.Event()
+        self._thread = threading.Thread(target=self._run, name=f"tickwatch-{name}", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def wake(self, *_: object) -> None:
+        self._bell.ring()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self._bell.ring()
+
+    def join(self, timeout: float) -> None:
+        if self._thread.is_alive():
+            self._thread.join(max(0.0, timeout))
+
+    def _run(self) -> None:
+        backoff = FIRST_BACKOFF
+        while not self._stopped.is_set():
+            self.busy_since = started = time.monotonic()
+            try:
+                pause = self._step()
+            except BaseException as error:
+                self._events.publish([SchedulerFailed(self.name, time.monotonic() - started, error)])
+                self.busy_since = None
+                self._stopped.wait(backoff)
+                backoff = min(backoff * 2, LONGEST_BACKOFF)
+            else:
+                self.busy_since, backoff = None, FIRST_BACKOFF
+                self._bell.sleep(pause)

@@ -1,0 +1,1 @@
+"""Schedules, and the turning of their ticks into jobs."""

@@ -1,0 +1,94 @@
+"""Decide what becomes of each due tick: a job, or a skip with its reason."""
+
+import msgspec
+
+from tickwatch.clock import SECOND, Instant
+from tickwatch.models import Skip
+from tickwatch.repository.records import UNREADABLE, Advance, Maintenance, NewJob, TaskRow
+from tickwatch.scheduling.schedule import Schedule
+
+# A pass that is only this late has missed nothing, even on a one-second schedule.
+ON_TIME = 3 * SECOND
+# misfire="skip" still runs a tick this late, so that a restart, or `run` called each minute, drops nothing.
+SKIP_AFTER = 60 * SECOND
+# misfire="all" runs at most this many of the latest ticks.
+CATCH_UP = 1_000
+# How long a task with an unusable schedule rests before it is tried, and reported, again.
+ERROR_PAUSE = 60 * SECOND
+
+
+def job_of(task: TaskRow, tick: Instant | None = None) -> NewJob:
+    """Return the job that a tick, or a request to run now, makes of a task."""
+    return NewJob(
+        task=task.name,
+        handler=task.handler,
+        queue=task.options.queue,
+        priority=task.options.priority,
+        args=task.args,
+        run_at=None if tick is None else tick + task.jitter_offset,
+        tick=tick,
+        exclusive=task.options.without_overlapping,
+        overrides=task.overrides,
+        max_attempts=msgspec.json.decode(task.overrides).get("max_attempts") if task.overrides else None,
+    )
+
+
+def plan(task: TaskRow, now: Instant, maintenance: Maintenance, live_job: int | None) -> Advance:
+    """Plan a due task's ticks. A task that cannot be planned keeps its cursor and carries the error."""
+    try:
+        if task.options is UNREADABLE:
+            raise ValueError(task.error)
+        return _plan(task, now, maintenance, live_job)
+    except Exception as error:
+        return Advance(task=task, next_tick=task.next_tick, due_at=now + ERROR_PAUSE, error=str(error))
+
+
+def _plan(task: TaskRow, now: Instant, maintenance: Maintenance, live_job: int | None) -> Advance:
+    schedule = Schedule(task.name, task.options)
+    first, horizon = task.next_tick, now - schedule.offset
+    if first is None or first > horizon:
+        return Advance(task=task, next_tick=first, due_at=schedule.due_at(first))
+    if task.options.run_in_maintenance_mode:
+        maintenance = Maintenance()
+
+    upcoming = schedule.next(horizon)
+    due_at = schedule.due_at(upcoming)
+    kept = _ticks_to_run(task, schedule, first, horizon, maintenance.on)
+    dropped_until = kept[0] - 1 if kept else horizon
+    skips = _dropped(schedule, first, dropped_until, maintenance) if dropped_until >= first else []
+    if not kept:
+        return Advance(task=task, next_tick=upcoming, due_at=due_at, skips=skips)
+    if maintenance.on:
+        # The cursor waits at the ticks that would run if maintenance ended now.
+        return Advance(task=task, next_tick=kept[0], due_at=due_at, skips=skips)
+    if live_job is not None and task.options.without_overlapping:
+        skips += schedule.skip(kept[0], kept[-1], "overlap", live_job)
+        return Advance(task=task, next_tick=upcoming, due_at=due_at, skips=skips)
+    return Advance(task=task, next_tick=upcoming, due_at=due_at, skips=skips, jobs=[job_of(task, t) for t in kept])
+
+
+def _ticks_to_run(task: TaskRow, schedule: Schedule, first: Instant, horizon: Instant, held: bool) -> list[Instant]:
+    misfire = task.options.misfire
+    on_time = horizon - first <= ON_TIME and not held
+    most = CATCH_UP if on_time or misfire == "all" else 1
+    if misfire == "skip":
+        if held:
+            return []
+        first = max(first, horizon - SKIP_AFTER)
+    ticks: list[Instant] = []
+    while len(ticks) < most and horizon >= first and (tick := schedule.previous(horizon)) is not None and tick >= first:
+        ticks.append(tick)
+        horizon = tick - 1
+    return ticks[::-1]
+
+
+def _dropped(schedule: Schedule, first: Instant, until: Instant, maintenance: Maintenance) -> list[Skip]:
+    if maintenance.since is None:
+        return schedule.skip(first, until, "missed")
+    opened = maintenance.since - schedule.offset
+    closed = until if maintenance.until is None else maintenance.until - schedule.offset
+    return [
+        *schedule.skip(first, min(until, opened - 1), "missed"),
+        *schedule.skip(max(first, opened), min(until, closed), "maintenance"),
+        *schedule.skip(max(first, closed + 1), until, "missed"),
+    ]

@@ -1,0 +1,65 @@
+"""The ticks of a task, whether they come from `cron` or `every`."""
+
+import zlib
+
+from tickwatch.clock import SECOND, Instant, format_duration, to_datetime, to_instant
+from tickwatch.cron import Cron
+from tickwatch.models import Skip, SkipReason
+from tickwatch.tasks.options import Options
+
+
+class Schedule:
+    """Ticks between `start_at` and `end_at`, both included. Intervals count from `start_at`, else from the epoch."""
+
+    def __init__(self, task: str, options: Options) -> None:
+        self._task = task
+        self._cron = None if options.cron is None else Cron(options.cron, options.timezone)
+        self._every = round((options.every or 0) * SECOND)
+        self._start = to_instant(options.start_at) if options.start_at else 0
+        self._end = to_instant(options.end_at) if options.end_at else None
+        self.offset = round(options.jitter * SECOND * zlib.crc32(task.encode()) / 2**32)
+
+    def next(self, after: Instant) -> Instant | None:
+        after = max(after, self._start - 1)
+        if self._cron:
+            tick = to_instant(self._cron.next(to_datetime(after)))
+        elif self._every:
+            tick = after + self._every - (after - self._start) % self._every
+        else:
+            return None
+        return None if self._end is not None and tick > self._end else tick
+
+    def previous(self, until: Instant) -> Instant | None:
+        """Return the latest tick at or before `until`."""
+        if self._end is not None:
+            until = min(until, self._end)
+        if until < self._start or not (self._cron or self._every):
+            return None
+        if self._cron:
+            tick = to_instant(self._cron.previous(to_datetime(until)))
+            return tick if tick >= self._start else None
+        return until - (until - self._start) % self._every
+
+    def skip(self, first: Instant, until: Instant, reason: SkipReason, job_id: int | None = None) -> list[Skip]:
+        """Account for the ticks from `first` to `until`, both included, in one record, or none if there are none."""
+        start, last = self.next(first - 1), self.previous(until)
+        if start is None or last is None or last < start:
+            return []
+        if self._cron:
+            count = 1 + self._cron.count(to_datetime(start), to_datetime(last))
+        else:
+            count = 1 + (last - start) // self._every
+        first_tick, last_tick = to_datetime(start), to_datetime(last)
+        return [
+            Skip(task=self._task, reason=reason, first_tick=first_tick, last_tick=last_tick, count=count, job_id=job_id)
+        ]
+
+    def due_at(self, tick: Instant | None) -> Instant | None:
+        return None if tick is None else tick + self.offset
+
+
+def describe_schedule(options: Options) -> str:
+    if options.cron is not None:
+        words = Cron(options.cron, options.timezone).describe()
+        return words if options.timezone == "UTC" else f"{words} ({options.timezone})"
+    return f"Every {format_duration(options.every)}" if options.every else "On demand"

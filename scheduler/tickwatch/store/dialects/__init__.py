@@ -1,0 +1,1 @@
+"""All that differs between SQLite, PostgreSQL and MySQL."""

@@ -1,0 +1,167 @@
+"""PostgreSQL, directly or behind a pooler in transaction mode."""
+
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    Double,
+    Engine,
+    Executable,
+    Table,
+    Text,
+    any_,
+    cast,
+    create_engine,
+    event,
+    func,
+    literal_column,
+    select,
+    text,
+)
+from sqlalchemy.dialects.postgresql import insert
+
+from tickwatch.store.dialects.arrays import integers, texts
+from tickwatch.store.dialects.base import CONNECT_TIMEOUT, NETWORK_TIMEOUT, Dialect, Mode
+from tickwatch.store.dialects.watchers import Listener
+
+_TYPES = {BigInteger: "bigint", Double: "float8", Text: 'text COLLATE "C"'}
+_DEADLOCK, _SERIALIZATION_FAILURE = "40P01", "40001"
+
+# A queue goes from empty to huge faster than statistics follow, and a plan that suits an empty table is quadratic on
+# a full one. These settings leave the planner only ordered index scans and hash joins.
+_ALWAYS = {
+    "jit": "off",
+    "enable_seqscan": "off",
+    # A count of the backlog must not take the cores that jobs need.
+    "max_parallel_workers_per_gather": "0",
+    # Frees the row locks of a process that froze in mid-transaction.
+    "idle_in_transaction_session_timeout": "5s",
+}
+_METHODS = ("enable_bitmapscan", "enable_sort", "enable_nestloop", "enable_mergejoin")
+# With so little left to choose, planning a small batch anew would take longer than running it.
+_FOR_QUEUE = _ALWAYS | dict.fromkeys(_METHODS, "off") | {"plan_cache_mode": "force_generic_plan"}
+# Other reads are rare enough to be planned each time, for the tables as they are then.
+_FOR_READS = _ALWAYS | dict.fromkeys(_METHODS, "on") | {"plan_cache_mode": "force_custom_plan"}
+
+
+def _setting(values: Mapping[str, str], local: bool) -> str:
+    return "SELECT " + ", ".join(f"set_config('{name}', '{value}', {local})" for name, value in values.items())
+
+
+_BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
+_BEGIN_READ, _BEGIN_QUEUE = (f"{_BEGIN}; {_setting(values, True)}" for values in (_FOR_READS, _FOR_QUEUE))
+_FOR_SESSION = _setting(_FOR_QUEUE | {"default_transaction_isolation": "read committed"}, False)
+# A server before version 14 knows no other method, and a later one may be built without it.
+_PREFER_LZ4 = """DO $$ BEGIN
+    EXECUTE 'ALTER TABLE {table} ALTER args SET COMPRESSION lz4, ALTER log SET COMPRESSION lz4';
+EXCEPTION WHEN syntax_error OR feature_not_supported THEN NULL; END $$"""
+
+
+class Postgres(Dialect):
+    extra = "postgres"
+    driver = "postgresql+psycopg"
+    compound = True
+    patient = True
+    now = literal_column("(date_part('epoch', statement_timestamp()) * 1000000)::bigint", BigInteger)
+
+    def create_engine(self, **options: Any) -> Engine:
+        engine = create_engine(self.url, use_native_hstore=False, **options)
+
+        @event.listens_for(engine, "do_connect")
+        def connect(_: object, record: Any, args: Sequence[Any], settings: dict[str, Any]) -> Any:
+            connection = _connect(args, settings, record.info)
+            self.keeps_settings = "own_session" in record.info
+            return connection
+
+        return engine
+
+    def begin(self, connection: Connection, mode: Mode) -> Sequence[str]:
+        if mode == "read":
+            return (_BEGIN_READ,)
+        # A session that is not ours alone gets the settings with each transaction.
+        if mode != "plain" and "own_session" not in connection.info:
+            return (_BEGIN_QUEUE,)
+        return (_BEGIN,) if mode == "write" else ()
+
+    def is_contention(self, error: BaseException) -> bool:
+        return getattr(error, "sqlstate", None) in (_DEADLOCK, _SERIALIZATION_FAILURE)
+
+    def watch(self, engine: Engine, app: str) -> Listener:
+        return Listener(engine, self._channel(app))
+
+    def notification(self, app: str, lane: ColumnElement[str] | None = None) -> ColumnElement[Any]:
+        # As a subquery it runs once, however many rows the statement returns.
+        channel = literal_column(f"'{self._channel(app)}'", Text)
+        return select(
+            cast(func.pg_notify(channel, literal_column("''") if lane is None else lane), Text)
+        ).scalar_subquery()
+
+    def among_names(self, target: ColumnElement[str]) -> ColumnElement[bool]:
+        return target == any_(texts("names"))
+
+    def among(self, target: ColumnElement[int], name: str = "ids") -> ColumnElement[bool]:
+        return target == any_(integers(name))
+
+    def lines(self) -> ColumnElement[str]:
+        return func.unnest(texts("lines")).column_valued("line")
+
+    def after_create(self) -> Sequence[Executable]:
+        return [
+            # Every job leaves dead rows at the head of the index that claims read, however large the table is.
+            text(f"ALTER TABLE {self.prefix}jobs SET (autovacuum_vacuum_scale_factor = 0.01)"),
+            # A claim adds a second entry for each job, which would otherwise split every page.
+            text(f"ALTER INDEX {self.prefix}jobs_pkey SET (fillfactor = 45)"),
+            # The default method takes ten times as long as all else that a job with large arguments costs.
+            *(text(_PREFER_LZ4.format(table=self.prefix + table)) for table in ("jobs", "history")),
+        ]
+
+    @contextmanager
+    def schema_lock(self, connection: Connection) -> Iterator[None]:
+        connection.execute(select(func.pg_advisory_xact_lock(zlib.crc32(self.prefix.encode()))))
+        yield
+
+    def _channel(self, app: str) -> str:
+        return f"{self.prefix}{zlib.crc32(app.encode()):08x}"
+
+    def _rows_sql(self, name: str, types: Mapping[str, Any]) -> str:
+        columns = ", ".join(f'"{key}" {_TYPES[kind]}' for key, kind in types.items())
+        return f"SELECT * FROM json_to_recordset(CAST({name} AS json)) AS r({columns})"
+
+    def _insert(self, table: Table) -> Any:
+        return insert(table)
+
+
+def _connect(args: Sequence[Any], settings: dict[str, Any], info: dict[str, Any]) -> Any:
+    defaults = {"connect_timeout": CONNECT_TIMEOUT, "fallback_application_name": "tickwatch", "client_encoding": "utf8"}
+    connection = _connection_class().connect(*args, **defaults | settings, autocommit=True)
+    # A pooler makes up the process id that it announces, and may not carry prepared statements between transactions.
+    if connection.execute("SELECT pg_backend_pid()").fetchone()[0] != connection.info.backend_pid:
+        connection.prepare_threshold = None
+    else:
+        connection.execute(_FOR_SESSION)
+        connection.prepare_threshold = 1
+        info["own_session"] = True
+    return connection
+
+
+@cache
+def _connection_class() -> Any:
+    import psycopg
+
+    class BoundedConnection(psycopg.Connection[Any]):
+        """Gives up on a server that has gone silent, which libpq alone would wait on for ever."""
+
+        def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
+            try:
+                return super().wait(gen, interval, timeout or NETWORK_TIMEOUT)
+            except psycopg.errors._WaitTimeout:
+                self.pgconn.finish()
+                raise psycopg.OperationalError(f"the server did not answer within {NETWORK_TIMEOUT} s") from None
+
+    return BoundedConnection

@@ -1,0 +1,116 @@
+"""SQLite: one writer at a time, in WAL mode, with every commit synced."""
+
+import os
+import sqlite3
+import threading
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from sqlalchemy import (
+    URL,
+    ColumnElement,
+    Connection,
+    CursorResult,
+    Engine,
+    Executable,
+    Table,
+    create_engine,
+    func,
+    select,
+)
+from sqlalchemy.dialects.sqlite import insert
+
+from tickwatch.errors import ConfigurationError, StorageError
+from tickwatch.store.dialects.base import Dialect, JsonParameter, Query, T, param
+from tickwatch.store.dialects.watchers import CommitWatcher
+
+OLDEST_VERSION = (3, 35)
+# SQLite's own wait backs off to 100 ms, which lets busy writers starve a patient one. A short wait, repeated, is fair.
+BUSY_MILLISECONDS = 20
+
+
+class SQLite(Dialect):
+    extra = "all"
+    driver = "sqlite+pysqlite"
+    # A transaction that reads first cannot wait for the write lock later.
+    begin_write = ("BEGIN IMMEDIATE",)
+    one_writer = True
+
+    def __init__(self, url: URL, prefix: str) -> None:
+        if url.database in (None, "", ":memory:") or url.query.get("mode") == "memory":
+            raise ConfigurationError(
+                "Jobs run in other processes, so SQLite needs a file, as in sqlite:///tickwatch.db."
+            )
+        if sqlite3.sqlite_version_info < OLDEST_VERSION:
+            raise ConfigurationError(f"SQLite 3.35 or later is needed, and this Python has {sqlite3.sqlite_version}.")
+        self.path = Path(str(url.database)).expanduser().resolve()
+        super().__init__(url.set(database=str(self.path)), prefix)
+        self.after_fork()
+
+    def create_engine(self, **options: Any) -> Engine:
+        return create_engine(self.url, creator=self._connect, **options)
+
+    def _connect(self) -> sqlite3.Connection:
+        try:
+            with suppress(FileExistsError):
+                os.close(os.open(self.path, os.O_CREAT | os.O_EXCL, 0o600))
+        except OSError as error:
+            raise StorageError(
+                f"Cannot create {self.path}: {error.strerror}. Choose a folder that exists and can be written to."
+            ) from None
+        return sqlite3.connect(self.path, timeout=BUSY_MILLISECONDS / 1000, check_same_thread=False)
+
+    def prepare(self, connection: Connection) -> None:
+        if "tickwatch" not in connection.info:
+            # fullfsync is what makes a sync reach the disk on macOS; elsewhere it does nothing.
+            for pragma in (
+                "journal_mode=WAL",
+                "synchronous=FULL",
+                "fullfsync=ON",
+                "wal_autocheckpoint=4000",
+                "journal_size_limit=67108864",
+            ):
+                connection.exec_driver_sql(f"PRAGMA {pragma}").close()
+            connection.info["tickwatch"] = True
+
+    def writing(self) -> AbstractContextManager[object]:
+        return self._writer
+
+    def after_fork(self) -> None:
+        # Threads queue here, and so are woken at once instead of polling the file.
+        self._writer = threading.RLock()
+
+    def is_contention(self, error: BaseException) -> bool:
+        return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_PROTOCOL"))
+
+    def watch(self, engine: Engine, app: str) -> CommitWatcher:
+        return CommitWatcher(self._connect(), self.path, self.prefix + "jobs")
+
+    def among(self, target: ColumnElement[int], name: str = "ids") -> ColumnElement[bool]:
+        return target.in_(select(func.json_each(param(name, JsonParameter)).table_valued("value").c.value))
+
+    def lines(self) -> ColumnElement[str]:
+        return func.json_each(param("lines", JsonParameter)).table_valued("value").c.value
+
+    def joined(self, target: ColumnElement[int], given: ColumnElement[int]) -> ColumnElement[bool]:
+        return target == given
+
+    def packed(self, query: Query) -> Executable:
+        # sqlite3 gives up the GIL for every row, and waits to get it back.
+        return select(func.json_group_array(func.json_array(*query.subquery().c)))
+
+    def unpack(self, result: CursorResult[*tuple[Any, ...]], kind: type[T]) -> T:
+        return msgspec.json.decode(result.scalar_one(), type=kind, strict=False)
+
+    def greatest(self, *values: ColumnElement[Any]) -> ColumnElement[Any]:
+        return func.max(*values)
+
+    def _rows_sql(self, name: str, types: Mapping[str, object]) -> str:
+        columns = ", ".join(f"json_extract(value, '$.{key}') AS \"{key}\"" for key in types)
+        return f"SELECT {columns} FROM json_each({name})"
+
+    def _insert(self, table: Table) -> Any:
+        return insert(table)

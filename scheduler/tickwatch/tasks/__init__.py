@@ -1,0 +1,1 @@
+"""Tasks: how code defines them, and how they are stored and controlled."""

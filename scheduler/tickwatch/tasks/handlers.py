@@ -1,0 +1,171 @@
+"""A handler is a task's code with its options. Functions, classes and runner specs all become one."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from tickwatch.errors import ConfigurationError, InvalidArgumentError
+from tickwatch.jobs.codec import Codec, to_plain_json
+from tickwatch.models import ErrorInfo, ExecutionError, Status
+from tickwatch.repository.records import TaskRow
+from tickwatch.tasks.options import Options, build_options, check_name
+from tickwatch.tasks.runners import Runner
+from tickwatch.tasks.scheduled_task import ScheduledTask
+
+# A task's `on_failure` runs as a job of its own, under the task's name with this added.
+HOOK_SUFFIX = ":on_failure"
+
+OnFailure = Callable[[ExecutionError], Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Handler:
+    name: str
+    options: Options
+    call: Callable[..., Any]
+    codec: Codec
+    is_async: bool = False
+    description: str = ""
+    on_failure: OnFailure | None = None
+    # How a child process comes by it: by importing the module, and the class in it, or from a runner and its spec.
+    module: str | None = None
+    class_name: str | None = None
+    runner: str = "python"
+    spec: Mapping[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        if (self.options.cron or self.options.every) and self.codec.required:
+            raise ConfigurationError(
+                f"Task {self.name!r} has a schedule, so its parameter {min(self.codec.required)!r} needs a default."
+            )
+
+    @property
+    def line(self) -> int | None:
+        """Tells the function from another of the same name, in a module that holds two apps."""
+        return getattr(getattr(inspect.unwrap(self.call), "__code__", None), "co_firstlineno", None)
+
+    def definition(self) -> TaskRow:
+        return TaskRow(
+            name=self.name,
+            handler=self.name,
+            description=self.description,
+            runner=self.runner,
+            has_on_failure=self.on_failure is not None,
+            options=self.options,
+        )
+
+    def hook(self) -> "Handler | None":
+        """Return the handler that calls this one's `on_failure`."""
+        on_failure = self.on_failure
+        if on_failure is None:
+            return None
+
+        def call(task: str, job_id: int, attempt: int, status: Status, cause: ErrorInfo) -> None:
+            result = on_failure(ExecutionError(task, job_id, attempt, status, cause))
+            if inspect.iscoroutine(result):
+                import asyncio
+
+                asyncio.run(result)
+
+        options = Options(
+            queue=self.options.queue,
+            timeout=max(60.0, self.options.timeout or 0),
+            max_attempts=1,
+            run_in_maintenance_mode=self.options.run_in_maintenance_mode,
+        )
+        return Handler(
+            self.name + HOOK_SUFFIX, options, call, Codec(call), module=self.module, class_name=self.class_name
+        )
+
+
+def from_function(
+    function: Callable[..., Any],
+    module: str,
+    name: str | None,
+    on_failure: OnFailure | None,
+    *options: Mapping[str, Any],
+) -> Handler:
+    """`module` is the one that makes the function a task, which need not be the one that defines it."""
+    name = _checked_name(getattr(function, "__name__", None) if name is None else name)
+    if on_failure is not None and not callable(on_failure):
+        raise ConfigurationError(f"Task {name!r}: on_failure must be a function that takes the error.")
+    return Handler(
+        name,
+        build_options(name, *options),
+        function,
+        _codec(name, function),
+        is_async=inspect.iscoroutinefunction(function),
+        description=_first_paragraph(function.__doc__),
+        on_failure=on_failure,
+        module=module,
+    )
+
+
+def from_class(cls: type[ScheduledTask], defaults: Mapping[str, Any]) -> Handler:
+    if not (isinstance(cls, type) and issubclass(cls, ScheduledTask) and hasattr(cls, "handle")):
+        raise ConfigurationError(f"{cls!r} is not a subclass of ScheduledTask with a handle() method.")
+    name = _checked_name(cls.name or cls.__name__)
+    attributes = {
+        "cron": cls.cron_expression,
+        "priority": cls.priority,
+        "group": cls.group,
+        "run_in_maintenance_mode": cls.run_in_maintenance_mode,
+        "without_overlapping": cls.without_overlapping,
+    }
+    return Handler(
+        name,
+        build_options(name, defaults, cls.options, {key: v for key, v in attributes.items() if v is not None}),
+        lambda **args: cls().handle(**args),
+        _codec(name, cls.handle, skip_self=True),
+        is_async=inspect.iscoroutinefunction(cls.handle),
+        description=_first_paragraph(cls.__doc__),
+        on_failure=None if cls.failed is ScheduledTask.failed else lambda error: cls().failed(error),
+        module=cls.__module__,
+        class_name=cls.__qualname__,
+    )
+
+
+def from_spec(
+    name: str, runner: Runner, spec: Mapping[str, Any], description: str, *options: Mapping[str, Any]
+) -> Handler:
+    name = _checked_name(name)
+    try:
+        spec = msgspec.json.decode(to_plain_json(spec, "spec"))
+        runner.check(spec)
+    except (ConfigurationError, InvalidArgumentError) as error:
+        raise ConfigurationError(f"Task {name!r}: {error}") from None
+
+    def call(**args: Any) -> Any:
+        return runner.run(spec, args)
+
+    checked = build_options(name, *options)
+    return Handler(name, checked, call, Codec(call), description=description, runner=runner.name, spec=spec)
+
+
+def check_task_name(name: Any) -> str:
+    if check_name(name).endswith(HOOK_SUFFIX):
+        raise InvalidArgumentError(f"A task's name cannot end in {HOOK_SUFFIX!r}.", "name")
+    return str(name)
+
+
+def _checked_name(name: Any) -> str:
+    try:
+        return check_task_name(name)
+    except InvalidArgumentError as error:
+        raise ConfigurationError(f"Task {name!r:.80}: {error}") from None
+
+
+def _codec(name: str, function: Callable[..., Any], skip_self: bool = False) -> Codec:
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise ConfigurationError(f"Task {name!r} is a generator, so calling it would run none of its code.")
+    try:
+        return Codec(function, skip_self)
+    except ConfigurationError as error:
+        raise ConfigurationError(f"Task {name!r}: {error}") from None
+
+
+def _first_paragraph(docstring: str | None) -> str:
+    return " ".join(inspect.cleandoc(docstring or "").split("\n\n")[0].split())

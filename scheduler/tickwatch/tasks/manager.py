@@ -1,0 +1,267 @@
+"""`app.tasks`: read, control and add tasks. Each method takes a task's name or its id."""
+
+import hashlib
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from typing import TYPE_CHECKING, Any, Unpack
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from tickwatch.clock import Instant, optional_datetime, system_clock
+from tickwatch.errors import (
+    ConfigurationError,
+    ConflictError,
+    InvalidArgumentError,
+    InvalidCronError,
+    UnknownTaskError,
+    did_you_mean,
+)
+from tickwatch.events import TaskSkipped
+from tickwatch.jobs.codec import to_json, to_loose_json
+from tickwatch.jobs.enqueue import submit
+from tickwatch.jobs.manager import check_limit, is_id
+from tickwatch.models import Execution, Job, Page, Skip, TaskInfo, TaskStats
+from tickwatch.monitoring.explain import Explanation, explain
+from tickwatch.repository.records import TaskChanges, TaskRow
+from tickwatch.scheduling.plan import job_of
+from tickwatch.scheduling.schedule import Schedule
+from tickwatch.tasks import reconcile
+from tickwatch.tasks.handlers import check_task_name
+from tickwatch.tasks.options import HANDLER_OPTIONS, JOB_OPTIONS, TaskOptions, build_options, check_name
+from tickwatch.tasks.stats import compute_stats
+
+if TYPE_CHECKING:
+    from tickwatch.scheduler import Scheduler
+    from tickwatch.tasks.task import Task
+
+TaskRef = str | int
+Tasks = list[TaskInfo]
+Executions = list[Execution]
+Skips = list[Skip]
+AllStats = list[TaskStats]
+
+
+def describe_task(row: TaskRow, now: Instant) -> TaskInfo:
+    next_run, error = None, row.error
+    if row.disabled_at is None and row.retired_at is None:
+        try:
+            # From the schedule and not the cursor, so that a cached row stays right from one tick to the next.
+            schedule = Schedule(row.name, row.options)
+            next_run = schedule.due_at(schedule.next(now - schedule.offset))
+        except InvalidCronError as problem:
+            error = str(problem)
+    return TaskInfo(
+        id=row.id,
+        name=row.name,
+        handler=row.handler,
+        description=row.description,
+        runner=row.runner,
+        stored=row.stored,
+        enabled=row.disabled_at is None,
+        disabled_at=optional_datetime(row.disabled_at),
+        retired=row.retired_at is not None,
+        args=msgspec.json.decode(row.args),
+        options=row.options,
+        next_run=optional_datetime(next_run),
+        error=error,
+    )
+
+
+class TaskManager:
+    def __init__(self, app: "Scheduler") -> None:
+        self._app = app
+        self._synced: bytes | None = None
+
+    def sync(self, worker: str | None = None) -> bool:
+        """Store the definitions in code, unless a live worker owns them. Returns whether anything changed."""
+        rows, digest = self._app.registry.definitions()
+        changes = None
+        # A program that only enqueues or reads has no say in which tasks exist.
+        if rows or worker:
+            mark = hashlib.sha256(digest + (worker or "").encode()).hexdigest()
+            decide = partial(reconcile.reconcile, rows)
+            changes = self._app.repository.tasks.sync(mark, [row.name for row in rows], worker, decide)
+        self._synced = digest
+        return changes is not None and self._changed(changes)
+
+    def sync_once(self) -> None:
+        if self._synced != self._app.registry.definitions()[1]:
+            self.sync()
+
+    def list(self, enabled: bool | None = None, group: str | None = None, *, retired: bool = False) -> Tasks:
+        """Return the current tasks by name, or with `retired` those that code no longer defines."""
+        self.sync_once()
+        now = self._now()
+        return [
+            describe_task(row, now)
+            for row in self._app.cache.task_list()
+            if (row.retired_at is not None) == retired
+            and enabled in (None, row.disabled_at is None)
+            and group in (None, row.options.group)
+        ]
+
+    def page(
+        self,
+        limit: int = 100,
+        after: str | None = None,
+        *,
+        search: str | None = None,
+        group: str | None = None,
+        enabled: bool | None = None,
+    ) -> Page[TaskInfo]:
+        """Like `list`, a page at a time and straight from the database, for apps with very many tasks."""
+        self.sync_once()
+        for field, text in (("after", after), ("search", search), ("group", group)):
+            if text is not None and not (isinstance(text, str) and text.isprintable()):
+                raise InvalidArgumentError(f"{field} must be printable text.", field)
+        rows = self._app.repository.tasks.page(check_limit(limit), after, search=search, group=group, enabled=enabled)
+        now = self._now()
+        return Page((describe_task(row, now) for row in rows), rows.next)
+
+    def get(self, task: TaskRef) -> TaskInfo:
+        return describe_task(self.row(task), self._now())
+
+    def enable(self, task: TaskRef) -> TaskInfo:
+        return self._change(task, reconcile.enable)
+
+    def disable(self, task: TaskRef) -> TaskInfo:
+        """Stop the task's ticks. Jobs that are stored already, or are enqueued later, still run."""
+        return self._change(task, reconcile.disable)
+
+    def run_now(self, task: TaskRef, force: bool = False, *, priority: int | None = None) -> Job:
+        """Queue a job as a tick would. `force` does so for a disabled task, which stays disabled."""
+        job = job_of(self.runnable(task, force))
+        return submit(self._app, job if priority is None else replace(job, priority=priority))[0]
+
+    def runnable(self, task: TaskRef, force: bool) -> TaskRow:
+        """Return the task if it may be run now, and otherwise raise the reason."""
+        row = self.row(task, fresh=True)
+        if row.retired_at is not None:
+            raise ConflictError(f"Task {row.name!r} is retired: the code no longer defines it.")
+        if row.disabled_at is not None and not force:
+            raise ConflictError(f"Task {row.name!r} is disabled. Enable it, or force one run.")
+        if handler := self._app.registry.handlers.get(row.handler):
+            handler.codec.decode(row.args)
+        return row
+
+    def add(
+        self,
+        name: str,
+        handler: "str | Task[..., Any]",
+        args: Mapping[str, Any] | None = None,
+        description: str | None = None,
+        **options: Unpack[TaskOptions],
+    ) -> TaskInfo:
+        """Store a task that runs a registered handler with these arguments. Adding it again updates it."""
+        task = self._stored_task(check_task_name(name), getattr(handler, "name", handler), args or {}, options)
+        if description is not None:
+            task = replace(task, description=check_name(description, "description", 1000) if description else "")
+
+        def decide(existing: list[TaskRow], now: Instant) -> TaskChanges:
+            if name in self._app.registry.handlers or any(not old.stored and not old.retired_at for old in existing):
+                raise ConflictError(f"The code defines a task named {name!r}. Choose another name.")
+            return reconcile.define(task, next(iter(existing), None), now)
+
+        self._changed(self._app.repository.tasks.change(name, decide))
+        return describe_task(self.row(name, fresh=True), self._now())
+
+    def remove(self, task: TaskRef) -> None:
+        """Delete a stored task. Its history stays, and so do jobs that it has made already."""
+        row = self.row(task, fresh=True)
+        if not row.stored:
+            raise ConflictError(f"Task {row.name!r} is defined in code. Disable it, or delete it from the code.")
+        self._changed(self._app.repository.tasks.change(row.name, lambda existing, _: TaskChanges(delete=existing)))
+
+    def history(self, task: TaskRef, limit: int = 50) -> Executions:
+        """Return the latest executions, newest first."""
+        return self._app.repository.history.executions(self.row(task).name, check_limit(limit))
+
+    def skips(self, task: TaskRef, limit: int = 50) -> Skips:
+        """Return the latest ticks that made no job, newest first."""
+        return self._app.repository.history.skips(self.row(task).name, check_limit(limit))
+
+    def stats(self, task: TaskRef) -> TaskStats:
+        return self._app.cache.stats([self.row(task)], partial(compute_stats, self._app.repository))[0]
+
+    def all_stats(self) -> AllStats:
+        self.sync_once()
+        rows = [row for row in self._app.cache.task_list() if row.retired_at is None]
+        return self._app.cache.stats(rows, partial(compute_stats, self._app.repository))
+
+    def explain(self, task: TaskRef, at: datetime | None = None) -> Explanation:
+        """Say what became of the task's latest tick at or before `at`, which defaults to now."""
+        return explain(self._app.repository, self.row(task, fresh=True), at)
+
+    def preload(self) -> int:
+        count = len(self.all_stats())
+        self._app.cache.preload_tasks()
+        return count
+
+    def row(self, task: TaskRef, fresh: bool = False) -> TaskRow:
+        self.sync_once()
+        if (row := self.find_row(task, fresh)) is not None:
+            return row
+        if not isinstance(task, str):
+            raise UnknownTaskError(f"No task has the id {task!r}.")
+        if task in self._app.registry.handlers:
+            raise UnknownTaskError(f"The running workers do not define task {task!r} yet. Restart them with this code.")
+        known = (row.name for row in self._app.repository.tasks.page(1000))
+        raise UnknownTaskError(f"No task named {task!r:.200}.{did_you_mean(task[:200], known)}")
+
+    def find_row(self, task: TaskRef, fresh: bool = False) -> TaskRow | None:
+        """Look a task up without syncing. Digits that are no task's name are taken for an id."""
+        read = self._app.repository.tasks.get if fresh else self._app.cache.task
+        if isinstance(task, str):
+            with suppress(InvalidArgumentError):
+                if row := read(check_name(task)):
+                    return row
+                task = int(task) if task.isascii() and task.isdigit() else task
+        return read(task) if is_id(task) else None
+
+    def _stored_task(self, name: str, handler: Any, args: Mapping[str, Any], options: Mapping[str, Any]) -> TaskRow:
+        self.sync_once()
+        local = self._app.registry.handlers.get(check_task_name(handler))
+        base = local.definition() if local else self._app.repository.tasks.get(handler)
+        if base is None or base.stored or base.retired_at is not None:
+            hint = did_you_mean(handler, self._app.registry.handlers)
+            raise InvalidArgumentError(f"No handler named {handler!r} is registered.{hint}", "handler")
+        for option in options.keys() & set(HANDLER_OPTIONS):
+            raise ConfigurationError(f"{option} is shared by all tasks on a handler, so set it on {handler!r}.")
+        own_schedule = {"cron": None, "every": None, "start_at": None, "end_at": None}
+        checked = build_options(name, asdict(base.options), own_schedule, options)
+        overrides = {option: getattr(checked, option) for option in JOB_OPTIONS if option in options}
+        return replace(
+            base,
+            id=0,
+            revision=0,
+            name=name,
+            stored=True,
+            disabled_at=None,
+            error=None,
+            options=checked,
+            own_options=" ".join(sorted({*own_schedule, *options})),
+            overrides=to_json(overrides, "options") if overrides else None,
+            args=local.codec.convert(args) if local else to_loose_json(args),
+        )
+
+    def _change(self, task: TaskRef, decide: Callable[[TaskRow, Instant], TaskChanges]) -> TaskInfo:
+        name = self.row(task, fresh=True).name
+        changes = self._app.repository.tasks.change(
+            name, lambda rows, now: decide(rows[0], now) if rows else TaskChanges()
+        )
+        self._changed(changes)
+        return self.get(name)
+
+    def _changed(self, changes: TaskChanges) -> bool:
+        self._app.cache.invalidate()
+        rows = {row.name: row for row in changes.save}
+        self._app.events.publish(
+            [TaskSkipped(rows[s.task].id, s.task, rows[s.task].handler, s.reason, s.count) for s in changes.skips]
+        )
+        return bool(changes.save or changes.delete)
+
+    def _now(self) -> Instant:
+        return (self._app.clock or system_clock)()

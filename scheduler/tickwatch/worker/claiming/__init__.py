@@ -1,0 +1,1 @@
+"""Deciding which due jobs to lease, and how many."""

@@ -1,0 +1,59 @@
+"""Know what is due, with as few looks at the database as will do."""
+
+import time
+from math import inf
+from typing import TYPE_CHECKING
+
+from tickwatch.clock import SECOND
+from tickwatch.repository import Hint
+from tickwatch.repository.records import Lane, Outlook
+
+if TYPE_CHECKING:
+    from tickwatch.scheduler import Scheduler
+
+# While claims come back full and no hint arrives, an outlook this recent is used again.
+FRESH = 0.25
+# How often to ask whether a blocked job's turn has come, unless an exclusive job has just ended here.
+UNBLOCK_EVERY = 0.1
+
+_NOTHING = Outlook(0, [], None, False, False)
+
+
+class Lookout:
+    def __init__(self, app: "Scheduler") -> None:
+        self._app = app
+        self._outlook = _NOTHING
+        self.looked_at = self._hinted_at = self._fresh_until = self._unblock_at = -inf
+        self._hinted: Hint = None
+        # Whether the last claim got all that it asked for or that limits allow, and jobs have been due ever since.
+        self.plenty = False
+        # When the next dated job falls due, on the monotonic clock.
+        self.change_at = inf
+
+    def hint(self, lanes: list[Hint]) -> None:
+        self._hinted = lanes[0] if len(lanes) == 1 else None
+        self._hinted_at = time.monotonic()
+
+    def guess(self) -> Outlook:
+        """Return an outlook with only the lane that the last hint named, once."""
+        hinted, self._hinted = self._hinted, None
+        return _NOTHING if hinted is None else Outlook(0, [Lane(*hinted, 0, 0, 0, None, False)], None, False, False)
+
+    def way_cleared(self) -> None:
+        """Note that a job has ended in a way that may have made others due."""
+        self.plenty, self._unblock_at = False, -inf
+
+    def look(self, now: float, thorough: bool) -> Outlook:
+        if self.plenty and self._hinted_at < self.looked_at and now < self._fresh_until:
+            return self._outlook
+        claims = self._app.repository.claims
+        outlook = claims.outlook()
+        matured = outlook.next_run_at is not None and outlook.next_run_at <= outlook.now
+        if matured or (outlook.blocked and (thorough or now >= self._unblock_at)):
+            self._unblock_at = now + UNBLOCK_EVERY
+            if claims.promote():
+                outlook = claims.outlook()
+        self._outlook, self.looked_at = outlook, now
+        self.change_at = inf if outlook.next_run_at is None else now + (outlook.next_run_at - outlook.now) / SECOND
+        self._fresh_until = min(now + (UNBLOCK_EVERY if outlook.blocked else FRESH), self.change_at)
+        return outlook

@@ -1,0 +1,126 @@
+"""Share a worker's room among the lanes that have due jobs.
+
+Queues take turns, so that a flood in one does not hold up another. Within a queue lower priorities go first, and
+among equals the lane that has waited longest.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+
+from tickwatch.repository.records import LAST_ATTEMPT, LAST_ATTEMPT_AFTER_LOSS, SPARE_ATTEMPTS, Lane, Request
+from tickwatch.tasks.options import MAX_PRIORITY, Options, parse_rate
+from tickwatch.worker.pool.durations import Pace
+
+LaneKey = tuple[str, str, int]
+
+
+@dataclass(slots=True, frozen=True)
+class Room:
+    # Slots not taken up, where a short job takes up a fraction of one.
+    slots: float
+    # Slots that could start a job this instant.
+    idle: int
+    # Those of them that need no new child process.
+    warm: int
+    # How many more jobs of ordinary size may be held.
+    units: float
+
+    def exceeds(self, other: "Room") -> bool:
+        """Say whether there is more of any kind of room."""
+        return self.slots > other.slots or self.idle > other.idle or self.warm > other.warm or self.units > other.units
+
+
+NO_ROOM = Room(0, 0, 0, 0)
+
+
+@dataclass(slots=True)
+class Candidate:
+    lane: Lane
+    options: Options
+    pace: Pace
+
+    @property
+    def key(self) -> LaneKey:
+        return self.lane.handler, self.lane.queue, self.lane.priority
+
+    @property
+    def caution(self) -> int:
+        if self.lane.attempts + 1 < (self.lane.max_attempts or self.options.max_attempts):
+            return SPARE_ATTEMPTS
+        return LAST_ATTEMPT_AFTER_LOSS if self.lane.lost else LAST_ATTEMPT
+
+    @property
+    def must_start_at_once(self) -> bool:
+        """A last attempt is spent, and a start is counted against a rate, from the moment of the claim."""
+        return self.caution != SPARE_ATTEMPTS or self.options.rate_limit is not None
+
+    @property
+    def ahead(self) -> bool:
+        """Say whether these jobs may be claimed before a slot is free for them."""
+        limited = self.options.max_concurrency or self.options.rate_limit
+        return self.caution == SPARE_ATTEMPTS and not limited and self.pace.weight < 1
+
+
+def plan_requests(
+    candidates: Sequence[Candidate], room: Room, last_served: Mapping[str, float], ran_dry: Collection[LaneKey]
+) -> list[Request]:
+    queues: dict[str, list[Candidate]] = defaultdict(list)
+    for candidate in sorted(candidates, key=lambda each: (each.lane.priority, each.lane.run_at)):
+        queues[candidate.lane.queue].append(candidate)
+    turns = [list(_front(queues[name], ran_dry)) for name in sorted(queues, key=lambda name: last_served.get(name, 0))]
+    slots, idle, warm, units = room.slots, room.idle, room.warm, room.units
+    requests: list[Request] = []
+    for turn in zip_longest(*turns):
+        for candidate, ceiling, lanes in filter(None, turn):
+            pace, share = candidate.pace, 1 / (lanes * len(turns))
+            weight = pace.weight if candidate.ahead else 1.0
+            most = min(slots / weight + 1e-6, max(units / pace.units, units >= 1))
+            if not candidate.ahead:
+                most = min(most, idle)
+            if most < 1:
+                # Its turn is kept, or short jobs would never leave a whole slot free for a long one.
+                return requests
+            if candidate.must_start_at_once and (most := min(most, warm)) < 1:
+                continue
+            fair = min(room.slots / weight, room.units / pace.units) * share
+            limit = int(min(most, max(1, fair), max(idle, pace.trusted)))
+            if candidate.caution == LAST_ATTEMPT_AFTER_LOSS:
+                limit = 1
+            caution = max(candidate.caution, LAST_ATTEMPT) if candidate.must_start_at_once else SPARE_ATTEMPTS
+            requests.append(request_for(candidate.lane, candidate.options, limit, ceiling, caution))
+            slots, units = slots - limit * weight, units - limit * pace.units
+            if not candidate.ahead:
+                idle, warm = idle - limit, warm - limit
+            if candidate.caution == LAST_ATTEMPT_AFTER_LOSS:
+                return requests
+    return requests
+
+
+def _front(lanes: list[Candidate], ran_dry: Collection[LaneKey]) -> Iterator[tuple[Candidate, int, int]]:
+    """Yield a queue's most urgent lanes, each with the priority at which another lane has the better right.
+
+    A lane that ran dry last time does not shut out the less urgent, or a trickle would leave slots empty.
+    """
+    cutoff = next((each.lane.priority for each in lanes if each.key not in ran_dry), MAX_PRIORITY)
+    front = [each for each in lanes if each.lane.priority <= cutoff]
+    for position, candidate in enumerate(front):
+        rival = MAX_PRIORITY if len(lanes) == 1 else lanes[0 if position else 1].lane.priority
+        yield candidate, max(candidate.lane.priority, rival), len(front)
+
+
+def request_for(
+    lane: Lane, options: Options, limit: int, max_priority: int = MAX_PRIORITY, caution: int = LAST_ATTEMPT_AFTER_LOSS
+) -> Request:
+    return Request(
+        handler=lane.handler,
+        queue=lane.queue,
+        limit=limit,
+        max_attempts=options.max_attempts,
+        max_priority=max_priority,
+        caution=caution,
+        in_maintenance=options.run_in_maintenance_mode,
+        max_concurrency=options.max_concurrency,
+        rate=parse_rate(options.rate_limit) if options.rate_limit else None,
+    )

@@ -1,0 +1,1 @@
+"""The worker's child processes, and the jobs that they hold."""

@@ -1,0 +1,189 @@
+"""The worker's handle on one child process: its pipes and the jobs that it has been sent."""
+
+import fcntl
+import itertools
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from math import inf
+
+from msgspec import DecodeError, Struct
+
+from tickwatch.child.protocol import (
+    END,
+    GUARD,
+    MARK,
+    SPAWN,
+    Batch,
+    Boot,
+    Lines,
+    Output,
+    Pipes,
+    Ready,
+    Recipe,
+    Result,
+    decode_reports,
+    line,
+)
+from tickwatch.models import ErrorInfo
+from tickwatch.repository.records import LIMITED_LEASE
+from tickwatch.tasks.handlers import Handler
+from tickwatch.worker.pool.assignment import Assignment
+from tickwatch.worker.pool.forkserver import KeeperHandle
+
+# A limited job is killed this long before its lease could run out.
+GUARD_MARGIN = 5.0
+# Time for exit handlers, which may flush traces, when a child is retired.
+EXIT_GRACE = 3.0
+
+_numbers = itertools.count(1)
+
+
+class Child:
+    def __init__(self, keeper: KeeperHandle, boot: Boot) -> None:
+        self.number = next(_numbers)
+        self.pid: int | None = None
+        self.is_async = boot.is_async
+        self.jobs: dict[int, Assignment] = {}
+        self.ready = False
+        self.boot_error: ErrorInfo | None = None
+        # It takes no more jobs; then it has been told to go.
+        self.retiring = False
+        self.ending = False
+        self.base_memory = 0
+        self.idle_since = time.monotonic()
+        self.unsent = bytearray()
+        self.inbox = self.outbox = -1
+        self._keeper = keeper
+        self._lines = Lines()
+        self._known: dict[str, Handler] = {}
+        self._next_job = 1
+        self._guard = inf
+        self._open(boot)
+
+    @property
+    def current(self) -> Assignment | None:
+        """Return the job that a child that runs one at a time is on."""
+        return next(iter(self.jobs.values()), None)
+
+    def give(self, jobs: Sequence[Assignment]) -> None:
+        new = [each for each in {job.handler for job in jobs} if self._known.get(each.name) is not each]
+        self._known.update({handler.name: handler for handler in new})
+        recipes = [
+            Recipe(h.name, h.module, h.line, h.class_name, h.runner, None if h.spec is None else dict(h.spec))
+            for h in new
+        ]
+        first, self._next_job = self._next_job, self._next_job + len(jobs)
+        self.jobs.update(enumerate(jobs, first))
+        self.update_guard()
+        if not self.is_async and len(jobs) > 1:
+            os.write(self._ticket_writer, bytes(len(jobs) - 1))
+        self.send(Batch(first, recipes, [job.claim for job in jobs]))
+
+    def take_back(self) -> list[Assignment]:
+        """Withdraw the jobs of the batch that have not started."""
+        try:
+            count = 0 if self.is_async else len(os.read(self._control, 65536))
+        except BlockingIOError:
+            return []
+        return [self.jobs.popitem()[1] for _ in range(count)][::-1]
+
+    def marked(self) -> Assignment | None:
+        """Return the job whose code an async child is running at this instant."""
+        return self.jobs.get(MARK.unpack(os.pread(self._control, MARK.size, 0))[0])
+
+    def unstarted(self) -> list[int]:
+        """Return the numbers of the jobs that an async child has been sent but has not got to."""
+        started = MARK.unpack(os.pread(self._control, MARK.size, 0))[1]
+        return list(itertools.takewhile(lambda number: number > started, reversed(self.jobs)))[::-1]
+
+    def update_guard(self) -> None:
+        """Have the keeper kill the child before the lease of a limited job can run out."""
+        renewed = min([job.renewed_at for job in self.jobs.values() if job.limited], default=inf)
+        if (guard := renewed + LIMITED_LEASE - GUARD_MARGIN) != self._guard:
+            self._guard = guard
+            self._keeper.order(GUARD, self.number, guard)
+
+    @property
+    def guarded(self) -> bool:
+        return self._guard != inf
+
+    def send(self, message: Struct) -> None:
+        self.unsent += line(message)
+        self.flush()
+
+    def flush(self) -> None:
+        try:
+            del self.unsent[: os.write(self.inbox, self.unsent)]
+        except BlockingIOError:
+            pass
+        except BrokenPipeError:
+            self.unsent.clear()
+
+    def read(self) -> list[Ready | Output | Result] | None:
+        """Return what it has reported, or None if it can report no more."""
+        try:
+            data = os.read(self.outbox, 1 << 17)
+            return decode_reports(self._lines.feed(data)) if data else None
+        except BlockingIOError:
+            return []
+        except DecodeError:
+            # It was stopped in the middle of a message.
+            self.end()
+            return []
+
+    def end(self) -> None:
+        """Send SIGTERM to it and all that it has started, and SIGKILL soon after."""
+        self.retiring = self.ending = True
+        self._keeper.order(END, self.number)
+
+    def retire(self) -> None:
+        """Let an idle child exit in its own time."""
+        self.retiring = self.ending = True
+        self._descriptors.remove(self.inbox)
+        os.close(self.inbox)
+        self.inbox = -1
+        self.unsent.clear()
+        self._keeper.order(END, self.number, EXIT_GRACE)
+
+    def close(self) -> None:
+        while self._descriptors:
+            with suppress(OSError):
+                os.close(self._descriptors.pop())
+
+    def _open(self, boot: Boot) -> None:
+        self._descriptors: list[int] = []
+        try:
+            (their_inbox, self.inbox), (self.outbox, their_outbox) = self._pipe(), self._pipe()
+            (stdout, their_stdout), (stderr, their_stderr) = self._pipe(), self._pipe()
+            if self.is_async:
+                with tempfile.TemporaryFile() as page:
+                    page.write(MARK.pack(0, 0))
+                    self._control = os.dup(page.fileno())
+                    self._descriptors.append(self._control)
+            else:
+                self._control, self._ticket_writer = self._pipe()
+        except OSError:
+            self.close()
+            raise
+        if sys.platform == "linux":
+            # A whole batch then goes in one write. The system may refuse, and that only costs more writes.
+            with suppress(OSError):
+                fcntl.fcntl(self.inbox, fcntl.F_SETPIPE_SZ, 1 << 19)
+        self.raw = {1: stdout, 2: stderr}
+        for descriptor in (self.inbox, self.outbox, self._control, stdout, stderr):
+            os.set_blocking(descriptor, False)
+        pipes = Pipes(their_inbox, their_outbox, self._control, stdout, their_stdout, stderr, their_stderr)
+        self._keeper.order(SPAWN, self.number, descriptors=pipes)
+        for descriptor in (their_inbox, their_outbox, their_stdout, their_stderr):
+            self._descriptors.remove(descriptor)
+            os.close(descriptor)
+        self.send(boot)
+
+    def _pipe(self) -> tuple[int, int]:
+        ends = os.pipe()
+        self._descriptors += ends
+        return ends

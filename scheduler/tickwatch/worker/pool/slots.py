@@ -1,0 +1,176 @@
+"""The children of one kind and the claimed jobs that await them: who runs what, and how many children there are."""
+
+import math
+import os
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterator
+from itertools import chain, filterfalse, islice
+from operator import attrgetter
+
+from tickwatch.worker.claiming.planner import NO_ROOM, Room
+from tickwatch.worker.pool.assignment import Assignment
+from tickwatch.worker.pool.durations import AHEAD
+from tickwatch.worker.pool.process import Child
+
+# The most jobs of ordinary size to hold unstarted. Larger claims are no faster.
+MOST_HELD = 2_000
+# A child is given about this much work at a time: the cost of a hand-over is then small, and little waits behind a
+# job that turns out slow.
+SLICE = 0.01
+# A job that has not started by now goes back to the database, for any worker to take.
+HAND_BACK_AFTER = 0.15
+IDLE_FOR = 30.0
+# A claim of fewer jobs than this is put off until hardly any are left waiting.
+SMALL_CLAIM = 6
+# Importing is bound by the processor, so more children than this start no sooner.
+STARTING_AT_ONCE = max(2, os.cpu_count() or 1)
+
+_WEIGHT, _CLAIMED_AT = attrgetter("weight"), attrgetter("claimed_at")
+
+
+class Crew(ABC):
+    is_async: bool
+
+    def __init__(self, slots: int) -> None:
+        self.slots = slots
+        self.children: list[Child] = []
+        self.queue: deque[Assignment] = deque()
+        # Set while jobs stay unclaimed for want of a ready child.
+        self.in_demand = False
+
+    @property
+    def usable(self) -> list[Child]:
+        return [child for child in self.children if child.ready and not child.retiring]
+
+    @property
+    def starting(self) -> int:
+        return sum(not child.ready for child in self.children)
+
+    @abstractmethod
+    def busy(self) -> int:
+        """Return the number of slots in use."""
+
+    @abstractmethod
+    def warm(self) -> int:
+        """Return how many more jobs the children that are ready could start."""
+
+    @abstractmethod
+    def hand_out(self) -> Iterator[tuple[Child, list[Assignment]]]:
+        """Take jobs off the queue for the children that can start them."""
+
+    @abstractmethod
+    def shortage(self, now: float) -> int:
+        """Return how many more children are wanted."""
+
+    def held(self) -> list[Assignment]:
+        return list(chain(self.queue, *(child.jobs.values() for child in self.children)))
+
+    def room(self) -> Room:
+        # Claiming waits for the first child, so that an app that cannot be imported uses up no attempts.
+        if not any(child.ready for child in self.children):
+            return NO_ROOM
+        waiting = list(map(_WEIGHT, self.queue))
+        load = sum(waiting) + sum([job.weight for child in self.children for job in child.jobs.values()])
+        units = len(self.queue) * self.queue[-1].pace.units if self.queue else 0
+        # Many small claims cost far more than a few large ones.
+        ahead, free = sum(waiting) - waiting.count(1.0), self.slots - load
+        small = bool(waiting) and free < SMALL_CLAIM * waiting[-1]
+        enough = units >= MOST_HELD / 2 or ahead > (free / 5 if small else free)
+        spare = 0 if enough else MOST_HELD - units
+        idle = self.slots - self.busy() - waiting.count(1.0)
+        return Room(free, idle, min(idle, self.warm() - waiting.count(1.0)), spare)
+
+    def add(self, jobs: list[Assignment]) -> None:
+        """Queue jobs, putting those that were claimed for a free slot before those that were claimed ahead."""
+        waiting = len(self.queue)
+        self.queue.extend(jobs)
+        if waiting and any(job.weight == 1 for job in jobs):
+            self.queue = deque(sorted(self.queue, key=lambda job: job.weight < 1))
+
+    def withdraw(self, matches: Callable[[Assignment], bool]) -> list[Assignment]:
+        gone = list(filter(matches, self.queue))
+        if gone:
+            self.queue = deque(filterfalse(matches, self.queue))
+        return gone
+
+    def stale(self, now: float) -> list[Assignment]:
+        """Withdraw the jobs that have waited too long. One that a starting child will take may wait for it."""
+        if now - min(map(_CLAIMED_AT, self.queue), default=now) <= HAND_BACK_AFTER:
+            return []
+        promised = set(map(id, islice(self.queue, max(0, self.slots - self.busy()) if self.starting else 0)))
+        return self.withdraw(lambda job: now - job.claimed_at > HAND_BACK_AFTER and id(job) not in promised)
+
+    def surplus(self, now: float) -> list[Child]:
+        """Return the idle children to retire. One is always kept, so that the next job starts at once."""
+        idle = [child for child in self.children if not child.jobs and child.ready and not child.ending]
+        return [c for c in idle if c.retiring or (now - c.idle_since > IDLE_FOR and c is not self.usable[0])]
+
+
+class SerialCrew(Crew):
+    """One child for each `def` job that runs."""
+
+    is_async = False
+
+    def busy(self) -> int:
+        return len([child for child in self.children if child.jobs])
+
+    def warm(self) -> int:
+        return len(self._free())
+
+    def hand_out(self) -> Iterator[tuple[Child, list[Assignment]]]:
+        queue = self.queue
+        for child in self._free()[: max(0, self.slots - self.busy())]:
+            if not queue:
+                return
+            jobs = [queue.popleft()]
+            # Jobs that were claimed for a free slot do not share a child.
+            work = SLICE if jobs[0].weight == 1 else jobs[0].pace.seconds
+            while queue and (work := work + queue[0].pace.seconds) <= SLICE and queue[0].weight < 1:
+                jobs.append(queue.popleft())
+            yield child, jobs
+
+    def _free(self) -> list[Child]:
+        return [child for child in self.children if not child.jobs and child.ready and not child.retiring]
+
+    def shortage(self, now: float) -> int:
+        living = [child for child in self.children if not child.retiring]
+        if self.in_demand:
+            self.in_demand = False
+            return min(self.slots - len(living), STARTING_AT_ONCE - self.starting)
+        if not self.queue:
+            return 0 if living else 1
+        if len(living) >= self.slots:
+            return 0
+        # A child that is partway through short jobs will be back for more in a moment.
+        taken = sum(_share(child, now) for child in living)
+        waiting = sum([1.0 if job.weight >= 0.5 else job.pace.seconds / AHEAD for job in self.queue])
+        wanted = math.ceil(taken + waiting - 1e-6) - len(living)
+        return min(wanted, self.slots - len(living), STARTING_AT_ONCE - self.starting)
+
+
+class AsyncCrew(Crew):
+    """One child for all `async def` jobs, and a second while the first is being replaced."""
+
+    is_async = True
+
+    def busy(self) -> int:
+        return sum(len(child.jobs) for child in self.children)
+
+    def warm(self) -> int:
+        return self.slots if self.usable else 0
+
+    def hand_out(self) -> Iterator[tuple[Child, list[Assignment]]]:
+        count = min(len(self.queue), self.slots - self.busy())
+        for child in self.usable[: count > 0]:
+            yield child, [self.queue.popleft() for _ in range(count)]
+
+    def shortage(self, now: float) -> int:
+        return 0 if any(not child.retiring for child in self.children) else 1
+
+
+def _share(child: Child, now: float) -> float:
+    job = child.current
+    if job is None:
+        return 0.0
+    return 1.0 if now - (job.began or now) > 2 * SLICE else min(1.0, job.weight * len(child.jobs))

@@ -1,0 +1,191 @@
+"""Follow jobs through their children: what has started, what has ended and how, and what must be stopped."""
+
+import os
+import signal
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+
+from tickwatch.child.protocol import KILL_AFTER, Output, Ready, Result, Stop
+from tickwatch.models import Status
+from tickwatch.repository.records import Outcome
+from tickwatch.runtime.bus import Events
+from tickwatch.tasks.runners import describe_exit
+from tickwatch.worker.pool.assignment import Assignment
+from tickwatch.worker.pool.durations import AHEAD
+from tickwatch.worker.pool.output import Echo, Log
+from tickwatch.worker.pool.process import Child
+
+_REASONS: dict[Status | None, str] = {
+    "interrupted": "The worker shut down before the job ended.",
+    "lost": "The worker no longer held the job's lease.",
+}
+
+
+class Tracker:
+    def __init__(self, events: Events, max_growth: int, ended: Callable[[list[Outcome], bool], None]) -> None:
+        self._events = events
+        self._max_growth = max_growth
+        self._ended = ended
+        self.echo = Echo()
+
+    def give(self, child: Child, jobs: Sequence[Assignment], now: float) -> None:
+        child.give(jobs)
+        self._begin(jobs if child.is_async else jobs[:1], now)
+
+    def read(self, child: Child, now: float) -> bool:
+        """Take in a child's reports. False if it can report no more."""
+        reports = child.read()
+        results = []
+        for report in reports or ():
+            if type(report) is Result:
+                # Output that came before it has been logged, and output after it belongs to the next job.
+                if (job := child.jobs.get(report.number)) is None:
+                    continue
+                if (job.stop or report.error) and not child.is_async and _was_stopped(job, report):
+                    job.last_words, child.retiring = report, True
+                else:
+                    results.append((child.jobs.pop(report.number), report))
+            elif type(report) is Output:
+                self._print(
+                    child.jobs.get(report.number) if child.is_async else child.current, report.stream, report.data
+                )
+            elif type(report) is Ready:
+                child.ready, child.boot_error, child.base_memory = report.error is None, report.error, report.memory
+                child.idle_since = now
+        if results:
+            self._conclude(child, results, now)
+        return reports is not None
+
+    def read_raw(self, child: Child, stream: int, now: float) -> bool:
+        """Take in what was written straight to a descriptor. False if nothing more can be."""
+        # A child does not report a job while its output is unread, so after this the current job is the author.
+        self.read(child, now)
+        try:
+            data = os.read(child.raw[stream], 1 << 17)
+        except BlockingIOError:
+            return True
+        if data:
+            alone = not child.is_async or len(child.jobs) == 1
+            self._print(child.current if alone else child.marked(), stream, data)
+        return bool(data)
+
+    def stop(self, child: Child, job: Assignment, status: Status, now: float) -> list[Assignment]:
+        """Stop a job that has started, and return any that were waiting behind it."""
+        if job.stop is not None:
+            return []
+        job.stop, job.stopped_at = status, now
+        if child.is_async:
+            child.send(Stop(next(number for number, each in child.jobs.items() if each is job)))
+            return []
+        behind = child.take_back()
+        child.end()
+        return behind
+
+    def check(self, child: Child, now: float) -> list[Assignment]:
+        """Enforce timeouts, and return the jobs that should not wait in this child any longer."""
+        behind: list[Assignment] = []
+        for number in child.unstarted() if child.is_async else ():
+            child.jobs[number].begin(now)
+        for job in list(child.jobs.values()) if child.is_async else filter(None, [child.current]):
+            if job.weight < 1 and now - (job.began or now) > AHEAD + 2 * job.pace.seconds:
+                job.weight = 1.0
+                job.pace.turned_slow()
+                behind += child.take_back()
+            if now >= job.deadline:
+                behind += self.stop(child, job, "timeout", now)
+            if child.is_async and not child.ending and now >= job.stopped_at + KILL_AFTER:
+                # If another job is blocking the loop, this one is not running, and the other has its own timeout.
+                blocker = child.marked()
+                if blocker is None or blocker.stop is not None:
+                    child.end()
+        return behind
+
+    def bury(self, child: Child, status: int, expired: bool, closing: bool, now: float) -> list[Assignment]:
+        """Give outcomes to the jobs of a child that has ended, and return those that had not started."""
+        for stream in child.raw:
+            self.read_raw(child, stream, now)
+        unstarted = [child.jobs.pop(number) for number in child.unstarted()] if child.is_async else child.take_back()
+        # It takes the next job's ticket just before it reports the last.
+        while not child.is_async and len(child.jobs) > 1:
+            unstarted.insert(0, child.jobs.popitem()[1])
+        culprit = child.marked() if child.is_async else child.current
+        ours = child.ending or (closing and status == -signal.SIGTERM)
+        outcomes = []
+        for job in child.jobs.values():
+            bystander = culprit is not None and job is not culprit
+            if job.stop is not None and not (job.stop == "timeout" and bystander):
+                outcomes.append(job.cut_short(job.stop, now, _REASONS.get(job.stop, "")))
+            elif expired and job.limited:
+                why = "Its lease could not be renewed, so it was stopped before another worker could start it."
+                outcomes.append(job.cut_short("lost", now, why))
+            elif ours or expired or bystander:
+                why = _REASONS["interrupted"] if closing else "Another job brought down the process that it ran in."
+                outcomes.append(job.cut_short("interrupted", now, why))
+            else:
+                outcomes.append(job.cut_short("lost", now, f"The job's process {describe_exit(status)}.", status))
+        self._close_logs(child.jobs.values())
+        child.jobs.clear()
+        if outcomes:
+            self._ended(outcomes, True)
+        return unstarted
+
+    def _conclude(self, child: Child, results: list[tuple[Assignment, Result]], now: float) -> None:
+        if self._events.task_started.receivers:
+            self._events.publish([job.started_event(r.started / 1e9) for job, r in results if job.began is None])
+        outcomes = []
+        durations: dict[str, list[float]] = defaultdict(list)
+        paces, urgent = {}, False
+        for job, result in results:
+            if job.stop is not None and result.ended / 1e9 >= job.stopped_at:
+                job.last_words = result
+                outcome = job.cut_short(job.stop, now, _REASONS.get(job.stop, ""))
+            else:
+                outcome = job.reported(result)
+            outcomes.append(outcome)
+            durations[job.claim.handler].append(outcome.duration)
+            paces[job.claim.handler] = job.pace
+            urgent = urgent or job.limited or bool(job.claim.lost)
+        for handler, seconds in durations.items():
+            paces[handler].observe(sum(seconds), len(seconds))
+        self._close_logs([job for job, _ in results if job.log])
+        last = results[-1][1]
+        if last.memory - child.base_memory > self._max_growth:
+            child.retiring = True
+        if not child.is_async and (following := child.current):
+            self._begin([following], last.ended / 1e9)
+        if child.guarded:
+            child.update_guard()
+        child.idle_since = now
+        self._ended(outcomes, urgent and (child.is_async or not child.jobs))
+
+    def _begin(self, jobs: Sequence[Assignment], now: float) -> None:
+        if self._events.task_started.receivers:
+            self._events.publish([job.started_event(now) for job in jobs if job.began is None])
+        for job in jobs:
+            job.begin(now)
+
+    def _print(self, job: Assignment | None, stream: int, data: bytes) -> None:
+        if job is not None:
+            job.log = job.log or Log()
+            data = job.log.add(stream, data)
+        if stream and data:
+            self.echo.put(stream, data)
+
+    def _close_logs(self, jobs: Iterable[Assignment]) -> None:
+        for job in jobs:
+            for stream, rest in job.log.unfinished.items() if job.log else ():
+                if stream and rest:
+                    self.echo.put(stream, rest + b"\n")
+
+
+def _was_stopped(job: Assignment, result: Result) -> bool:
+    """A handler may swallow `Stopped`, and a SIGTERM may come from someone else."""
+    return result.ended / 1e9 >= job.stopped_at or (result.error is not None and result.error.type == "Stopped")
+
+
+def kill_group(child: Child) -> None:
+    """For when the keeper, whose work this is, has died."""
+    if child.pid is not None:
+        with suppress(OSError):
+            os.killpg(child.pid, signal.SIGKILL)

@@ -1,0 +1,65 @@
+"""The work of a worker that runs until it is done: everything that is due, or some tasks once each."""
+
+import time
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from tickwatch.errors import ConflictError
+from tickwatch.models import Job
+from tickwatch.tasks.handlers import HOOK_SUFFIX
+from tickwatch.tasks.options import MAX_PRIORITY
+from tickwatch.worker.configuration import WorkerConfiguration
+from tickwatch.worker.supervisor import Shift
+
+if TYPE_CHECKING:
+    from tickwatch.scheduler import Scheduler
+
+
+class Errand:
+    def __init__(self, app: "Scheduler", tasks: Iterable[str | int] | None, force: bool) -> None:
+        self._app = app
+        self._tasks = None if tasks is None else [tasks] if isinstance(tasks, str | int) else list(tasks)
+        self._force = force
+        self._ids: list[int] = []
+        self._since = 0.0
+
+    def prepare(self, shift: Shift, configuration: WorkerConfiguration, daemon: bool) -> None:
+        if self._tasks is None:
+            if not daemon:
+                self._app.run_due()
+        else:
+            handlers = [self._handler_of(task, configuration) for task in self._tasks]
+            # The top priority sets these jobs apart from others of their handlers that happen to be due.
+            self._ids = [self._app.tasks.run_now(task, self._force, priority=-MAX_PRIORITY).id for task in self._tasks]
+            if not daemon:
+                shift.claimer.only = {name + suffix for name in handlers for suffix in ("", HOOK_SUFFIX)}
+                shift.claimer.max_priority = -MAX_PRIORITY
+        self._since = time.monotonic()
+
+    def done(self, shift: Shift) -> bool:
+        if shift.pool.broken:
+            raise shift.pool.broken
+        if not shift.idle_since(self._since):
+            return False
+        waiting = [job for job in self.jobs() if job.state == "running" or not (job.attempts or job.finished)]
+        if waiting:
+            # Another worker has them, or they are behind an earlier job of their task, which must then run first.
+            if any(job.state == "pending" for job in waiting):
+                shift.claimer.max_priority = MAX_PRIORITY
+            self._since = time.monotonic() + 0.1
+        return not waiting
+
+    def jobs(self) -> list[Job]:
+        return [self._app.jobs.get(job_id) for job_id in self._ids]
+
+    def _handler_of(self, task: str | int, configuration: WorkerConfiguration) -> str:
+        """Refuse a task that this worker would wait on for ever, before any job is stored."""
+        row = self._app.tasks.runnable(task, self._force)
+        handler = self._app.registry.handlers.get(row.handler)
+        if handler is None:
+            raise ConflictError(f"This program does not have the handler of task {row.name!r}.")
+        if configuration.queues and row.options.queue not in configuration.queues:
+            raise ConflictError(f"Task {row.name!r} is in queue {row.options.queue!r}, which this worker leaves out.")
+        if self._app.repository.fleet.overview().maintenance_since and not handler.options.run_in_maintenance_mode:
+            raise ConflictError(f"Maintenance is on, and task {row.name!r} does not run during it.")
+        return row.handler
