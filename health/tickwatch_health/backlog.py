@@ -8,7 +8,7 @@ from msgspec import Struct
 from tickwatch import Scheduler
 from tickwatch.clock import to_datetime
 from tickwatch.models import Backlog
-from tickwatch_health.flight import Call, Flight
+from tickwatch_health.single_flight import Call, SingleFlight
 
 # After a slow count, the database rests for this many times as long as it took.
 REST = 30
@@ -29,7 +29,7 @@ class BacklogCounter:
     def __init__(self, app: Scheduler) -> None:
         self.latest: Count | None = None
         self._app = app
-        self._flight = Flight("backlog", self._count)
+        self._flight = SingleFlight("backlog", self._count)
 
     def refresh(self, wait: float) -> Call[None]:
         """Begin a count, unless a recent one took longer than the caller is going to `wait`."""

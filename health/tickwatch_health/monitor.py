@@ -15,9 +15,9 @@ from tickwatch.events import HealthChanged
 from tickwatch.runtime.redaction import redact
 from tickwatch_health import grading
 from tickwatch_health.facts import Facts, read_facts
-from tickwatch_health.flight import Call, Flight, settled
 from tickwatch_health.grading import failed, passed
 from tickwatch_health.reports import STATUSES, CheckResult, HealthMetrics, HealthReport, HealthStatus, worst
+from tickwatch_health.single_flight import Call, SingleFlight, settled
 from tickwatch_health.thresholds import Thresholds
 
 logger = logging.getLogger("tickwatch")
@@ -40,10 +40,10 @@ class Monitor:
     def __init__(self, app: Scheduler) -> None:
         self.thresholds = Thresholds()
         self._app = app
-        self._facts = Flight("health-database", lambda: read_facts(app, self.thresholds))
-        self._cache = Flight("health-cache", app.cache.reachable)
-        self._assessment = Flight("health", self._assess)
-        self._added: dict[str, tuple[Flight[Answer], HealthStatus]] = {}
+        self._facts = SingleFlight("health-database", lambda: read_facts(app, self.thresholds))
+        self._cache = SingleFlight("health-cache", app.cache.reachable)
+        self._assessment = SingleFlight("health", self._assess)
+        self._added: dict[str, tuple[SingleFlight[Answer], HealthStatus]] = {}
         self._status: HealthStatus = "healthy"
         # Each check's latest failure, and when it was seen.
         self._failures: dict[str, tuple[CheckResult, float]] = {}
@@ -59,7 +59,7 @@ class Monitor:
             self.thresholds, self._failures, self._outdated = thresholds, {}, True
 
     def add(self, name: str, check: Check, status: HealthStatus) -> None:
-        self._added = self._added | {name: (Flight("health-check", lambda: settled(check())), status)}
+        self._added = self._added | {name: (SingleFlight("health-check", lambda: settled(check())), status)}
         self._outdated = True
 
     def _assess(self) -> Assessment:

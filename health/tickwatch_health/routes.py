@@ -8,9 +8,9 @@ from starlette.routing import Route
 
 from tickwatch import Scheduler
 from tickwatch_health import instrument
-from tickwatch_health.flight import Flight
 from tickwatch_health.monitor import Monitor
 from tickwatch_health.per_app import per_app
+from tickwatch_health.single_flight import SingleFlight
 
 # However often it is probed, readiness asks the database only a few times a second.
 READY_FOR = 0.25
@@ -21,7 +21,7 @@ _HEADERS = {"Cache-Control": "no-store"}
 def health_routes(app: Scheduler) -> list[Route]:
     """Return /health/scheduler, /health/live, /health/ready and /metrics. They need no token and no lifespan."""
     monitor, measured = per_app(app, Monitor), instrument(app)
-    ping = Flight("ready", lambda: app.repository.now())
+    ping = SingleFlight("ready", lambda: app.repository.now())
 
     async def scheduler(request: Request) -> Response:
         report = (await asyncio.wrap_future(monitor.assess())).report

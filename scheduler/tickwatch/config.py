@@ -14,7 +14,7 @@ DEFAULT_DATABASE = "tickwatch.db"
 MAX_BYTES = 4 * 1024 * 1024
 
 
-class Surroundings:
+class Config:
     """What an app takes where its code says nothing: a variable, then the config file, then the default."""
 
     def __init__(self) -> None:

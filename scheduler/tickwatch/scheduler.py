@@ -10,7 +10,7 @@ from weakref import WeakSet
 
 from tickwatch.cache import Cache
 from tickwatch.clock import Clock
-from tickwatch.config import Surroundings
+from tickwatch.config import Config
 from tickwatch.errors import ConfigurationError, InvalidArgumentError, StorageError
 from tickwatch.jobs.enqueue import JobOptions, without_blocking
 from tickwatch.jobs.manager import JobManager
@@ -60,13 +60,13 @@ class Scheduler:
     ) -> None:
         if database is not None and repository is not None:
             raise ConfigurationError("Give either a database or a repository, not both.")
-        self.surroundings = Surroundings()
-        self.name = check_name((self.surroundings.text("name") or "default") if name is None else name)
+        self.config = Config()
+        self.name = check_name((self.config.text("name") or "default") if name is None else name)
         self.database = database
         self.redis_url = redis_url
         self.table_prefix = table_prefix
         self.clock: Clock | None = None
-        self.defaults: dict[str, Any] = self.surroundings.defaults() | dict(defaults or {})
+        self.defaults: dict[str, Any] = self.config.defaults() | dict(defaults or {})
         build_options("defaults", self.defaults)
         # What a child process imports in order to have this app, before the modules of the handlers.
         self.modules: list[str] = [sys._getframe(1).f_globals.get("__name__", "__main__")]
@@ -219,9 +219,9 @@ class Scheduler:
 
         # Kept on the app, which is where a worker finds them for its children.
         if self.database is None:
-            self.database = self.surroundings.database_url()
-        self.table_prefix = self.table_prefix or self.surroundings.text("table_prefix") or "tickwatch_"
-        self.redis_url = self.redis_url or self.surroundings.text("redis_url")
+            self.database = self.config.database_url()
+        self.table_prefix = self.table_prefix or self.config.text("table_prefix") or "tickwatch_"
+        self.redis_url = self.redis_url or self.config.text("redis_url")
         return SqlRepository(self.database, self.name, self.table_prefix, self.clock)
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.staging import claim
 from tickwatch.jobs.retries import record
-from tickwatch.repository.records import Outcome, Request
+from tickwatch.repository.records import ClaimRequest, Outcome
 from tickwatch.testing import run_jobs
 from tickwatch_health.alerts import Alerts, findings
 from tickwatch_health.alerts.durations import is_unusual
@@ -15,7 +15,7 @@ from tickwatch_health.alerts.survey import Illness, Survey
 
 def finish(fleet, handler, duration=0.0, status="success", state="completed"):
     """Record an outcome for every waiting job of a handler, as a worker would."""
-    request = Request(handler=handler, queue="scheduler", limit=10_000, max_attempts=1, max_priority=0)
+    request = ClaimRequest(handler=handler, queue="scheduler", limit=10_000, max_attempts=1, max_priority=0)
     claims, started = fleet.app.repository.claims.claim("test", [request]), fleet.clock()
     fleet.clock.advance(duration + 1)
     record(fleet.app, [Outcome(claim, status, state, started, duration) for claim in claims])

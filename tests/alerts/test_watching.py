@@ -7,7 +7,7 @@ from tests.support.waiting import wait_until
 from tickwatch.errors import ConfigurationError
 from tickwatch.testing import EventRecorder
 from tickwatch_health import SchedulerHealthCheck, Thresholds
-from tickwatch_health.alerts import Alerts, outage, vitals
+from tickwatch_health.alerts import Alerts, health_poller, outage
 
 
 def test_bad_health_fires_unprobed_and_stops_the_heartbeat_until_it_is_over(fleet, receiver, hurried):
@@ -44,7 +44,7 @@ def test_a_heartbeat_url_is_checked(app):
 def test_one_node_says_that_the_database_is_down_and_that_it_is_back(
     fleet_on, postgres, postgres_url, hurried, monkeypatch, fault
 ):
-    monkeypatch.setattr(vitals, "SETTLE", 1.0)
+    monkeypatch.setattr(health_poller, "SETTLE", 1.0)
     with Proxy(postgres.port) as proxy:
         fleet = fleet_on(proxy.url(postgres_url))
         watchers = [fleet.watcher() for _ in range(3)]

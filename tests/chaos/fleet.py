@@ -107,8 +107,8 @@ class Fleet:
         _signal(processes, signal.SIGSTOP)
 
     def _children(self, name):
-        keepers = psutil.Process(self.nodes[name].pid).children() if name else []
-        return [child for keeper in keepers for child in keeper.children()]
+        fork_servers = psutil.Process(self.nodes[name].pid).children() if name else []
+        return [child for fork_server in fork_servers for child in fork_server.children()]
 
 
 def _signal(processes, number):

@@ -153,7 +153,7 @@ def test_memory_levels_off_under_failing_jobs_and_a_leaking_child_is_replaced(de
     assert len({m.app.jobs.get(job.id).result for job in jobs}) == 3
 
 
-def test_a_worker_outlives_its_keeper(define):
+def test_a_worker_outlives_its_fork_server(define):
     m = define("""
         @app.task
         def work():
@@ -163,8 +163,8 @@ def test_a_worker_outlives_its_keeper(define):
     """)
     job = m.work.enqueue()
     with Worker(m.app):
-        [[keeper, child]] = wait_until(m.marks)
-        psutil.Process(int(keeper)).kill()
+        [[fork_server, child]] = wait_until(m.marks)
+        psutil.Process(int(fork_server)).kill()
         m.app.jobs.wait(job.id, 30)
     assert (statuses(m.app, job), is_alive(child)) == (["lost", "success"], False)
 

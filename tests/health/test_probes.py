@@ -9,7 +9,7 @@ from tests.support.proxy import Proxy
 from tests.support.servers import Redis, free_port
 from tests.support.waiting import wait_until
 from tickwatch import Scheduler, Worker
-from tickwatch_health import SchedulerHealthCheck, Thresholds, flight
+from tickwatch_health import SchedulerHealthCheck, Thresholds, single_flight
 from tickwatch_health.routes import health_routes
 
 TASKS = """
@@ -53,7 +53,7 @@ def test_a_hung_database_holds_up_no_probe_and_piles_up_no_threads(postgres, pos
             assert "did not answer within 0.3 s" in answers[0].json()["reasons"][0]
             assert "\ntickwatch_database_up 0\n" in answers[-1].text
             stuck = [t for t in set(threading.enumerate()) - before if t.name.startswith("tickwatch-")]
-            assert len(stuck) <= 4 * flight.MOST_THREADS
+            assert len(stuck) <= 4 * single_flight.MOST_THREADS
             proxy.resume()
             wait_until(lambda: all(client.get(path).status_code == 200 for path in NEEDS_DATABASE))
         for thread in threading.enumerate():
@@ -63,10 +63,10 @@ def test_a_hung_database_holds_up_no_probe_and_piles_up_no_threads(postgres, pos
 
 
 def test_a_call_that_never_returns_is_tried_again_only_a_few_times(monkeypatch):
-    monkeypatch.setattr(flight, "TRY_AGAIN_AFTER", 0)
+    monkeypatch.setattr(single_flight, "TRY_AGAIN_AFTER", 0)
     release = threading.Event()
-    hung = flight.Flight("test", release.wait)
-    assert len({hung.start() for _ in range(20)}) == flight.MOST_THREADS
+    hung = single_flight.SingleFlight("test", release.wait)
+    assert len({hung.start() for _ in range(20)}) == single_flight.MOST_THREADS
     release.set()
 
 

@@ -13,7 +13,7 @@ import pytest
 import sqlalchemy
 
 from tickwatch import Scheduler
-from tickwatch.repository.records import Request
+from tickwatch.repository.records import ClaimRequest
 from tickwatch.store import SqlRepository
 from tickwatch.store.schema import VERSION
 from tickwatch.tasks.options import MAX_PRIORITY
@@ -50,7 +50,7 @@ def populate(url):
     run_jobs(app)
     app.enqueue("charge", {"cents": 1}, key="running")
     app.repository.claims.claim(
-        "gone", [Request(handler="charge", queue="scheduler", limit=1, max_attempts=2, max_priority=MAX_PRIORITY)]
+        "gone", [ClaimRequest(handler="charge", queue="scheduler", limit=1, max_attempts=2, max_priority=MAX_PRIORITY)]
     )
     app.repository.notes.write("kept", "value", None)
     app.close()

@@ -131,7 +131,7 @@ def run(folder, script, tasks=TASKS, status=200, **variables):
 def endings(tmp_path):
     script = """
         from opentelemetry import context
-        from tickwatch.repository.records import Request
+        from tickwatch.repository.records import ClaimRequest
         from tickwatch.worker import upkeep
 
         upkeep.NEWCOMER_WAIT = 0
@@ -142,7 +142,7 @@ def endings(tmp_path):
             # Claimed long ago, by a worker that is gone.
             app.configure(clock=lambda: time.time_ns() // 1000 - 100_000_000)
             jobs = [app.enqueue("abandoned")]
-            lane = Request(handler="abandoned", queue="scheduler", limit=1, max_attempts=1, max_priority=0)
+            lane = ClaimRequest(handler="abandoned", queue="scheduler", limit=1, max_attempts=1, max_priority=0)
             assert app.repository.claims.claim("gone", [lane])
             app.configure(clock=None)
             jobs += [task.enqueue() for task in (explode, overrun, crash, linger)]

@@ -1,7 +1,7 @@
-from tickwatch.repository.records import LAST_ATTEMPT, SPARE_ATTEMPTS, Lane
+from tickwatch.repository.records import AttemptKind, Lane
 from tickwatch.tasks.options import MAX_PRIORITY, Options
 from tickwatch.worker.claiming.planner import Candidate, Room, plan_requests
-from tickwatch.worker.pool.durations import Pace
+from tickwatch.worker.pool.durations import Durations
 
 
 def warm_room(slots, idle, units):
@@ -9,7 +9,7 @@ def warm_room(slots, idle, units):
 
 
 def lane(handler, seconds=None, queue="main", priority=0, attempts=0, lost=False, **options):
-    pace = Pace() if seconds is None else Pace(seconds, samples=1000)
+    pace = Durations() if seconds is None else Durations(seconds, samples=1000)
     return Candidate(Lane(handler, queue, priority, 0, attempts, None, lost), Options(**options), pace)
 
 
@@ -30,9 +30,9 @@ def test_a_last_attempt_and_a_limited_job_are_claimed_only_for_an_idle_slot():
         lane("a", 0.00001, rate_limit="9/s"),
     ):
         [request] = plan_requests([careful], warm_room(4, 2, 2000), {}, ())
-        assert (request.limit, request.caution) == (2, LAST_ATTEMPT)
+        assert (request.limit, request.attempt_kind) == (2, AttemptKind.LAST)
         assert limits(careful, room=(4, 0, 2000)) == {}
-    assert plan_requests([lane("a", 0.00001)], warm_room(4, 0, 2000), {}, ())[0].caution == SPARE_ATTEMPTS
+    assert plan_requests([lane("a", 0.00001)], warm_room(4, 0, 2000), {}, ())[0].attempt_kind == AttemptKind.SPARE
 
 
 def test_last_attempts_after_a_loss_go_one_at_a_time():

@@ -49,7 +49,7 @@ class Contact:
                 self._failing_since = self.error = None
 
 
-class Crier:
+class OutageNotifier:
     """Tells one target of an outage and of its end. It has a thread of its own, since the courier's may hang."""
 
     def __init__(self, app_name: str, contact: Contact, courier: Courier) -> None:

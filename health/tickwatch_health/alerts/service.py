@@ -16,14 +16,14 @@ from tickwatch.scheduler import Scheduler
 from tickwatch_health.alerts import targets
 from tickwatch_health.alerts.alert import Alert
 from tickwatch_health.alerts.courier import POLL, Courier
+from tickwatch_health.alerts.health_poller import HealthPoller
 from tickwatch_health.alerts.journal import JOURNAL, Journal, read_note
-from tickwatch_health.alerts.outage import Contact, Crier
+from tickwatch_health.alerts.outage import Contact, OutageNotifier
 from tickwatch_health.alerts.overruns import Stopwatch
 from tickwatch_health.alerts.sending import host_of
 from tickwatch_health.alerts.survey import Survey
-from tickwatch_health.alerts.vitals import Vitals
-from tickwatch_health.flight import Flight
 from tickwatch_health.per_app import per_app
+from tickwatch_health.single_flight import SingleFlight
 
 T = TypeVar("T", bound=str | Callable[[Alert], object])
 
@@ -47,7 +47,7 @@ class Alerts:
         self._app = app
         self._contact = Contact()
         self._stopwatch = Stopwatch()
-        self._vitals = Vitals(app, self._contact)
+        self._health_poller = HealthPoller(app, self._contact)
         self._couriers: list[Courier] = []
         self._loops: list[Loop] = []
         self._deliveries: list[Loop] = []
@@ -56,13 +56,13 @@ class Alerts:
     @property
     def heartbeat_url(self) -> str | None:
         """Requested every minute while health is no worse than `warning`."""
-        return self._vitals.heartbeat_url
+        return self._health_poller.heartbeat_url
 
     @heartbeat_url.setter
     def heartbeat_url(self, url: str | None) -> None:
         if url := (url or "").strip():
             host_of(url, "heartbeat")
-        self._vitals.heartbeat_url = url or None
+        self._health_poller.heartbeat_url = url or None
 
     def add_target(self, target: T, secret: str | None = None) -> T:
         """Send alerts to a URL, or to a `def` or `async def` function. `secret` signs a webhook's requests.
@@ -87,9 +87,9 @@ class Alerts:
             if not self._loops:
                 for courier in self._couriers:
                     self._serve(courier)
-                self._run("health", self._vitals.check)
+                self._run("health", self._health_poller.check)
                 self._run("alerts", self._survey)
-                self._run("heartbeat-url", self._vitals.ping)
+                self._run("heartbeat-url", self._health_poller.ping)
 
     def stop(self) -> None:
         """Stop within two seconds. What has not been delivered stays in the database."""
@@ -105,7 +105,7 @@ class Alerts:
         if self._couriers and not self._contact.failing_for():
             # No thread can be started once the program is exiting.
             with suppress(RuntimeError, TimeoutError, StorageError):
-                Flight("alerts-stop", self._resign).start().within(deadline - time.monotonic())
+                SingleFlight("alerts-stop", self._resign).start().within(deadline - time.monotonic())
 
     def run_once(self) -> None:
         """Look at the store and deliver what is due, here and now, for a program that does not stay up."""
@@ -143,7 +143,7 @@ class Alerts:
             for courier in self._couriers:
                 courier.enrol()
             survey = Survey(self._app, self._stopwatch)
-            if not survey.run(self._vitals.condition()):
+            if not survey.run(self._health_poller.condition()):
                 return 0.0
         if survey.has_news:
             for loop in self._deliveries:
@@ -152,7 +152,7 @@ class Alerts:
 
     def _serve(self, courier: Courier) -> None:
         self._deliveries.append(self._run("alert-delivery", courier.step))
-        self._run("alert-outage", Crier(self._app.name, self._contact, courier).step)
+        self._run("alert-outage", OutageNotifier(self._app.name, self._contact, courier).step)
 
     def _run(self, name: str, step: Callable[[], float]) -> Loop:
         loop = Loop(name, step, self._app.events)

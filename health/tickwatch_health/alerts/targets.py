@@ -19,7 +19,7 @@ from tickwatch.errors import ConfigurationError, MissingExtraError
 from tickwatch.runtime.redaction import redact
 from tickwatch_health.alerts.alert import Alert
 from tickwatch_health.alerts.sending import DeliveryError, host_of, hushed, request
-from tickwatch_health.flight import settled
+from tickwatch_health.single_flight import settled
 
 _ALERTMANAGER = {"alertmanager": "http", "alertmanager+http": "http", "alertmanager+https": "https"}
 # Alertmanager says nothing of an alert that ends within its `group_wait`, which is 30 s by default.

@@ -9,11 +9,11 @@ from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 
 from tickwatch import Scheduler
-from tickwatch_health.flight import Call, Flight
 from tickwatch_health.metrics.counters import Counters
 from tickwatch_health.metrics.families import Family
 from tickwatch_health.metrics.fleet import FleetGauges
 from tickwatch_health.metrics.text import TextWriter
+from tickwatch_health.single_flight import Call, SingleFlight
 
 _OPENMETRICS = "application/openmetrics-text"
 
@@ -31,7 +31,7 @@ class Metrics(Collector):
         self.registry = CollectorRegistry()
         self.registry.register(self)
         self.registry.register(self._process)
-        self._scrapes = {rich: Flight("metrics", partial(self._render, rich)) for rich in (False, True)}
+        self._scrapes = {rich: SingleFlight("metrics", partial(self._render, rich)) for rich in (False, True)}
 
     def collect(self) -> Iterable[Metric]:
         return [family.as_metric() for family in self._families()]

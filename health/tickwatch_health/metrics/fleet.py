@@ -12,11 +12,11 @@ from tickwatch.models import FAILURES, Totals
 from tickwatch.repository.records import TaskRow
 from tickwatch_health.backlog import BacklogCounter, Count
 from tickwatch_health.facts import Facts
-from tickwatch_health.flight import Call, Flight
 from tickwatch_health.metrics.families import OTHER, Family, gauge
 from tickwatch_health.monitor import Assessment, Monitor
 from tickwatch_health.per_app import per_app
 from tickwatch_health.reports import STATUSES, HealthReport
+from tickwatch_health.single_flight import Call, SingleFlight
 
 logger = logging.getLogger("tickwatch")
 
@@ -34,7 +34,7 @@ class FleetGauges:
     def __init__(self, app: Scheduler) -> None:
         self._app = app
         self._monitor = per_app(app, Monitor)
-        self._tasks = Flight("metrics-tasks", self._read_tasks)
+        self._tasks = SingleFlight("metrics-tasks", self._read_tasks)
         self._backlog = per_app(app, BacklogCounter)
         self._strange_queues: set[str] = set()
 

@@ -103,7 +103,7 @@ class Cache:
 
     @property
     def _redis_url(self) -> str | None:
-        return self._app.redis_url or self._app.surroundings.text("redis_url")
+        return self._app.redis_url or self._app.config.text("redis_url")
 
     def _backend(self) -> Backend:
         with self._locks["backend"]:

@@ -1,1 +1,1 @@
-"""The code that runs outside the worker's process: the keeper, and the children in which handlers are called."""
+"""The code that runs outside the worker's process: the fork server, and the children in which handlers are called."""

@@ -1,4 +1,4 @@
-"""The keeper: a small process that forks a worker's children and sees to it that they end.
+"""The fork server: a small process that forks a worker's children and sees to it that they end.
 
 It holds no connections and none of the user's code, so forking it is safe and takes milliseconds. Being a process of
 its own, it can kill the children when the worker is killed, or freezes while a limited job's lease runs out.
@@ -26,7 +26,7 @@ _PR_SET_PDEATHSIG = 1
 
 
 @dataclass
-class Ward:
+class Forked:
     pid: int
     kill_at: float = inf
     guard_until: float = inf
@@ -48,12 +48,12 @@ class Ward:
         self.send(number)
 
 
-class Keeper:
+class ForkServer:
     def __init__(self, descriptor: int) -> None:
         self._socket = socket.socket(fileno=descriptor)
         self._wakeup, self._alarm = socket.socketpair()
         self._alarm.setblocking(False)
-        self._wards: dict[int, Ward] = {}
+        self._children: dict[int, Forked] = {}
         self._worker = os.getppid()
         signal.set_wakeup_fd(self._alarm.fileno())
         # A service manager may signal every process, and this one must outlast the worker.
@@ -68,7 +68,9 @@ class Keeper:
         with suppress(ConnectionError):
             # The socket closes with the worker, unless a process that the worker's program forked holds a copy.
             while os.getppid() == self._worker:
-                soonest = min((min(ward.kill_at, ward.guard_until) for ward in self._wards.values()), default=inf)
+                soonest = min(
+                    (min(forked.kill_at, forked.guard_until) for forked in self._children.values()), default=inf
+                )
                 timeout = min(1.0, max(0.0, soonest - time.monotonic()))
                 readable = dict(ready.poll(1000 * timeout))
                 if self._wakeup.fileno() in readable:
@@ -81,23 +83,23 @@ class Keeper:
                     if pipes := self._obey(operation, number, value, descriptors):
                         return pipes
                 self._enforce()
-        for ward in self._wards.values():
-            ward.signal_tree(signal.SIGKILL)
-        for _ in self._wards:
+        for forked in self._children.values():
+            forked.signal_tree(signal.SIGKILL)
+        for _ in self._children:
             os.wait()
         return None
 
     def _obey(self, operation: bytes, number: int, value: float, descriptors: list[int]) -> Pipes | None:
         if operation == SPAWN:
             return self._spawn(number, Pipes(*descriptors))
-        if ward := self._wards.get(number):
+        if forked := self._children.get(number):
             if operation == GUARD:
-                ward.guard_until = value
+                forked.guard_until = value
             elif operation == END and value:
-                ward.kill_at = min(ward.kill_at, time.monotonic() + value)
+                forked.kill_at = min(forked.kill_at, time.monotonic() + value)
             elif operation == END:
-                ward.kill_at = min(ward.kill_at, time.monotonic() + KILL_AFTER)
-                ward.signal_tree(signal.SIGTERM)
+                forked.kill_at = min(forked.kill_at, time.monotonic() + KILL_AFTER)
+                forked.signal_tree(signal.SIGTERM)
         return None
 
     def _spawn(self, number: int, pipes: Pipes) -> Pipes | None:
@@ -111,7 +113,7 @@ class Keeper:
                 return pipes
             with suppress(OSError):
                 os.setpgid(pid, pid)
-            self._wards[number] = Ward(pid)
+            self._children[number] = Forked(pid)
             self._socket.sendall(ORDER.pack(SPAWNED, number, pid))
         for descriptor in pipes:
             os.close(descriptor)
@@ -129,23 +131,23 @@ class Keeper:
 
     def _enforce(self) -> None:
         now = time.monotonic()
-        for number, ward in list(self._wards.items()):
-            pid, status = os.waitpid(ward.pid, os.WNOHANG)
+        for number, forked in list(self._children.items()):
+            pid, status = os.waitpid(forked.pid, os.WNOHANG)
             if pid:
-                ward.send(signal.SIGKILL)
-                del self._wards[number]
-                report = EXPIRED if ward.expired else EXITED
+                forked.send(signal.SIGKILL)
+                del self._children[number]
+                report = EXPIRED if forked.expired else EXITED
                 self._socket.sendall(ORDER.pack(report, number, os.waitstatus_to_exitcode(status)))
-            elif min(ward.kill_at, ward.guard_until) <= now:
-                ward.expired = ward.guard_until <= now
-                ward.kill_at = ward.guard_until = inf
-                ward.signal_tree(signal.SIGKILL)
+            elif min(forked.kill_at, forked.guard_until) <= now:
+                forked.expired = forked.guard_until <= now
+                forked.kill_at = forked.guard_until = inf
+                forked.signal_tree(signal.SIGKILL)
 
 
 def main(descriptor: int) -> None:
     # Left alone by the collector, the pages that children inherit stay shared.
     gc.freeze()
-    pipes = Keeper(descriptor).serve()
+    pipes = ForkServer(descriptor).serve()
     if pipes is None:
         os._exit(0)
     child.main(pipes)

@@ -1,4 +1,4 @@
-"""What a worker says to its keeper and its children, and what they answer."""
+"""What a worker says to its fork server and its children, and what they answer."""
 
 import struct
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from msgspec import Struct
 from tickwatch.models import ErrorInfo
 from tickwatch.repository.records import Claim
 
-# To and from the keeper: an operation, the number of a child, and a value.
+# To and from the fork server: an operation, the number of a child, and a value.
 ORDER = struct.Struct("=cqd")
 SPAWN, END, GUARD = b"s", b"e", b"g"
 SPAWNED, EXITED, EXPIRED = b"p", b"x", b"l"

@@ -26,13 +26,13 @@ from tickwatch.models import (
 from tickwatch.repository.records import (
     Advance,
     Claim,
+    ClaimRequest,
     DueTasks,
     NewJob,
     Note,
     Outcome,
     Outlook,
     Receipt,
-    Request,
     TaskChanges,
     TaskRow,
 )
@@ -89,7 +89,7 @@ class ClaimStore(Protocol):
     def promote(self) -> int:
         """Put jobs in their lanes whose time has come or whose exclusive predecessor has finished."""
 
-    def claim(self, worker: str, requests: Sequence[Request]) -> list[Claim]:
+    def claim(self, worker: str, requests: Sequence[ClaimRequest]) -> list[Claim]:
         """Lease jobs by priority, due time and id within each lane, keeping to fleet-wide limits. Uses an attempt."""
 
     def finish(self, outcomes: Sequence[Outcome]) -> list[Outcome]:

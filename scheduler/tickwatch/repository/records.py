@@ -1,17 +1,13 @@
 """What passes between the core and a repository. Arguments, results and the like are JSON text here."""
 
 from datetime import datetime
+from enum import IntEnum
 
 from msgspec import Struct
 
 from tickwatch.clock import Instant
 from tickwatch.models import ErrorInfo, JobState, Skip, Status
 from tickwatch.tasks.options import Options, Rate
-
-# How carefully a job must be claimed. Only a job with attempts to spare may be claimed ahead of a free slot.
-SPARE_ATTEMPTS = 0
-LAST_ATTEMPT = 1
-LAST_ATTEMPT_AFTER_LOSS = 2
 
 # A worker renews every 2 s and others look as a lease runs out, so a dead worker's jobs move within 15 s.
 LEASE = 10.0
@@ -20,6 +16,16 @@ LIMITED_LEASE = 60.0
 
 # Stands in for stored options that cannot be decoded, so that one bad row does not hide the others.
 UNREADABLE = Options()
+
+
+class AttemptKind(IntEnum):
+    """What is at stake in a job's next attempt, least first."""
+
+    # The job has more attempts after this one, so it may be claimed before a slot is free for it.
+    SPARE = 0
+    LAST = 1
+    # The attempt before was lost, so this job may be what kills workers.
+    LAST_AFTER_LOSS = 2
 
 
 class NewJob(Struct, frozen=True, kw_only=True):
@@ -73,15 +79,15 @@ class Outlook(Struct, frozen=True):
     maintenance: bool
 
 
-class Request(Struct, frozen=True, kw_only=True):
-    """Ask for the first `limit` jobs of a lane up to a priority, less any that need more than this `caution`."""
+class ClaimRequest(Struct, frozen=True, kw_only=True):
+    """Ask for the first `limit` jobs of a lane up to a priority, less any with more at stake than `attempt_kind`."""
 
     handler: str
     queue: str
     limit: int
     max_attempts: int
     max_priority: int
-    caution: int = LAST_ATTEMPT_AFTER_LOSS
+    attempt_kind: AttemptKind = AttemptKind.LAST_AFTER_LOSS
     # Whether these jobs may start during maintenance.
     in_maintenance: bool = False
     max_concurrency: int | None = None

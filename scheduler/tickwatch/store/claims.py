@@ -22,14 +22,12 @@ from sqlalchemy import (
 
 from tickwatch.clock import SECOND
 from tickwatch.repository.records import (
-    LAST_ATTEMPT,
-    LAST_ATTEMPT_AFTER_LOSS,
     LEASE,
     LIMITED_LEASE,
-    SPARE_ATTEMPTS,
+    AttemptKind,
     Claim,
+    ClaimRequest,
     Outcome,
-    Request,
 )
 from tickwatch.store.database import Database, Tx
 from tickwatch.store.dialects.base import Query, param
@@ -41,7 +39,7 @@ from tickwatch.store.outcomes import SqlOutcomes
 from tickwatch.store.schema import RUNNING, Tables
 
 _REQUEST: dict[str, Any] = {"lane": Text} | dict.fromkeys(
-    ["size", "max_priority", "attempts", "caution", "exempt"], BigInteger
+    ["size", "max_priority", "attempts", "attempt_kind", "exempt"], BigInteger
 )
 
 
@@ -55,7 +53,7 @@ class SqlClaims(SqlLanes):
         self._limits = Limits(db)
         self._outcomes = SqlOutcomes(db, intake)
 
-    def claim(self, worker: str, requests: Sequence[Request]) -> list[Claim]:
+    def claim(self, worker: str, requests: Sequence[ClaimRequest]) -> list[Claim]:
         one_statement = self.dialect.compound and not any(each.max_concurrency or each.rate for each in requests)
         if one_statement and self.db.allows_direct_steps:
             rows = self.db.direct(self._direct_claim, rows=self._wanted(requests), worker=worker, limited=[])
@@ -65,7 +63,7 @@ class SqlClaims(SqlLanes):
         claims.sort(key=attrgetter("priority", "run_at", "id"))
         return claims
 
-    def _claim(self, tx: Tx, worker: str, requests: Sequence[Request]) -> list[Claim]:
+    def _claim(self, tx: Tx, worker: str, requests: Sequence[ClaimRequest]) -> list[Claim]:
         requests, windows = self._limits.apply(tx, requests)
         if not requests:
             return []
@@ -83,14 +81,14 @@ class SqlClaims(SqlLanes):
         self._limits.spend(tx, windows, claims)
         return claims
 
-    def _wanted(self, requests: Sequence[Request]) -> list[dict[str, Any]]:
+    def _wanted(self, requests: Sequence[ClaimRequest]) -> list[dict[str, Any]]:
         return [
             {
                 "lane": self.db.lane(request.handler, request.queue),
                 "size": request.limit,
                 "max_priority": request.max_priority,
                 "attempts": request.max_attempts,
-                "caution": request.caution,
+                "attempt_kind": request.attempt_kind.value,
                 "exempt": int(request.in_maintenance),
             }
             for request in requests
@@ -100,15 +98,15 @@ class SqlClaims(SqlLanes):
         return self._outcomes.finish(outcomes)
 
     def _pick(self, request: Any) -> Query:
-        """Lock the head of a lane. Caution is judged after the limit, so that no claim reads past what it asked for."""
+        """Lock the head of a lane. What is allowed is judged after the limit, so no claim reads further."""
         jobs = self.t.jobs.alias("line")
         j = jobs.c
-        caution = case(
-            (j.attempts + 1 < func.coalesce(j.max_attempts, request["attempts"]), SPARE_ATTEMPTS),
-            (j.lost == true(), LAST_ATTEMPT_AFTER_LOSS),
-            else_=LAST_ATTEMPT,
+        attempt_kind = case(
+            (j.attempts + 1 < func.coalesce(j.max_attempts, request["attempts"]), AttemptKind.SPARE.value),
+            (j.lost == true(), AttemptKind.LAST_AFTER_LOSS.value),
+            else_=AttemptKind.LAST.value,
         )
-        allowed = (caution <= request["caution"]) & ((request["exempt"] == 1) | ~self.in_maintenance)
+        allowed = (attempt_kind <= request["attempt_kind"]) & ((request["exempt"] == 1) | ~self.in_maintenance)
         line = in_line(select(j.id, allowed.label("allowed")), jobs, request["lane"])
         return (
             line.where(j.priority <= request["max_priority"]).limit(request["size"]).with_for_update(skip_locked=True)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from sqlalchemy import Executable, Text, func, literal, select, update
 
 from tickwatch.clock import SECOND, Instant
-from tickwatch.repository.records import Claim, Request
+from tickwatch.repository.records import Claim, ClaimRequest
 from tickwatch.store.database import Part, Tx
 from tickwatch.store.dialects.base import param
 from tickwatch.store.schema import RUNNING, phase
@@ -35,7 +35,9 @@ def with_more(starts: Starts, rate: Rate, now: Instant, count: int) -> Starts:
 
 
 class Limits(Part):
-    def apply(self, tx: Tx, requests: Sequence[Request]) -> tuple[list[Request], dict[str, tuple[Rate, Starts]]]:
+    def apply(
+        self, tx: Tx, requests: Sequence[ClaimRequest]
+    ) -> tuple[list[ClaimRequest], dict[str, tuple[Rate, Starts]]]:
         """Cut requests down to what the limits allow. Pass the second value to `spend` in the same transaction."""
         limited = {request.handler: request for request in requests if request.max_concurrency or request.rate}
         room: dict[str, int] = {}

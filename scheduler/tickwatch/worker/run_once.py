@@ -9,13 +9,13 @@ from tickwatch.models import Job
 from tickwatch.tasks.handlers import HOOK_SUFFIX
 from tickwatch.tasks.options import MAX_PRIORITY
 from tickwatch.worker.configuration import WorkerConfiguration
-from tickwatch.worker.supervisor import Shift
+from tickwatch.worker.supervisor import Supervisor
 
 if TYPE_CHECKING:
     from tickwatch.scheduler import Scheduler
 
 
-class Errand:
+class RunOnce:
     def __init__(self, app: "Scheduler", tasks: Iterable[str | int] | None, force: bool) -> None:
         self._app = app
         self._tasks = None if tasks is None else [tasks] if isinstance(tasks, str | int) else list(tasks)
@@ -23,7 +23,7 @@ class Errand:
         self._ids: list[int] = []
         self._since = 0.0
 
-    def prepare(self, shift: Shift, configuration: WorkerConfiguration, daemon: bool) -> None:
+    def prepare(self, supervisor: Supervisor, configuration: WorkerConfiguration, daemon: bool) -> None:
         if self._tasks is None:
             if not daemon:
                 self._app.run_due()
@@ -32,20 +32,20 @@ class Errand:
             # The top priority sets these jobs apart from others of their handlers that happen to be due.
             self._ids = [self._app.tasks.run_now(task, self._force, priority=-MAX_PRIORITY).id for task in self._tasks]
             if not daemon:
-                shift.claimer.only = {name + suffix for name in handlers for suffix in ("", HOOK_SUFFIX)}
-                shift.claimer.max_priority = -MAX_PRIORITY
+                supervisor.claimer.only = {name + suffix for name in handlers for suffix in ("", HOOK_SUFFIX)}
+                supervisor.claimer.max_priority = -MAX_PRIORITY
         self._since = time.monotonic()
 
-    def done(self, shift: Shift) -> bool:
-        if shift.pool.broken:
-            raise shift.pool.broken
-        if not shift.idle_since(self._since):
+    def done(self, supervisor: Supervisor) -> bool:
+        if supervisor.pool.broken:
+            raise supervisor.pool.broken
+        if not supervisor.idle_since(self._since):
             return False
         waiting = [job for job in self.jobs() if job.state == "running" or not (job.attempts or job.finished)]
         if waiting:
             # Another worker has them, or they are behind an earlier job of their task, which must then run first.
             if any(job.state == "pending" for job in waiting):
-                shift.claimer.max_priority = MAX_PRIORITY
+                supervisor.claimer.max_priority = MAX_PRIORITY
             self._since = time.monotonic() + 0.1
         return not waiting
 

@@ -33,7 +33,7 @@ LAST_WRITES = 3.0
 OnStored = Callable[[list[TaskExecuted], list[TaskFailed]], None]
 
 
-class Shift:
+class Supervisor:
     def __init__(
         self, app: "Scheduler", worker: str, configuration: WorkerConfiguration, daemon: bool, on_stored: OnStored
     ) -> None:

@@ -27,8 +27,8 @@ from tickwatch.runtime.logs import log_events
 from tickwatch.runtime.loop import SIGNAL_CHECK, Bell
 from tickwatch.tasks.runners import Runner
 from tickwatch.worker.configuration import WorkerConfiguration, WorkerOptions
-from tickwatch.worker.run_once import Errand
-from tickwatch.worker.supervisor import Shift
+from tickwatch.worker.run_once import RunOnce
+from tickwatch.worker.supervisor import Supervisor
 
 if TYPE_CHECKING:
     from tickwatch.scheduler import Scheduler
@@ -45,7 +45,7 @@ class Worker:
         self.app = app
         self.configuration = WorkerConfiguration().changed(options)
         self.id = _new_id()
-        self._shift: Shift | None = None
+        self._supervisor: Supervisor | None = None
         self._starting = threading.Lock()
         self._stop_requested = False
         self._bell = Bell()
@@ -65,7 +65,7 @@ class Worker:
     @property
     def lock_registry(self) -> dict[str, int]:
         """Map each task whose overlap lock this worker holds to the job that holds it."""
-        held = self._shift.pool.held() if self._shift else []
+        held = self._supervisor.pool.held() if self._supervisor else []
         return {job.claim.task: job.claim.id for job in held if job.claim.exclusive}
 
     @property
@@ -74,7 +74,7 @@ class Worker:
 
     def stalled_loops(self) -> list[str]:
         """Name the background loops that have stopped making progress. Never calls the database."""
-        return self._shift.stalled() if self._shift else []
+        return self._supervisor.stalled() if self._supervisor else []
 
     def execute(
         self, tasks: Iterable[str | int] | None = None, wait: bool = False, *, force: bool = False
@@ -84,21 +84,21 @@ class Worker:
         Given `tasks`, run each of those once now instead, even a disabled one with `force`, and return their jobs.
         """
         with self._signals():
-            errand = Errand(self.app, tasks, force)
-            self._work(self._begin(wait, errand), None if wait else errand)
-        return errand.jobs()
+            run_once = RunOnce(self.app, tasks, force)
+            self._work(self._begin(wait, run_once), None if wait else run_once)
+        return run_once.jobs()
 
     def start(self) -> None:
         """Run in the background of this program until `stop` is called or the program exits."""
-        shift = self._begin(True, None)
+        supervisor = self._begin(True, None)
         atexit.register(self.stop)
-        threading.Thread(target=self._work, args=(shift, None), name="tickwatch-worker", daemon=True).start()
+        threading.Thread(target=self._work, args=(supervisor, None), name="tickwatch-worker", daemon=True).start()
 
     def stop(self, wait: bool = True, *, now: bool = False) -> None:
         """Take no more jobs, and give those that are running the grace period to end, or with `now` none."""
         self._stop_requested = self.is_running
-        if now and self._shift:
-            self._shift.hurry = True
+        if now and self._supervisor:
+            self._supervisor.hurry = True
         self._bell.ring()
         if wait and self._pid == os.getpid():
             self._ended.wait()
@@ -134,7 +134,7 @@ class Worker:
         self.last_executed_task: str | None = None
         self._failures: deque[ExecutionError] = deque(maxlen=KEPT_FAILURES)
 
-    def _begin(self, daemon: bool, errand: Errand | None) -> Shift:
+    def _begin(self, daemon: bool, run_once: RunOnce | None) -> Supervisor:
         with self._starting:
             if self._pid != os.getpid():
                 # Made before a web server forked: each of its processes is a worker of its own.
@@ -146,38 +146,38 @@ class Worker:
             self.app.repository.migrate()
             log_events(self.app)
             self._counts = [0, 0]
-            shift = self._shift = Shift(self.app, self.id, self.configuration, daemon, self._stored)
+            supervisor = self._supervisor = Supervisor(self.app, self.id, self.configuration, daemon, self._stored)
             self._ended.clear()
         with _roster:
             self.app.workers += (self,)
         try:
-            shift.join_fleet()
-            if errand:
-                errand.prepare(shift, self.configuration, daemon)
+            supervisor.join_fleet()
+            if run_once:
+                run_once.prepare(supervisor, self.configuration, daemon)
         except BaseException:
-            self._end(shift)
+            self._end(supervisor)
             raise
         self.app.events.publish([WorkerStarted(self.id)])
-        shift.start()
-        return shift
+        supervisor.start()
+        return supervisor
 
-    def _work(self, shift: Shift, errand: Errand | None) -> None:
+    def _work(self, supervisor: Supervisor, run_once: RunOnce | None) -> None:
         configuration, began = self.configuration, time.monotonic()
         deadline = began + configuration.time_limit if configuration.time_limit is not None else None
         try:
             while (
                 not self._stop_requested and not self._at_limit() and (deadline is None or time.monotonic() < deadline)
             ):
-                if errand and errand.done(shift):
+                if run_once and run_once.done(supervisor):
                     break
-                pause = 0.02 if errand else SIGNAL_CHECK
+                pause = 0.02 if run_once else SIGNAL_CHECK
                 self._bell.sleep(pause if deadline is None else min(pause, deadline - time.monotonic()))
         finally:
-            self._end(shift, WorkerStopped(self.id))
+            self._end(supervisor, WorkerStopped(self.id))
 
-    def _end(self, shift: Shift, *events: WorkerStopped) -> None:
+    def _end(self, supervisor: Supervisor, *events: WorkerStopped) -> None:
         try:
-            shift.finish()
+            supervisor.finish()
             self.app.events.publish(events)
             self.app.events.flush()
             log_events(self.app).flush()
@@ -185,7 +185,7 @@ class Worker:
             atexit.unregister(self.stop)
             with _roster:
                 self.app.workers = tuple(each for each in self.app.workers if each is not self)
-            self._shift, self._stop_requested = None, False
+            self._supervisor, self._stop_requested = None, False
             self._ended.set()
 
     def _at_limit(self) -> bool:
@@ -201,8 +201,8 @@ class Worker:
         self._counts = [self._counts[0] + len(executed) + len(failed), self._counts[1] + len(failures)]
         if latest := [*executed[-1:], *failed[-1:]]:
             self.last_executed_task = max(latest, key=lambda event: event.started_at + event.duration).task_name
-        if self._at_limit() and self._shift:
-            self._shift.pool.drain()
+        if self._at_limit() and self._supervisor:
+            self._supervisor.pool.drain()
             self._bell.ring()
 
     @contextmanager
@@ -211,8 +211,8 @@ class Worker:
 
         def handle(*_: object) -> None:
             # No lock is taken: the interrupted code may be holding any.
-            if self._stop_requested and self._shift:
-                self._shift.hurry = True
+            if self._stop_requested and self._supervisor:
+                self._supervisor.hurry = True
             self._stop_requested = True
             self._bell.ring()
 

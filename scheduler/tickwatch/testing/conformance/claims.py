@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from tickwatch.clock import SECOND
-from tickwatch.repository.records import LAST_ATTEMPT, LEASE, LIMITED_LEASE, SPARE_ATTEMPTS, NewJob, Outcome
+from tickwatch.repository.records import LEASE, LIMITED_LEASE, AttemptKind, NewJob, Outcome
 from tickwatch.tasks.options import Rate
 from tickwatch.testing.conformance.rig import Opener, Rig, ids, keys
 
@@ -36,10 +36,10 @@ class ClaimConformance:
     def test_a_last_attempt_is_claimed_only_when_asked_for(self, open_repository: Opener) -> None:
         rig = Rig(open_repository)
         last, spare = rig.add(max_attempts=1), rig.add()
-        assert ids(rig.claim(max_attempts=2, caution=SPARE_ATTEMPTS)) == [spare]
-        [claim] = rig.claim(caution=LAST_ATTEMPT)
+        assert ids(rig.claim(max_attempts=2, attempt_kind=AttemptKind.SPARE)) == [spare]
+        [claim] = rig.claim(attempt_kind=AttemptKind.LAST)
         rig.finish(claim, "lost", "pending")
-        assert rig.claim(caution=LAST_ATTEMPT) == []
+        assert rig.claim(attempt_kind=AttemptKind.LAST) == []
         assert ids(rig.claim()) == [last]
 
     def test_a_stale_claim_cannot_finish_renew_or_release_a_job(self, open_repository: Opener) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from tickwatch import clock
 from tickwatch.models import ErrorInfo, JobState, Status, WorkerProfile
 from tickwatch.repository import ScheduleRepository
-from tickwatch.repository.records import Claim, NewJob, Outcome, Request
+from tickwatch.repository.records import Claim, ClaimRequest, NewJob, Outcome
 from tickwatch.scheduler import Scheduler
 from tickwatch.tasks.options import MAX_PRIORITY
 from tickwatch.testing import Clock
@@ -40,7 +40,7 @@ class Rig:
     def claim(self, handler: str = "work", worker: str = "a", **fields: Any) -> list[Claim]:
         self.store.claims.promote()
         defaults: dict[str, Any] = {"queue": "main", "limit": 100, "max_attempts": 3, "max_priority": MAX_PRIORITY}
-        return self.store.claims.claim(worker, [Request(handler=handler, **defaults | fields)])
+        return self.store.claims.claim(worker, [ClaimRequest(handler=handler, **defaults | fields)])
 
     def finish(
         self, claim: Claim, status: Status = "success", state: JobState = "completed", **fields: Any

@@ -12,16 +12,16 @@ from msgspec.structs import replace
 from tickwatch.clock import SECOND
 from tickwatch.events import ExecutionEnded
 from tickwatch.repository import Hint
-from tickwatch.repository.records import LAST_ATTEMPT_AFTER_LOSS, SPARE_ATTEMPTS, Claim, Outlook, Request
+from tickwatch.repository.records import AttemptKind, Claim, ClaimRequest, Outlook
 from tickwatch.runtime.loop import Loop
 from tickwatch.tasks.handlers import Handler
 from tickwatch.tasks.options import MAX_PRIORITY
-from tickwatch.worker.claiming.cooldowns import LIMIT_REST, Rests
-from tickwatch.worker.claiming.due_lanes import Lookout
+from tickwatch.worker.claiming.cooldowns import LIMIT_COOLDOWN, Cooldowns
+from tickwatch.worker.claiming.due_lanes import DueLanes
 from tickwatch.worker.claiming.planner import NO_ROOM, Candidate, LaneKey, Room, plan_requests
 from tickwatch.worker.configuration import WorkerConfiguration
 from tickwatch.worker.pool.assignment import Assignment
-from tickwatch.worker.pool.durations import Pace
+from tickwatch.worker.pool.durations import Durations
 from tickwatch.worker.pool.pool import Pool
 from tickwatch.worker.recorder import Recorder
 
@@ -47,9 +47,9 @@ class Claimer:
         self.max_priority = MAX_PRIORITY
         # When a look last began that found nothing held and nothing due.
         self.idle_at = -inf
-        self._lookout = Lookout(app)
-        self._rests = Rests()
-        self._paces: dict[str, Pace] = defaultdict(Pace)
+        self._due_lanes = DueLanes(app)
+        self._cooldowns = Cooldowns()
+        self._durations_of: dict[str, Durations] = defaultdict(Durations)
         self._last_served: dict[str, float] = {}
         self._ran_dry: set[LaneKey] = set()
         # The kinds of job that are due, each with the room that there was for it.
@@ -64,15 +64,15 @@ class Claimer:
 
     def stored(self, events: Sequence[ExecutionEnded]) -> None:
         """React to outcomes having been stored: a limit or an exclusive job may have made way for others."""
-        rested = self._rests.stored(events, time.monotonic())
+        rested = self._cooldowns.stored(events, time.monotonic())
         if any(event.claim.exclusive or event.status != "success" for event in events):
-            self._lookout.way_cleared()
+            self._due_lanes.way_cleared()
             self.loop.wake()
         elif rested or self._held_back:
             self.loop.wake()
 
     def hint(self, lanes: list[Hint]) -> None:
-        self._lookout.hint(lanes)
+        self._due_lanes.hint(lanes)
         self.loop.wake()
 
     def step(self) -> float:
@@ -82,25 +82,25 @@ class Claimer:
         if self._follow_hint():
             return BREATH
         quiet = not self.pool.held() and not self._recorder.waiting
-        outlook = self._lookout.look(began, thorough=quiet)
+        outlook = self._due_lanes.look(began, thorough=quiet)
         handlers = self._app.registry.handlers
         due = self._candidates(outlook, handlers)
         self._due_before = bool(due)
-        self._lookout.plenty &= bool(due)
-        if quiet and not due and self._lookout.looked_at == began:
+        self._due_lanes.plenty &= bool(due)
+        if quiet and not due and self._due_lanes.looked_at == began:
             self.idle_at = began
         now = time.monotonic()
-        ready = [candidate for candidate in due if not self._rests.applies(candidate, now)]
+        ready = [candidate for candidate in due if not self._cooldowns.applies(candidate, now)]
         requests = self._plan(ready, handlers)
         if requests:
             return 0.0 if self._claim(requests, ready, handlers) else BREATH
-        until_next = max(0.001, self._lookout.change_at - now)
-        return min(until_next, LIMIT_REST if len(ready) < len(due) or outlook.blocked else POLL)
+        until_next = max(0.001, self._due_lanes.change_at - now)
+        return min(until_next, LIMIT_COOLDOWN if len(ready) < len(due) or outlook.blocked else POLL)
 
     def _follow_hint(self) -> bool:
         """With nothing else due and slots to spare there is nothing to weigh, so a job is claimed without a look."""
         handlers = self._app.registry.handlers
-        candidates = self._candidates(self._lookout.guess(), handlers)
+        candidates = self._candidates(self._due_lanes.guess(), handlers)
         if self._due_before or not candidates or self.pool.room(handlers[candidates[0].lane.handler].is_async).idle < 2:
             return False
         requests = [replace(request, limit=1) for request in self._plan(candidates, handlers)]
@@ -117,7 +117,7 @@ class Claimer:
     def _candidates(self, outlook: Outlook, handlers: Mapping[str, Handler]) -> list[Candidate]:
         queues = self._configuration.queues
         return [
-            Candidate(lane, handler.options, self._paces[lane.handler])
+            Candidate(lane, handler.options, self._durations_of[lane.handler])
             for lane in outlook.lanes
             if (handler := handlers.get(lane.handler))
             and (not queues or lane.queue in queues)
@@ -126,7 +126,7 @@ class Claimer:
             and lane.priority <= self.max_priority
         ]
 
-    def _plan(self, candidates: list[Candidate], handlers: Mapping[str, Handler]) -> list[Request]:
+    def _plan(self, candidates: list[Candidate], handlers: Mapping[str, Handler]) -> list[ClaimRequest]:
         limit = self._configuration.limit
         # Outcomes must be stored as fast as they come, or a crash would repeat ever more work.
         self._held_back = True
@@ -139,7 +139,7 @@ class Claimer:
             kinds[handlers[candidate.lane.handler].is_async].append(candidate)
         # Set before the room is read, so that room freed in between is not missed.
         self._wanting = dict.fromkeys(kinds, NO_ROOM)
-        requests: list[Request] = []
+        requests: list[ClaimRequest] = []
         for is_async, own in kinds.items():
             room = self._wanting[is_async] = self.pool.room(is_async)
             allowed = dataclasses.replace(room, units=min(room.units, most - sum(each.limit for each in requests)))
@@ -150,7 +150,9 @@ class Claimer:
             return [replace(request, max_priority=self.max_priority) for request in requests]
         return requests
 
-    def _claim(self, requests: list[Request], candidates: list[Candidate], handlers: Mapping[str, Handler]) -> bool:
+    def _claim(
+        self, requests: list[ClaimRequest], candidates: list[Candidate], handlers: Mapping[str, Handler]
+    ) -> bool:
         """Claim and pass on jobs. Returns whether more are likely to be waiting."""
         asked_at, self._unsure = time.monotonic(), True
         claims = self._app.repository.claims.claim(self._worker, requests)
@@ -169,16 +171,23 @@ class Claimer:
             if got[lane] < request.limit:
                 self._ran_dry.add(keys[lane])
                 if request.max_concurrency or request.rate:
-                    self._rests.refused(request.handler, asked_at)
+                    self._cooldowns.refused(request.handler, asked_at)
                 else:
                     plenty = False
-            if request.caution == LAST_ATTEMPT_AFTER_LOSS and got[lane]:
-                self._rests.suspect_started(next(each.id for each in claims if (each.handler, each.queue) == lane), now)
-        self._lookout.plenty = plenty
+            if request.attempt_kind == AttemptKind.LAST_AFTER_LOSS and got[lane]:
+                self._cooldowns.suspect_started(
+                    next(each.id for each in claims if (each.handler, each.queue) == lane), now
+                )
+        self._due_lanes.plenty = plenty
         return len(self._ran_dry) < len(candidates)
 
     def _assignments(
-        self, claims: list[Claim], requests: list[Request], handlers: Mapping[str, Handler], asked_at: float, now: float
+        self,
+        claims: list[Claim],
+        requests: list[ClaimRequest],
+        handlers: Mapping[str, Handler],
+        asked_at: float,
+        now: float,
     ) -> list[Assignment]:
         # The answer arrives after the database read its clock, so the largest of similar estimates is the best.
         estimate = claims[0].claimed_at - int(now * SECOND)
@@ -186,19 +195,23 @@ class Claimer:
             self._clock_offset = estimate
         lanes = {}
         for request in requests:
-            pace = self._paces[request.handler]
-            weight = pace.weight if request.caution == SPARE_ATTEMPTS and not request.max_concurrency else 1.0
+            durations = self._durations_of[request.handler]
+            weight = (
+                durations.weight if request.attempt_kind == AttemptKind.SPARE and not request.max_concurrency else 1.0
+            )
             lanes[request.handler, request.queue] = (
                 handlers[request.handler],
-                pace,
+                durations,
                 weight,
                 bool(request.max_concurrency),
             )
         jobs, offset = [], self._clock_offset
         for claim in claims:
-            handler, pace, weight, limited = lanes[claim.handler, claim.queue]
-            pace.size += (len(claim.args) - pace.size) * 0.2
-            jobs.append(Assignment(claim, handler, pace, weight, limited or claim.exclusive, now, asked_at, offset))
+            handler, durations, weight, limited = lanes[claim.handler, claim.queue]
+            durations.size += (len(claim.args) - durations.size) * 0.2
+            jobs.append(
+                Assignment(claim, handler, durations, weight, limited or claim.exclusive, now, asked_at, offset)
+            )
         return jobs
 
     def _release_orphans(self) -> None:

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from math import inf
 
 from tickwatch.events import ExecutionEnded
-from tickwatch.repository.records import LAST_ATTEMPT_AFTER_LOSS
+from tickwatch.repository.records import AttemptKind
 from tickwatch.worker.claiming.planner import Candidate
 
 # How long a lane that a fleet-wide limit holds back is left alone, unless one of its jobs ends here.
-LIMIT_REST = 0.1
+LIMIT_COOLDOWN = 0.1
 # Jobs on their last attempt after a loss start one by one, each when the last has ended or run for this long. One of
 # them may be what kills the worker, and should not take the others with it.
 SUSPECT_GAP = 1.0
 
 
-class Rests:
+class Cooldowns:
     def __init__(self) -> None:
         self._refused_at: dict[str, float] = {}
         self._stored_at: dict[str, float] = {}
@@ -37,7 +37,7 @@ class Rests:
         return not handlers.isdisjoint(self._refused_at)
 
     def applies(self, candidate: Candidate, now: float) -> bool:
-        if candidate.caution == LAST_ATTEMPT_AFTER_LOSS and now < self._next_suspect_at:
+        if candidate.attempt_kind == AttemptKind.LAST_AFTER_LOSS and now < self._next_suspect_at:
             return True
         handler = candidate.lane.handler
-        return self._refused_at.get(handler, -inf) > max(now - LIMIT_REST, self._stored_at.get(handler, -inf))
+        return self._refused_at.get(handler, -inf) > max(now - LIMIT_COOLDOWN, self._stored_at.get(handler, -inf))

@@ -19,7 +19,7 @@ UNBLOCK_EVERY = 0.1
 _NOTHING = Outlook(0, [], None, False, False)
 
 
-class Lookout:
+class DueLanes:
     def __init__(self, app: "Scheduler") -> None:
         self._app = app
         self._outlook = _NOTHING

@@ -9,9 +9,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
-from tickwatch.repository.records import LAST_ATTEMPT, LAST_ATTEMPT_AFTER_LOSS, SPARE_ATTEMPTS, Lane, Request
+from tickwatch.repository.records import AttemptKind, ClaimRequest, Lane
 from tickwatch.tasks.options import MAX_PRIORITY, Options, parse_rate
-from tickwatch.worker.pool.durations import Pace
+from tickwatch.worker.pool.durations import Durations
 
 LaneKey = tuple[str, str, int]
 
@@ -39,44 +39,44 @@ NO_ROOM = Room(0, 0, 0, 0)
 class Candidate:
     lane: Lane
     options: Options
-    pace: Pace
+    durations: Durations
 
     @property
     def key(self) -> LaneKey:
         return self.lane.handler, self.lane.queue, self.lane.priority
 
     @property
-    def caution(self) -> int:
+    def attempt_kind(self) -> AttemptKind:
         if self.lane.attempts + 1 < (self.lane.max_attempts or self.options.max_attempts):
-            return SPARE_ATTEMPTS
-        return LAST_ATTEMPT_AFTER_LOSS if self.lane.lost else LAST_ATTEMPT
+            return AttemptKind.SPARE
+        return AttemptKind.LAST_AFTER_LOSS if self.lane.lost else AttemptKind.LAST
 
     @property
     def must_start_at_once(self) -> bool:
         """A last attempt is spent, and a start is counted against a rate, from the moment of the claim."""
-        return self.caution != SPARE_ATTEMPTS or self.options.rate_limit is not None
+        return self.attempt_kind != AttemptKind.SPARE or self.options.rate_limit is not None
 
     @property
     def ahead(self) -> bool:
         """Say whether these jobs may be claimed before a slot is free for them."""
         limited = self.options.max_concurrency or self.options.rate_limit
-        return self.caution == SPARE_ATTEMPTS and not limited and self.pace.weight < 1
+        return self.attempt_kind == AttemptKind.SPARE and not limited and self.durations.weight < 1
 
 
 def plan_requests(
     candidates: Sequence[Candidate], room: Room, last_served: Mapping[str, float], ran_dry: Collection[LaneKey]
-) -> list[Request]:
+) -> list[ClaimRequest]:
     queues: dict[str, list[Candidate]] = defaultdict(list)
     for candidate in sorted(candidates, key=lambda each: (each.lane.priority, each.lane.run_at)):
         queues[candidate.lane.queue].append(candidate)
     turns = [list(_front(queues[name], ran_dry)) for name in sorted(queues, key=lambda name: last_served.get(name, 0))]
     slots, idle, warm, units = room.slots, room.idle, room.warm, room.units
-    requests: list[Request] = []
+    requests: list[ClaimRequest] = []
     for turn in zip_longest(*turns):
         for candidate, ceiling, lanes in filter(None, turn):
-            pace, share = candidate.pace, 1 / (lanes * len(turns))
-            weight = pace.weight if candidate.ahead else 1.0
-            most = min(slots / weight + 1e-6, max(units / pace.units, units >= 1))
+            durations, share = candidate.durations, 1 / (lanes * len(turns))
+            weight = durations.weight if candidate.ahead else 1.0
+            most = min(slots / weight + 1e-6, max(units / durations.units, units >= 1))
             if not candidate.ahead:
                 most = min(most, idle)
             if most < 1:
@@ -84,16 +84,18 @@ def plan_requests(
                 return requests
             if candidate.must_start_at_once and (most := min(most, warm)) < 1:
                 continue
-            fair = min(room.slots / weight, room.units / pace.units) * share
-            limit = int(min(most, max(1, fair), max(idle, pace.trusted)))
-            if candidate.caution == LAST_ATTEMPT_AFTER_LOSS:
+            fair = min(room.slots / weight, room.units / durations.units) * share
+            limit = int(min(most, max(1, fair), max(idle, durations.trusted)))
+            if candidate.attempt_kind == AttemptKind.LAST_AFTER_LOSS:
                 limit = 1
-            caution = max(candidate.caution, LAST_ATTEMPT) if candidate.must_start_at_once else SPARE_ATTEMPTS
-            requests.append(request_for(candidate.lane, candidate.options, limit, ceiling, caution))
-            slots, units = slots - limit * weight, units - limit * pace.units
+            attempt_kind = (
+                max(candidate.attempt_kind, AttemptKind.LAST) if candidate.must_start_at_once else AttemptKind.SPARE
+            )
+            requests.append(request_for(candidate.lane, candidate.options, limit, ceiling, attempt_kind))
+            slots, units = slots - limit * weight, units - limit * durations.units
             if not candidate.ahead:
                 idle, warm = idle - limit, warm - limit
-            if candidate.caution == LAST_ATTEMPT_AFTER_LOSS:
+            if candidate.attempt_kind == AttemptKind.LAST_AFTER_LOSS:
                 return requests
     return requests
 
@@ -111,15 +113,19 @@ def _front(lanes: list[Candidate], ran_dry: Collection[LaneKey]) -> Iterator[tup
 
 
 def request_for(
-    lane: Lane, options: Options, limit: int, max_priority: int = MAX_PRIORITY, caution: int = LAST_ATTEMPT_AFTER_LOSS
-) -> Request:
-    return Request(
+    lane: Lane,
+    options: Options,
+    limit: int,
+    max_priority: int = MAX_PRIORITY,
+    attempt_kind: AttemptKind = AttemptKind.LAST_AFTER_LOSS,
+) -> ClaimRequest:
+    return ClaimRequest(
         handler=lane.handler,
         queue=lane.queue,
         limit=limit,
         max_attempts=options.max_attempts,
         max_priority=max_priority,
-        caution=caution,
+        attempt_kind=attempt_kind,
         in_maintenance=options.run_in_maintenance_mode,
         max_concurrency=options.max_concurrency,
         rate=parse_rate(options.rate_limit) if options.rate_limit else None,

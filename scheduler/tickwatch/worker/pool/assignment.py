@@ -11,7 +11,7 @@ from tickwatch.jobs.retries import after_failure, started_event
 from tickwatch.models import ErrorInfo, Status
 from tickwatch.repository.records import Claim, Outcome
 from tickwatch.tasks.handlers import Handler
-from tickwatch.worker.pool.durations import Pace
+from tickwatch.worker.pool.durations import Durations
 from tickwatch.worker.pool.output import Log
 
 _NANO = 1e-9
@@ -22,7 +22,7 @@ class Assignment(Struct, eq=False, gc=False):
 
     claim: Claim
     handler: Handler
-    pace: Pace
+    durations: Durations
     weight: float
     limited: bool
     claimed_at: float

@@ -25,7 +25,7 @@ def boot_message(app: "Scheduler", is_async: bool) -> Boot:
     return Boot(
         app=app.name,
         database=given,
-        config=str(app.surroundings.path) if app.surroundings.path else None,
+        config=str(app.config.path) if app.config.path else None,
         modules=modules,
         main=_main() if needs_main else None,
         argv=sys.argv,

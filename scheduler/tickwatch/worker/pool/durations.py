@@ -13,7 +13,7 @@ UNIT_BYTES = 4_096
 
 
 @dataclass(slots=True)
-class Pace:
+class Durations:
     # A handler that has never run is taken to be slow.
     seconds: float = LONG
     samples: int = 0

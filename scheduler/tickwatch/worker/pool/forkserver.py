@@ -1,4 +1,4 @@
-"""The worker's end of the conversation with its keeper process."""
+"""The worker's end of the conversation with its fork server process."""
 
 import json
 import socket
@@ -15,7 +15,7 @@ _START = (
 )
 
 
-class KeeperHandle:
+class ForkServerClient:
     def __init__(self) -> None:
         self.socket, theirs = socket.socketpair()
         self._unread = b""
@@ -30,7 +30,7 @@ class KeeperHandle:
             )
 
     def order(self, operation: bytes, child: int, value: float = 0.0, descriptors: Sequence[int] = ()) -> None:
-        # A keeper that has died is noticed when its socket is read.
+        # A fork server that has died is noticed when its socket is read.
         with suppress(ConnectionError):
             message = ORDER.pack(operation, child, value)
             if descriptors:

@@ -20,9 +20,9 @@ from tickwatch.worker.claiming.planner import Room
 from tickwatch.worker.configuration import WorkerConfiguration
 from tickwatch.worker.pool.assignment import Assignment
 from tickwatch.worker.pool.booting import boot_message
-from tickwatch.worker.pool.forkserver import KeeperHandle
+from tickwatch.worker.pool.forkserver import ForkServerClient
 from tickwatch.worker.pool.process import Child
-from tickwatch.worker.pool.slots import AsyncCrew, Crew, SerialCrew
+from tickwatch.worker.pool.slots import AsyncSlots, SerialSlots, Slots
 from tickwatch.worker.pool.tracker import Tracker, kill_group
 from tickwatch.worker.recorder import Recorder
 
@@ -45,13 +45,13 @@ class Pool:
         self._recorder = recorder
         self._on_room = on_room
         self._lock = threading.RLock()
-        self._crews = {False: SerialCrew(configuration.concurrency), True: AsyncCrew(configuration.async_concurrency)}
+        self._slots = {False: SerialSlots(configuration.concurrency), True: AsyncSlots(configuration.async_concurrency)}
         self._tracker = Tracker(app.events, configuration.max_memory_growth * 2**20, recorder.add)
         self._selector = selectors.DefaultSelector()
         self._wakeup, self._alarm = os.pipe()
         os.set_blocking(self._alarm, False)
         self._selector.register(self._wakeup, selectors.EVENT_READ, lambda _: os.read(self._wakeup, 4096))
-        self._keeper: KeeperHandle | None = None
+        self._forkserver: ForkServerClient | None = None
         self._checked_at = self._spawn_after = 0.0
         self._pause = 0.0
         self._closing = False
@@ -60,30 +60,30 @@ class Pool:
 
     def room(self, is_async: bool) -> Room:
         with self._lock:
-            return self._crews[is_async].room()
+            return self._slots[is_async].room()
 
     def grow(self) -> None:
         """Start more children for `def` jobs, if there are slots for them."""
-        self._crews[False].in_demand = True
+        self._slots[False].in_demand = True
         self._wake()
 
     def busy(self, is_async: bool) -> int:
         with self._lock:
-            return self._crews[is_async].busy()
+            return self._slots[is_async].busy()
 
     def held(self) -> list[Assignment]:
         with self._lock:
-            return [job for crew in self._crews.values() for job in crew.held()]
+            return [job for slots in self._slots.values() for job in slots.held()]
 
     def add(self, jobs: Sequence[Assignment]) -> None:
         with self._lock:
             if self._closing:
                 self._recorder.hand_back(jobs)
                 return
-            for is_async, crew in self._crews.items():
-                crew.add([job for job in jobs if job.handler.is_async is is_async])
-                self._hand_out(crew, time.monotonic())
-            wanting = any(crew.queue and len(crew.children) < crew.slots for crew in self._crews.values())
+            for is_async, slots in self._slots.items():
+                slots.add([job for job in jobs if job.handler.is_async is is_async])
+                self._hand_out(slots, time.monotonic())
+            wanting = any(slots.queue and len(slots.children) < slots.size for slots in self._slots.values())
             if wanting or self._pause != BUSY_CHECK or any(child.unsent for child in self._children()):
                 self._wake()
 
@@ -91,14 +91,14 @@ class Pool:
         """Stop those that have started, and hand back the rest."""
         wanted, now = set(map(id, jobs)), time.monotonic()
         with self._lock:
-            for crew in self._crews.values():
-                for child in crew.children:
+            for slots in self._slots.values():
+                for child in slots.children:
                     if any(id(job) in wanted for job in child.jobs.values()):
-                        self._requeue(crew, child.take_back())
+                        self._requeue(slots, child.take_back())
                         self._tracker.read(child, now)
                     for job in [job for job in child.jobs.values() if id(job) in wanted]:
-                        self._requeue(crew, self._tracker.stop(child, job, status, now))
-                self._recorder.hand_back(crew.withdraw(lambda job: id(job) in wanted))
+                        self._requeue(slots, self._tracker.stop(child, job, status, now))
+                self._recorder.hand_back(slots.withdraw(lambda job: id(job) in wanted))
             self._wake()
 
     def renewed(self, jobs: Sequence[Assignment], at: float) -> None:
@@ -119,9 +119,9 @@ class Pool:
         """Start nothing more, and hand back what has not started."""
         with self._lock:
             self._closing = True
-            for crew in self._crews.values():
-                for child in crew.children:
-                    self._requeue(crew, child.take_back())
+            for slots in self._slots.values():
+                for child in slots.children:
+                    self._requeue(slots, child.take_back())
             self._wake()
 
     @property
@@ -134,7 +134,7 @@ class Pool:
         with self._lock:
             self._wake()
             self._closing = True
-            self._drop_keeper(time.monotonic())
+            self._drop_forkserver(time.monotonic())
         self._tracker.echo.close()
 
     def release(self) -> None:
@@ -155,11 +155,11 @@ class Pool:
                 if self._selector.get_map().get(key.fd) is key:
                     key.data(now)
             checking = now - self._checked_at >= BUSY_CHECK
-            for crew in self._crews.values():
+            for slots in self._slots.values():
                 if checking:
-                    self._check(crew, now)
-                self._hand_out(crew, now)
-                self._resize(crew, now)
+                    self._check(slots, now)
+                self._hand_out(slots, now)
+                self._resize(slots, now)
             self._checked_at = now if checking else self._checked_at
             children = self._children()
             self._watch_inboxes(children)
@@ -171,58 +171,58 @@ class Pool:
         return 0.0
 
     def _children(self) -> list[Child]:
-        return [child for crew in self._crews.values() for child in crew.children]
+        return [child for slots in self._slots.values() for child in slots.children]
 
     def _wake(self) -> None:
         with suppress(OSError):
             os.write(self._alarm, b"\0")
 
-    def _requeue(self, crew: Crew, jobs: list[Assignment]) -> None:
-        crew.queue.extendleft(reversed(jobs))
+    def _requeue(self, slots: Slots, jobs: list[Assignment]) -> None:
+        slots.queue.extendleft(reversed(jobs))
 
-    def _hand_out(self, crew: Crew, now: float) -> None:
+    def _hand_out(self, slots: Slots, now: float) -> None:
         if self._closing:
-            self._recorder.hand_back(crew.withdraw(lambda _: True))
-        elif crew.queue and now - crew.queue[0].renewed_at > LEASE:
+            self._recorder.hand_back(slots.withdraw(lambda _: True))
+        elif slots.queue and now - slots.queue[0].renewed_at > LEASE:
             # This process was frozen or cut off, and another worker may have these jobs by now.
-            self._recorder.hand_back(crew.withdraw(lambda job: now - job.renewed_at > LEASE))
-        elif crew.queue:
-            for child, jobs in crew.hand_out():
+            self._recorder.hand_back(slots.withdraw(lambda job: now - job.renewed_at > LEASE))
+        elif slots.queue:
+            for child, jobs in slots.hand_out():
                 self._tracker.give(child, jobs, now)
 
-    def _check(self, crew: Crew, now: float) -> None:
-        for child in crew.children:
+    def _check(self, slots: Slots, now: float) -> None:
+        for child in slots.children:
             if child.jobs:
-                self._requeue(crew, self._tracker.check(child, now))
+                self._requeue(slots, self._tracker.check(child, now))
             elif not child.ready and not child.ending and now - child.idle_since > BOOT_TIMEOUT:
                 child.end()
-        if crew.queue:
-            self._hand_out(crew, now)
-            self._recorder.hand_back(crew.stale(now))
+        if slots.queue:
+            self._hand_out(slots, now)
+            self._recorder.hand_back(slots.stale(now))
 
-    def _resize(self, crew: Crew, now: float) -> None:
-        for child in crew.children if self._closing else ():
+    def _resize(self, slots: Slots, now: float) -> None:
+        for child in slots.children if self._closing else ():
             child.retiring = True
-        for child in crew.surplus(now):
+        for child in slots.surplus(now):
             self._forget(child.inbox)
             child.retire()
         if self._closing or now < self._spawn_after:
             return
-        shortage = crew.shortage(now)
-        if shortage > 0 and any(each.is_async is crew.is_async for each in self._app.registry.handlers.values()):
+        shortage = slots.shortage(now)
+        if shortage > 0 and any(each.is_async is slots.is_async for each in self._app.registry.handlers.values()):
             for _ in range(shortage):
-                self._spawn(crew)
+                self._spawn(slots)
 
-    def _spawn(self, crew: Crew) -> None:
-        if self._keeper is None:
-            self._keeper = KeeperHandle()
-            self._selector.register(self._keeper.socket, selectors.EVENT_READ, self._hear_keeper)
+    def _spawn(self, slots: Slots) -> None:
+        if self._forkserver is None:
+            self._forkserver = ForkServerClient()
+            self._selector.register(self._forkserver.socket, selectors.EVENT_READ, self._hear_forkserver)
         try:
-            child = Child(self._keeper, boot_message(self._app, crew.is_async))
+            child = Child(self._forkserver, boot_message(self._app, slots.is_async))
         except OSError as error:
             self._cannot_start(str(error))
             return
-        crew.children.append(child)
+        slots.children.append(child)
         self._listen(child.outbox, partial(self._hear_child, child))
         for stream, descriptor in child.raw.items():
             self._listen(descriptor, partial(self._tracker.read_raw, child, stream))
@@ -255,12 +255,12 @@ class Pool:
         child.retiring = child.retiring or not alive
         return alive
 
-    def _hear_keeper(self, now: float) -> None:
-        reports = self._keeper.read() if self._keeper else None
+    def _hear_forkserver(self, now: float) -> None:
+        reports = self._forkserver.read() if self._forkserver else None
         if reports is None:
             for child in self._children():
                 kill_group(child)
-            self._drop_keeper(now)
+            self._drop_forkserver(now)
         for operation, number, value in reports or ():
             child = next(child for child in self._children() if child.number == number)
             if operation == SPAWNED:
@@ -268,20 +268,20 @@ class Pool:
             else:
                 self._bury(child, int(value), operation == EXPIRED, now)
 
-    def _drop_keeper(self, now: float) -> None:
-        if self._keeper is not None:
-            self._forget(self._keeper.socket.fileno())
-            self._keeper.close()
-            self._keeper = None
+    def _drop_forkserver(self, now: float) -> None:
+        if self._forkserver is not None:
+            self._forget(self._forkserver.socket.fileno())
+            self._forkserver.close()
+            self._forkserver = None
         for child in self._children():
             self._bury(child, -signal.SIGKILL, False, now)
 
     def _bury(self, child: Child, status: int, expired: bool, now: float) -> None:
-        crew = self._crews[child.is_async]
+        slots = self._slots[child.is_async]
         unstarted = self._tracker.bury(child, status, expired, self._closing, now)
-        self._requeue(crew, [job for job in unstarted if job.stop is None])
+        self._requeue(slots, [job for job in unstarted if job.stop is None])
         self._recorder.hand_back([job for job in unstarted if job.stop is not None])
-        crew.children.remove(child)
+        slots.children.remove(child)
         for descriptor in (child.inbox, child.outbox, *child.raw.values()):
             self._forget(descriptor)
         child.close()

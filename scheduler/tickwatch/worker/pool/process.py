@@ -32,7 +32,7 @@ from tickwatch.models import ErrorInfo
 from tickwatch.repository.records import LIMITED_LEASE
 from tickwatch.tasks.handlers import Handler
 from tickwatch.worker.pool.assignment import Assignment
-from tickwatch.worker.pool.forkserver import KeeperHandle
+from tickwatch.worker.pool.forkserver import ForkServerClient
 
 # A limited job is killed this long before its lease could run out.
 GUARD_MARGIN = 5.0
@@ -43,7 +43,7 @@ _numbers = itertools.count(1)
 
 
 class Child:
-    def __init__(self, keeper: KeeperHandle, boot: Boot) -> None:
+    def __init__(self, forkserver: ForkServerClient, boot: Boot) -> None:
         self.number = next(_numbers)
         self.pid: int | None = None
         self.is_async = boot.is_async
@@ -57,7 +57,7 @@ class Child:
         self.idle_since = time.monotonic()
         self.unsent = bytearray()
         self.inbox = self.outbox = -1
-        self._keeper = keeper
+        self._forkserver = forkserver
         self._lines = Lines()
         self._known: dict[str, Handler] = {}
         self._next_job = 1
@@ -101,11 +101,11 @@ class Child:
         return list(itertools.takewhile(lambda number: number > started, reversed(self.jobs)))[::-1]
 
     def update_guard(self) -> None:
-        """Have the keeper kill the child before the lease of a limited job can run out."""
+        """Have the fork server kill the child before the lease of a limited job can run out."""
         renewed = min([job.renewed_at for job in self.jobs.values() if job.limited], default=inf)
         if (guard := renewed + LIMITED_LEASE - GUARD_MARGIN) != self._guard:
             self._guard = guard
-            self._keeper.order(GUARD, self.number, guard)
+            self._forkserver.order(GUARD, self.number, guard)
 
     @property
     def guarded(self) -> bool:
@@ -138,7 +138,7 @@ class Child:
     def end(self) -> None:
         """Send SIGTERM to it and all that it has started, and SIGKILL soon after."""
         self.retiring = self.ending = True
-        self._keeper.order(END, self.number)
+        self._forkserver.order(END, self.number)
 
     def retire(self) -> None:
         """Let an idle child exit in its own time."""
@@ -147,7 +147,7 @@ class Child:
         os.close(self.inbox)
         self.inbox = -1
         self.unsent.clear()
-        self._keeper.order(END, self.number, EXIT_GRACE)
+        self._forkserver.order(END, self.number, EXIT_GRACE)
 
     def close(self) -> None:
         while self._descriptors:
@@ -177,7 +177,7 @@ class Child:
         for descriptor in (self.inbox, self.outbox, self._control, stdout, stderr):
             os.set_blocking(descriptor, False)
         pipes = Pipes(their_inbox, their_outbox, self._control, stdout, their_stdout, stderr, their_stderr)
-        self._keeper.order(SPAWN, self.number, descriptors=pipes)
+        self._forkserver.order(SPAWN, self.number, descriptors=pipes)
         for descriptor in (their_inbox, their_outbox, their_stdout, their_stderr):
             self._descriptors.remove(descriptor)
             os.close(descriptor)

@@ -29,11 +29,11 @@ STARTING_AT_ONCE = max(2, os.cpu_count() or 1)
 _WEIGHT, _CLAIMED_AT = attrgetter("weight"), attrgetter("claimed_at")
 
 
-class Crew(ABC):
+class Slots(ABC):
     is_async: bool
 
-    def __init__(self, slots: int) -> None:
-        self.slots = slots
+    def __init__(self, size: int) -> None:
+        self.size = size
         self.children: list[Child] = []
         self.queue: deque[Assignment] = deque()
         # Set while jobs stay unclaimed for want of a ready child.
@@ -72,13 +72,13 @@ class Crew(ABC):
             return NO_ROOM
         waiting = list(map(_WEIGHT, self.queue))
         load = sum(waiting) + sum([job.weight for child in self.children for job in child.jobs.values()])
-        units = len(self.queue) * self.queue[-1].pace.units if self.queue else 0
+        units = len(self.queue) * self.queue[-1].durations.units if self.queue else 0
         # Many small claims cost far more than a few large ones.
-        ahead, free = sum(waiting) - waiting.count(1.0), self.slots - load
+        ahead, free = sum(waiting) - waiting.count(1.0), self.size - load
         small = bool(waiting) and free < SMALL_CLAIM * waiting[-1]
         enough = units >= MOST_HELD / 2 or ahead > (free / 5 if small else free)
         spare = 0 if enough else MOST_HELD - units
-        idle = self.slots - self.busy() - waiting.count(1.0)
+        idle = self.size - self.busy() - waiting.count(1.0)
         return Room(free, idle, min(idle, self.warm() - waiting.count(1.0)), spare)
 
     def add(self, jobs: list[Assignment]) -> None:
@@ -98,7 +98,7 @@ class Crew(ABC):
         """Withdraw the jobs that have waited too long. One that a starting child will take may wait for it."""
         if now - min(map(_CLAIMED_AT, self.queue), default=now) <= HAND_BACK_AFTER:
             return []
-        promised = set(map(id, islice(self.queue, max(0, self.slots - self.busy()) if self.starting else 0)))
+        promised = set(map(id, islice(self.queue, max(0, self.size - self.busy()) if self.starting else 0)))
         return self.withdraw(lambda job: now - job.claimed_at > HAND_BACK_AFTER and id(job) not in promised)
 
     def surplus(self, now: float) -> list[Child]:
@@ -107,7 +107,7 @@ class Crew(ABC):
         return [c for c in idle if c.retiring or (now - c.idle_since > IDLE_FOR and c is not self.usable[0])]
 
 
-class SerialCrew(Crew):
+class SerialSlots(Slots):
     """One child for each `def` job that runs."""
 
     is_async = False
@@ -120,13 +120,13 @@ class SerialCrew(Crew):
 
     def hand_out(self) -> Iterator[tuple[Child, list[Assignment]]]:
         queue = self.queue
-        for child in self._free()[: max(0, self.slots - self.busy())]:
+        for child in self._free()[: max(0, self.size - self.busy())]:
             if not queue:
                 return
             jobs = [queue.popleft()]
             # Jobs that were claimed for a free slot do not share a child.
-            work = SLICE if jobs[0].weight == 1 else jobs[0].pace.seconds
-            while queue and (work := work + queue[0].pace.seconds) <= SLICE and queue[0].weight < 1:
+            work = SLICE if jobs[0].weight == 1 else jobs[0].durations.seconds
+            while queue and (work := work + queue[0].durations.seconds) <= SLICE and queue[0].weight < 1:
                 jobs.append(queue.popleft())
             yield child, jobs
 
@@ -137,19 +137,19 @@ class SerialCrew(Crew):
         living = [child for child in self.children if not child.retiring]
         if self.in_demand:
             self.in_demand = False
-            return min(self.slots - len(living), STARTING_AT_ONCE - self.starting)
+            return min(self.size - len(living), STARTING_AT_ONCE - self.starting)
         if not self.queue:
             return 0 if living else 1
-        if len(living) >= self.slots:
+        if len(living) >= self.size:
             return 0
         # A child that is partway through short jobs will be back for more in a moment.
         taken = sum(_share(child, now) for child in living)
-        waiting = sum([1.0 if job.weight >= 0.5 else job.pace.seconds / AHEAD for job in self.queue])
+        waiting = sum([1.0 if job.weight >= 0.5 else job.durations.seconds / AHEAD for job in self.queue])
         wanted = math.ceil(taken + waiting - 1e-6) - len(living)
-        return min(wanted, self.slots - len(living), STARTING_AT_ONCE - self.starting)
+        return min(wanted, self.size - len(living), STARTING_AT_ONCE - self.starting)
 
 
-class AsyncCrew(Crew):
+class AsyncSlots(Slots):
     """One child for all `async def` jobs, and a second while the first is being replaced."""
 
     is_async = True
@@ -158,10 +158,10 @@ class AsyncCrew(Crew):
         return sum(len(child.jobs) for child in self.children)
 
     def warm(self) -> int:
-        return self.slots if self.usable else 0
+        return self.size if self.usable else 0
 
     def hand_out(self) -> Iterator[tuple[Child, list[Assignment]]]:
-        count = min(len(self.queue), self.slots - self.busy())
+        count = min(len(self.queue), self.size - self.busy())
         for child in self.usable[: count > 0]:
             yield child, [self.queue.popleft() for _ in range(count)]
 

@@ -88,9 +88,9 @@ class Tracker:
         for number in child.unstarted() if child.is_async else ():
             child.jobs[number].begin(now)
         for job in list(child.jobs.values()) if child.is_async else filter(None, [child.current]):
-            if job.weight < 1 and now - (job.began or now) > AHEAD + 2 * job.pace.seconds:
+            if job.weight < 1 and now - (job.began or now) > AHEAD + 2 * job.durations.seconds:
                 job.weight = 1.0
-                job.pace.turned_slow()
+                job.durations.turned_slow()
                 behind += child.take_back()
             if now >= job.deadline:
                 behind += self.stop(child, job, "timeout", now)
@@ -135,7 +135,7 @@ class Tracker:
             self._events.publish([job.started_event(r.started / 1e9) for job, r in results if job.began is None])
         outcomes = []
         durations: dict[str, list[float]] = defaultdict(list)
-        paces, urgent = {}, False
+        durations_of, urgent = {}, False
         for job, result in results:
             if job.stop is not None and result.ended / 1e9 >= job.stopped_at:
                 job.last_words = result
@@ -144,10 +144,10 @@ class Tracker:
                 outcome = job.reported(result)
             outcomes.append(outcome)
             durations[job.claim.handler].append(outcome.duration)
-            paces[job.claim.handler] = job.pace
+            durations_of[job.claim.handler] = job.durations
             urgent = urgent or job.limited or bool(job.claim.lost)
         for handler, seconds in durations.items():
-            paces[handler].observe(sum(seconds), len(seconds))
+            durations_of[handler].observe(sum(seconds), len(seconds))
         self._close_logs([job for job, _ in results if job.log])
         last = results[-1][1]
         if last.memory - child.base_memory > self._max_growth:
@@ -185,7 +185,7 @@ def _was_stopped(job: Assignment, result: Result) -> bool:
 
 
 def kill_group(child: Child) -> None:
-    """For when the keeper, whose work this is, has died."""
+    """For when the fork server, whose work this is, has died."""
     if child.pid is not None:
         with suppress(OSError):
             os.killpg(child.pid, signal.SIGKILL)

@@ -33,7 +33,7 @@ class Call(Future[T]):
         return self.result(self.time_left(timeout))
 
 
-class Flight(Generic[T]):
+class SingleFlight(Generic[T]):
     """Runs a function on a thread, with one call shared by all who ask meanwhile."""
 
     def __init__(self, name: str, function: Callable[[], T]) -> None:
@@ -86,7 +86,7 @@ def settled(answer: T | Awaitable[T]) -> T:
     return asyncio.run(awaited())
 
 
-_flights: WeakSet[Flight[Any]] = WeakSet()
+_flights: WeakSet[SingleFlight[Any]] = WeakSet()
 
 
 def _forget_threads() -> None:

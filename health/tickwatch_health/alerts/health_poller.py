@@ -22,7 +22,7 @@ PING_EVERY = 60.0
 STALE_AFTER = 30.0
 
 
-class Vitals:
+class HealthPoller:
     def __init__(self, app: Scheduler, contact: outage.Contact) -> None:
         self.heartbeat_url: str | None = None
         self._app = app
