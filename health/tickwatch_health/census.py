@@ -4,8 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from tickwatch import Scheduler
-from tickwatch.models import TaskCounts
-from tickwatch.tasks.options import Options
+from tickwatch.models import Options, TaskCounts
 
 T = TypeVar("T")
 

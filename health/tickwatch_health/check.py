@@ -6,9 +6,8 @@ from datetime import datetime
 
 from tickwatch import Scheduler
 from tickwatch.errors import ConfigurationError, StorageError
-from tickwatch.jobs.manager import check_limit
 from tickwatch.models import TaskInfo, Totals
-from tickwatch.tasks.options import check_name
+from tickwatch.runtime.checks import check_limit, check_name
 from tickwatch_health.census import Census
 from tickwatch_health.grading import BUILT_IN
 from tickwatch_health.monitor import Check, Monitor

@@ -7,11 +7,10 @@ from msgspec import Struct
 
 from tickwatch import Scheduler
 from tickwatch.clock import SECOND, Instant
-from tickwatch.models import Execution, Job, Overview, TaskCounts, WorkerInfo
+from tickwatch.jobs.retries import HOOK_SUFFIX
+from tickwatch.models import Execution, Job, Options, Overview, TaskCounts, WorkerInfo
 from tickwatch.monitoring.holds import Capacity
 from tickwatch.repository.records import LEASE, Lane, Maintenance, Outlook, TaskRow
-from tickwatch.tasks.handlers import HOOK_SUFFIX
-from tickwatch.tasks.options import Options
 from tickwatch_health.census import Census
 from tickwatch_health.per_app import per_app
 from tickwatch_health.thresholds import Thresholds

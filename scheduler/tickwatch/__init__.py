@@ -21,8 +21,7 @@ from tickwatch.scheduler import Scheduler
 from tickwatch.tasks.manager import TaskManager
 from tickwatch.tasks.options import TaskOptions
 from tickwatch.tasks.runners import Runner
-from tickwatch.tasks.scheduled_task import ScheduledTask
-from tickwatch.tasks.task import Task
+from tickwatch.tasks.task import ScheduledTask, Task
 from tickwatch.worker.worker import Worker
 
 __all__ = [

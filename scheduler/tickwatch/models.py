@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-from msgspec import Struct
+import msgspec
+from msgspec import Meta, Struct
 
 from tickwatch.errors import TaskSchedulerError
-from tickwatch.tasks.options import Options
 
 JobState = Literal["pending", "running", "completed", "failed", "cancelled"]
 Status = Literal["success", "failed", "timeout", "lost", "interrupted", "cancelled"]
@@ -15,6 +15,16 @@ SkipReason = Literal["overlap", "maintenance", "missed", "disabled"]
 
 # Interruptions and cancellations are the operator's doing, so they do not lower a success rate.
 FAILURES: frozenset[Status] = frozenset({"failed", "timeout", "lost"})
+
+RetryStrategy = Literal["exponential", "linear", "fixed"]
+Misfire = Literal["latest", "all", "skip"]
+
+MAX_PRIORITY = 2**31 - 1
+
+_DAY = 86400.0
+
+Count = Annotated[int, Meta(ge=1, le=2**31 - 1)]
+
 
 T = TypeVar("T")
 
@@ -104,6 +114,40 @@ class Skip(Struct, frozen=True, kw_only=True):
     last_tick: datetime
     count: int
     job_id: int | None = None
+
+
+class Options(Struct, frozen=True, kw_only=True):
+    """A task's options, complete and checked. Durations are in seconds."""
+
+    cron: str | None = None
+    every: Annotated[float, Meta(ge=0.1)] | None = None
+    timezone: str = "UTC"
+    queue: str = "scheduler"
+    priority: Annotated[int, Meta(ge=-MAX_PRIORITY, le=MAX_PRIORITY)] = 0
+    group: str = "default"
+    timeout: Annotated[float, Meta(gt=0)] | None = 60.0
+    max_attempts: Count = 3
+    retry_delay: float = 60.0
+    retry_strategy: RetryStrategy = "exponential"
+    max_retry_delay: float | None = None
+    without_overlapping: bool = True
+    max_concurrency: Count | None = None
+    rate_limit: str | None = None
+    run_in_maintenance_mode: bool = False
+    misfire: Misfire = "latest"
+    jitter: float = 0.0
+    start_at: datetime | None = None
+    end_at: datetime | None = None
+
+    def delay_after(self, attempt: int) -> float:
+        """Return the seconds to wait after this attempt failed."""
+        factor = {"exponential": 2 ** min(attempt - 1, 64), "linear": attempt, "fixed": 1}[self.retry_strategy]
+        cap = max(_DAY, self.retry_delay) if self.max_retry_delay is None else self.max_retry_delay
+        return float(min(self.retry_delay * factor, cap))
+
+    def overridden(self, overrides: str | None) -> "Options":
+        """Apply the JSON of a stored task's own job options."""
+        return msgspec.structs.replace(self, **msgspec.json.decode(overrides)) if overrides else self
 
 
 class TaskInfo(Struct, frozen=True, kw_only=True):

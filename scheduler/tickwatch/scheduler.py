@@ -1,6 +1,5 @@
 """The app object: it holds the task definitions and leads to everything else."""
 
-import resource
 import sys
 import threading
 from collections.abc import Callable, Mapping
@@ -18,15 +17,16 @@ from tickwatch.models import Job, SchedulerStatus
 from tickwatch.repository import ScheduleRepository
 from tickwatch.repository.records import NewJob
 from tickwatch.runtime.bus import Events
+from tickwatch.runtime.checks import check_name
+from tickwatch.runtime.memory import peak_memory
 from tickwatch.scheduling.ticker import Ticker
 from tickwatch.tasks import handlers
 from tickwatch.tasks.handlers import OnFailure
 from tickwatch.tasks.manager import TaskManager
-from tickwatch.tasks.options import TaskOptions, build_options, check_name
+from tickwatch.tasks.options import TaskOptions, build_options
 from tickwatch.tasks.registry import Registry
 from tickwatch.tasks.runners import Runner
-from tickwatch.tasks.scheduled_task import ScheduledTask
-from tickwatch.tasks.task import Task
+from tickwatch.tasks.task import ScheduledTask, Task, from_class
 
 if TYPE_CHECKING:
     from tickwatch.worker.worker import Worker
@@ -112,7 +112,7 @@ class Scheduler:
         """Make tasks of `ScheduledTask` classes. Returns the first, so that it also works as a decorator."""
         classes: list[type[ScheduledTask]] = [first, *others]
         for cls in classes:
-            self.registry.add(handlers.from_class(cls, self.defaults))
+            self.registry.add(from_class(cls, self.defaults))
         return first
 
     def declare(
@@ -223,8 +223,3 @@ class Scheduler:
         self.table_prefix = self.table_prefix or self.config.text("table_prefix") or "tickwatch_"
         self.redis_url = self.redis_url or self.config.text("redis_url")
         return SqlRepository(self.database, self.name, self.table_prefix, self.clock)
-
-
-def peak_memory() -> int:
-    """Return the most memory that this process has held, in bytes."""
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.staging import claim
-from tickwatch.jobs.retries import record
+from tickwatch.jobs.outcomes import record
 from tickwatch.repository.records import ClaimRequest, Outcome
 from tickwatch.testing import run_jobs
 from tickwatch_health.alerts import Alerts, findings

@@ -174,7 +174,7 @@ def is_reaped(): pass
 
 
 def test_counters_equal_the_rows_however_attempts_end_and_whatever_receivers_do(define, monkeypatch):
-    monkeypatch.setattr("tickwatch.worker.services.upkeep.NEWCOMER_WAIT", 0)
+    monkeypatch.setattr("tickwatch.worker.services.heartbeat.NEWCOMER_WAIT", 0)
     module, release = define(ENDINGS), threading.Event()
     app = module.app
     instrument(app)

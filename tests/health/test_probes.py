@@ -129,8 +129,8 @@ def test_liveness_fails_only_when_a_loop_is_wedged(define, tmp_path, monkeypatch
 
 def test_liveness_passes_while_cut_off_from_the_database(define, postgres, postgres_url, monkeypatch, impatient):
     # As in production, an outage is recognised before a loop counts as stalled.
-    monkeypatch.setattr("tickwatch.worker.services.upkeep.BEAT", 0.2)
-    monkeypatch.setattr("tickwatch.worker.services.upkeep.OUTAGE", 0.5)
+    monkeypatch.setattr("tickwatch.worker.services.heartbeat.BEAT", 0.2)
+    monkeypatch.setattr("tickwatch.worker.services.heartbeat.OUTAGE", 0.5)
     with Proxy(postgres.port) as proxy:
         app = define(TASKS, proxy.url(postgres_url)).app
         client = client_of(app, timeout=3)

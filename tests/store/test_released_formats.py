@@ -13,10 +13,10 @@ import pytest
 import sqlalchemy
 
 from tickwatch import Scheduler
+from tickwatch.models import MAX_PRIORITY
 from tickwatch.repository.records import ClaimRequest
 from tickwatch.store import SqlRepository
 from tickwatch.store.schema import VERSION
-from tickwatch.tasks.options import MAX_PRIORITY
 from tickwatch.testing import Clock, run_jobs
 
 START = datetime(2027, 1, 4, 8, tzinfo=UTC)

@@ -1,7 +1,8 @@
+from tickwatch.models import MAX_PRIORITY, Options
 from tickwatch.repository.records import AttemptKind, Lane
-from tickwatch.tasks.options import MAX_PRIORITY, Options
-from tickwatch.worker.claiming.planner import Candidate, Room, plan_requests
+from tickwatch.worker.claiming.planner import Candidate, plan_requests
 from tickwatch.worker.pool.durations import Durations
+from tickwatch.worker.pool.slots import Room
 
 
 def warm_room(slots, idle, units):

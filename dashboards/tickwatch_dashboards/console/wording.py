@@ -12,9 +12,9 @@ import msgspec
 from tickwatch.clock import format_duration
 from tickwatch.errors import InvalidCronError
 from tickwatch.execution.results import storable
+from tickwatch.models import Options
 from tickwatch.runtime.redaction import redact
 from tickwatch.scheduling.schedule import describe_schedule
-from tickwatch.tasks.options import Options
 from tickwatch_health.wording import counted, utc
 
 NOTHING = "\N{EN DASH}"

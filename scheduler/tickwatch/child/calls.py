@@ -13,7 +13,7 @@ from tickwatch.child.loading import Loader
 from tickwatch.child.protocol import Boot, Recipe, Result
 from tickwatch.execution.results import describe_error, encode_result
 from tickwatch.repository.records import Claim
-from tickwatch.scheduler import peak_memory
+from tickwatch.runtime.memory import peak_memory
 from tickwatch.tasks.handlers import Handler
 
 # Reading memory costs more than a short job, so jobs share a reading until they have run for this many nanoseconds,

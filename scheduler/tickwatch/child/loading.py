@@ -14,6 +14,7 @@ from tickwatch.errors import ConfigurationError
 from tickwatch.scheduler import Scheduler
 from tickwatch.tasks import handlers
 from tickwatch.tasks.handlers import Handler
+from tickwatch.tasks.task import from_class
 
 # The main module is imported under this name, so that its `if __name__ == "__main__"` block does not run.
 # It is the name that multiprocessing gives it, so that the processes which a handler spawns can find its functions.
@@ -51,7 +52,7 @@ class Loader:
             return handler
         if recipe.class_name and "<locals>" not in recipe.class_name:
             # It was registered from a config file, or by the program that started the worker.
-            handler = handlers.from_class(pkgutil.resolve_name(f"{recipe.module}:{recipe.class_name}"), {})
+            handler = from_class(pkgutil.resolve_name(f"{recipe.module}:{recipe.class_name}"), {})
             return handler if handler.name == recipe.name else handler.hook() or handler
         raise ConfigurationError(
             f"Jobs run in a child process, and importing {recipe.module} there did not define task {recipe.name!r}. "

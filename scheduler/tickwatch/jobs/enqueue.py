@@ -17,9 +17,9 @@ from tickwatch.clock import SECOND, Duration, to_datetime, to_instant, to_second
 from tickwatch.errors import DuplicateJobError, InvalidArgumentError, StorageError, did_you_mean
 from tickwatch.events import TaskDispatched
 from tickwatch.jobs.codec import to_plain_json
-from tickwatch.models import Job
+from tickwatch.models import MAX_PRIORITY, Job
 from tickwatch.repository.records import NewJob, Receipt
-from tickwatch.tasks.options import MAX_PRIORITY, check_name
+from tickwatch.runtime.checks import check_name
 
 if TYPE_CHECKING:
     from tickwatch.scheduler import Scheduler

@@ -13,32 +13,21 @@ from tickwatch.errors import ConflictError, InvalidArgumentError, UnknownJobErro
 from tickwatch.events import TaskDispatched
 from tickwatch.jobs.codec import to_json, to_loose_json, to_plain_json
 from tickwatch.jobs.enqueue import MAX_KEY_LENGTH, JobOptions, submit, with_options
-from tickwatch.models import Execution, Job, JobState, Page
+from tickwatch.models import Execution, Job, JobState, Options, Page
 from tickwatch.repository.records import NewJob
+from tickwatch.runtime.checks import check_limit, check_name, is_id
 from tickwatch.scheduling.plan import job_of
 from tickwatch.tasks.handlers import check_task_name
-from tickwatch.tasks.options import Options, check_name
 from tickwatch.tasks.task import plain_job
 
 if TYPE_CHECKING:
     from tickwatch.scheduler import Scheduler
 
-MAX_PAGE = 10_000
 
 Executions = list[Execution]
 
 # Values stay as they were written, so a number keeps the digits that a float would drop.
 _decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
-
-
-def check_limit(limit: int) -> int:
-    if type(limit) is not int or not 1 <= limit <= MAX_PAGE:
-        raise InvalidArgumentError(f"limit must be a whole number from 1 to {MAX_PAGE:,}. Got {limit!r}.", "limit")
-    return limit
-
-
-def is_id(value: object) -> bool:
-    return type(value) is int and 0 < value < 2**63
 
 
 class JobManager:

@@ -6,8 +6,7 @@ from enum import IntEnum
 from msgspec import Struct
 
 from tickwatch.clock import Instant
-from tickwatch.models import ErrorInfo, JobState, Skip, Status
-from tickwatch.tasks.options import Options, Rate
+from tickwatch.models import ErrorInfo, JobState, Options, Skip, Status
 
 # A worker renews every 2 s and others look as a lease runs out, so a dead worker's jobs move within 15 s.
 LEASE = 10.0
@@ -77,6 +76,11 @@ class Outlook(Struct, frozen=True):
     next_run_at: Instant | None
     blocked: bool
     maintenance: bool
+
+
+class Rate(Struct, frozen=True):
+    count: int
+    seconds: float
 
 
 class ClaimRequest(Struct, frozen=True, kw_only=True):

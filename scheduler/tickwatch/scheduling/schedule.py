@@ -4,8 +4,7 @@ import zlib
 
 from tickwatch.clock import SECOND, Instant, format_duration, to_datetime, to_instant
 from tickwatch.cron import Cron
-from tickwatch.models import Skip, SkipReason
-from tickwatch.tasks.options import Options
+from tickwatch.models import Options, Skip, SkipReason
 
 
 class Schedule:

@@ -9,11 +9,10 @@ from msgspec.structs import replace
 from sqlalchemy import Executable, Text, func, literal, select, update
 
 from tickwatch.clock import SECOND, Instant
-from tickwatch.repository.records import Claim, ClaimRequest
+from tickwatch.repository.records import Claim, ClaimRequest, Rate
 from tickwatch.store.database import Part, Tx
 from tickwatch.store.dialects.base import param
 from tickwatch.store.schema import RUNNING, phase
-from tickwatch.tasks.options import Rate
 
 # The times and counts of recent starts, oldest first.
 Starts = list[tuple[Instant, int]]

@@ -9,14 +9,13 @@ from msgspec.structs import asdict, replace
 from sqlalchemy import ColumnElement, Executable, Text, bindparam, delete, false, func, insert, select, true, update
 
 from tickwatch.clock import to_instant
-from tickwatch.models import Page, Skip, TaskCounts
+from tickwatch.models import Options, Page, Skip, TaskCounts
 from tickwatch.repository import Decide
 from tickwatch.repository.records import UNREADABLE, TaskChanges, TaskRow
 from tickwatch.store import borrowed
 from tickwatch.store.database import Database, Part, Tx, peeking, reading, writing
 from tickwatch.store.dialects.base import Query, param
 from tickwatch.store.fleet import SqlFleet
-from tickwatch.tasks.options import Options
 
 _decode_options = msgspec.json.Decoder(Options).decode
 _OWN_COLUMNS = ("cron", "timezone", "group")

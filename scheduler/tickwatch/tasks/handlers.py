@@ -9,14 +9,12 @@ import msgspec
 
 from tickwatch.errors import ConfigurationError, InvalidArgumentError
 from tickwatch.jobs.codec import Codec, to_plain_json
-from tickwatch.models import ErrorInfo, ExecutionError, Status
+from tickwatch.jobs.retries import HOOK_SUFFIX
+from tickwatch.models import ErrorInfo, ExecutionError, Options, Status
 from tickwatch.repository.records import TaskRow
-from tickwatch.tasks.options import Options, build_options, check_name
+from tickwatch.runtime.checks import check_name
+from tickwatch.tasks.options import build_options
 from tickwatch.tasks.runners import Runner
-from tickwatch.tasks.scheduled_task import ScheduledTask
-
-# A task's `on_failure` runs as a job of its own, under the task's name with this added.
-HOOK_SUFFIX = ":on_failure"
 
 OnFailure = Callable[[ExecutionError], Any]
 
@@ -89,49 +87,25 @@ def from_function(
     *options: Mapping[str, Any],
 ) -> Handler:
     """`module` is the one that makes the function a task, which need not be the one that defines it."""
-    name = _checked_name(getattr(function, "__name__", None) if name is None else name)
+    name = checked_name(getattr(function, "__name__", None) if name is None else name)
     if on_failure is not None and not callable(on_failure):
         raise ConfigurationError(f"Task {name!r}: on_failure must be a function that takes the error.")
     return Handler(
         name,
         build_options(name, *options),
         function,
-        _codec(name, function),
+        codec_for(name, function),
         is_async=inspect.iscoroutinefunction(function),
-        description=_first_paragraph(function.__doc__),
+        description=first_paragraph(function.__doc__),
         on_failure=on_failure,
         module=module,
-    )
-
-
-def from_class(cls: type[ScheduledTask], defaults: Mapping[str, Any]) -> Handler:
-    if not (isinstance(cls, type) and issubclass(cls, ScheduledTask) and hasattr(cls, "handle")):
-        raise ConfigurationError(f"{cls!r} is not a subclass of ScheduledTask with a handle() method.")
-    name = _checked_name(cls.name or cls.__name__)
-    attributes = {
-        "cron": cls.cron_expression,
-        "priority": cls.priority,
-        "group": cls.group,
-        "run_in_maintenance_mode": cls.run_in_maintenance_mode,
-        "without_overlapping": cls.without_overlapping,
-    }
-    return Handler(
-        name,
-        build_options(name, defaults, cls.options, {key: v for key, v in attributes.items() if v is not None}),
-        lambda **args: cls().handle(**args),
-        _codec(name, cls.handle, skip_self=True),
-        is_async=inspect.iscoroutinefunction(cls.handle),
-        description=_first_paragraph(cls.__doc__),
-        on_failure=None if cls.failed is ScheduledTask.failed else lambda error: cls().failed(error),
-        module=cls.__module__,
-        class_name=cls.__qualname__,
     )
 
 
 def from_spec(
     name: str, runner: Runner, spec: Mapping[str, Any], description: str, *options: Mapping[str, Any]
 ) -> Handler:
-    name = _checked_name(name)
+    name = checked_name(name)
     try:
         spec = msgspec.json.decode(to_plain_json(spec, "spec"))
         runner.check(spec)
@@ -151,14 +125,14 @@ def check_task_name(name: Any) -> str:
     return str(name)
 
 
-def _checked_name(name: Any) -> str:
+def checked_name(name: Any) -> str:
     try:
         return check_task_name(name)
     except InvalidArgumentError as error:
         raise ConfigurationError(f"Task {name!r:.80}: {error}") from None
 
 
-def _codec(name: str, function: Callable[..., Any], skip_self: bool = False) -> Codec:
+def codec_for(name: str, function: Callable[..., Any], skip_self: bool = False) -> Codec:
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise ConfigurationError(f"Task {name!r} is a generator, so calling it would run none of its code.")
     try:
@@ -167,5 +141,5 @@ def _codec(name: str, function: Callable[..., Any], skip_self: bool = False) -> 
         raise ConfigurationError(f"Task {name!r}: {error}") from None
 
 
-def _first_paragraph(docstring: str | None) -> str:
+def first_paragraph(docstring: str | None) -> str:
     return " ".join(inspect.cleandoc(docstring or "").split("\n\n")[0].split())

@@ -22,15 +22,15 @@ from tickwatch.errors import (
 from tickwatch.events import TaskSkipped
 from tickwatch.jobs.codec import to_json, to_loose_json
 from tickwatch.jobs.enqueue import submit
-from tickwatch.jobs.manager import check_limit, is_id
 from tickwatch.models import Execution, Job, Page, Skip, TaskInfo, TaskStats
 from tickwatch.monitoring.explain import Explanation, explain
 from tickwatch.repository.records import TaskChanges, TaskRow
+from tickwatch.runtime.checks import check_limit, check_name, is_id
 from tickwatch.scheduling.plan import job_of
 from tickwatch.scheduling.schedule import Schedule
 from tickwatch.tasks import reconcile
 from tickwatch.tasks.handlers import check_task_name
-from tickwatch.tasks.options import HANDLER_OPTIONS, JOB_OPTIONS, TaskOptions, build_options, check_name
+from tickwatch.tasks.options import HANDLER_OPTIONS, JOB_OPTIONS, TaskOptions, build_options
 from tickwatch.tasks.stats import compute_stats
 
 if TYPE_CHECKING:

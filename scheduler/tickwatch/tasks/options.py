@@ -1,23 +1,18 @@
-"""Task options: their defaults, their checks and the retry policy."""
+"""Task options: the keyword arguments that define a task, and their checks."""
 
 import re
 from collections.abc import Mapping
 from datetime import datetime, tzinfo
-from typing import Annotated, Any, Literal, TypedDict
+from typing import Any, TypedDict
 
 import msgspec
-from msgspec import Meta, Struct
 
 from tickwatch.clock import Duration, to_instant, to_seconds
 from tickwatch.cron import Cron, find_zone
 from tickwatch.errors import ConfigurationError, InvalidArgumentError, did_you_mean
-
-RetryStrategy = Literal["exponential", "linear", "fixed"]
-Misfire = Literal["latest", "all", "skip"]
-
-# Names are indexed together, and MySQL limits an index to 768 characters.
-MAX_NAME_LENGTH = 150
-MAX_PRIORITY = 2**31 - 1
+from tickwatch.models import Misfire, Options, RetryStrategy
+from tickwatch.repository.records import Rate
+from tickwatch.runtime.checks import check_name
 
 # The options that a stored task may set for its own jobs. The others that govern running belong to its handler.
 JOB_OPTIONS = ("timeout", "max_attempts", "retry_delay", "retry_strategy", "max_retry_delay")
@@ -26,9 +21,6 @@ SCHEDULE_OPTIONS = ("cron", "every", "timezone", "start_at", "end_at")
 
 _DURATIONS = ("every", "timeout", "retry_delay", "max_retry_delay", "jitter")
 _PERIODS = {"s": 1, "second": 1, "m": 60, "minute": 60, "h": 3600, "hour": 3600, "d": 86400, "day": 86400}
-_DAY = 86400.0
-
-Count = Annotated[int, Meta(ge=1, le=2**31 - 1)]
 
 
 class TaskOptions(TypedDict, total=False):
@@ -55,59 +47,11 @@ class TaskOptions(TypedDict, total=False):
     end_at: datetime | None
 
 
-class Rate(Struct, frozen=True):
-    count: int
-    seconds: float
-
-
-class Options(Struct, frozen=True, kw_only=True):
-    """A task's options, complete and checked. Durations are in seconds."""
-
-    cron: str | None = None
-    every: Annotated[float, Meta(ge=0.1)] | None = None
-    timezone: str = "UTC"
-    queue: str = "scheduler"
-    priority: Annotated[int, Meta(ge=-MAX_PRIORITY, le=MAX_PRIORITY)] = 0
-    group: str = "default"
-    timeout: Annotated[float, Meta(gt=0)] | None = 60.0
-    max_attempts: Count = 3
-    retry_delay: float = 60.0
-    retry_strategy: RetryStrategy = "exponential"
-    max_retry_delay: float | None = None
-    without_overlapping: bool = True
-    max_concurrency: Count | None = None
-    rate_limit: str | None = None
-    run_in_maintenance_mode: bool = False
-    misfire: Misfire = "latest"
-    jitter: float = 0.0
-    start_at: datetime | None = None
-    end_at: datetime | None = None
-
-    def delay_after(self, attempt: int) -> float:
-        """Return the seconds to wait after this attempt failed."""
-        factor = {"exponential": 2 ** min(attempt - 1, 64), "linear": attempt, "fixed": 1}[self.retry_strategy]
-        cap = max(_DAY, self.retry_delay) if self.max_retry_delay is None else self.max_retry_delay
-        return float(min(self.retry_delay * factor, cap))
-
-    def overridden(self, overrides: str | None) -> "Options":
-        """Apply the JSON of a stored task's own job options."""
-        return msgspec.structs.replace(self, **msgspec.json.decode(overrides)) if overrides else self
-
-
 def parse_rate(text: str) -> Rate:
     match = re.fullmatch(r"\s*([1-9]\d{0,8})\s*/\s*([1-9]\d{0,5})?\s*([a-z]+)\s*", text.lower())
     if not match or match[3] not in _PERIODS:
         raise ConfigurationError(f"rate_limit must look like '100/m' or '5/10s' (s, m, h or d). Got {text!r}.")
     return Rate(int(match[1]), int(match[2] or 1) * _PERIODS[match[3]])
-
-
-def check_name(name: object, field: str = "name", longest: int = MAX_NAME_LENGTH) -> str:
-    if not (isinstance(name, str) and 0 < len(name) <= longest and name.isprintable() and name == name.strip()):
-        raise InvalidArgumentError(
-            f"{field} must be 1 to {longest} printable characters with no space at either end. Got {name!r:.200}.",
-            field,
-        )
-    return name
 
 
 def build_options(task: str, *layers: Mapping[str, Any]) -> Options:

@@ -1,17 +1,18 @@
-"""What `@app.task` returns: the function, with ways to enqueue it."""
+"""The two forms of a task: what `@app.task` returns, and the class to subclass."""
 
+import inspect
 from collections.abc import Callable, Iterable, Mapping
 from functools import update_wrapper
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, ParamSpec, TypeVar, Unpack
 
 from msgspec.structs import replace
 
-from tickwatch.errors import InvalidArgumentError
+from tickwatch.errors import ConfigurationError, InvalidArgumentError
 from tickwatch.jobs.enqueue import JobOptions, submit, submit_many, with_options, without_blocking
-from tickwatch.models import Job
+from tickwatch.models import ExecutionError, Job, Options
 from tickwatch.repository.records import NewJob
-from tickwatch.tasks.handlers import Handler
-from tickwatch.tasks.options import Options
+from tickwatch.tasks.handlers import Handler, checked_name, codec_for, first_paragraph
+from tickwatch.tasks.options import TaskOptions, build_options
 
 if TYPE_CHECKING:
     from tickwatch.scheduler import Scheduler
@@ -79,3 +80,54 @@ class Task(Enqueuer[P], Generic[P, R]):
 
     def __repr__(self) -> str:
         return f"<Task {self.name}>"
+
+
+class ScheduledTask:
+    """Subclass it, define `handle`, and pass the class to `Scheduler.register`.
+
+    The attributes are read from the class; those left at None take the app's defaults. Each job gets a new instance.
+    """
+
+    name: ClassVar[str | None] = None
+    cron_expression: ClassVar[str | None] = None
+    priority: ClassVar[int | None] = None
+    group: ClassVar[str | None] = None
+    run_in_maintenance_mode: ClassVar[bool | None] = None
+    without_overlapping: ClassVar[bool | None] = None
+    options: ClassVar[TaskOptions] = {}
+
+    # A `def` or an `async def` method, whose parameters are the job's arguments.
+    handle: ClassVar[Callable[..., Any]]
+
+    def __init__(self) -> None:
+        self.initialize()
+
+    def initialize(self) -> None:
+        """Prepare the instance before `handle` or `failed` is called."""
+
+    def failed(self, error: ExecutionError) -> Any:
+        """Called once, after the last attempt at a job has failed."""
+
+
+def from_class(cls: type[ScheduledTask], defaults: Mapping[str, Any]) -> Handler:
+    if not (isinstance(cls, type) and issubclass(cls, ScheduledTask) and hasattr(cls, "handle")):
+        raise ConfigurationError(f"{cls!r} is not a subclass of ScheduledTask with a handle() method.")
+    name = checked_name(cls.name or cls.__name__)
+    attributes = {
+        "cron": cls.cron_expression,
+        "priority": cls.priority,
+        "group": cls.group,
+        "run_in_maintenance_mode": cls.run_in_maintenance_mode,
+        "without_overlapping": cls.without_overlapping,
+    }
+    return Handler(
+        name,
+        build_options(name, defaults, cls.options, {key: v for key, v in attributes.items() if v is not None}),
+        lambda **args: cls().handle(**args),
+        codec_for(name, cls.handle, skip_self=True),
+        is_async=inspect.iscoroutinefunction(cls.handle),
+        description=first_paragraph(cls.__doc__),
+        on_failure=None if cls.failed is ScheduledTask.failed else lambda error: cls().failed(error),
+        module=cls.__module__,
+        class_name=cls.__qualname__,
+    )

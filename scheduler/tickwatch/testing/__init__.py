@@ -12,7 +12,8 @@ from tickwatch.clock import SECOND, Duration, Instant, to_datetime, to_instant, 
 from tickwatch.events import Event
 from tickwatch.execution.context import running_claim
 from tickwatch.execution.results import describe_error, encode_result
-from tickwatch.jobs.retries import after_failure, record, started_event
+from tickwatch.jobs.outcomes import record, started_event
+from tickwatch.jobs.retries import after_failure
 from tickwatch.models import Job
 from tickwatch.repository.records import Claim, Outcome
 from tickwatch.scheduler import Scheduler

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 from tickwatch.clock import Duration, to_seconds
 from tickwatch.errors import ConfigurationError, did_you_mean
-from tickwatch.tasks.options import check_name
+from tickwatch.runtime.checks import check_name
 
 if TYPE_CHECKING:
     from tickwatch.worker.worker import Worker

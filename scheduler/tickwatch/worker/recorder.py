@@ -7,7 +7,7 @@ from math import inf
 from typing import TYPE_CHECKING
 
 from tickwatch.events import TaskExecuted, TaskFailed
-from tickwatch.jobs.retries import record
+from tickwatch.jobs.outcomes import record
 from tickwatch.repository.records import Outcome
 from tickwatch.runtime.loop import Loop
 from tickwatch.worker.pool.assignment import Assignment

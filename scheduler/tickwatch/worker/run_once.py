@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from tickwatch.errors import ConflictError
-from tickwatch.models import Job
-from tickwatch.tasks.handlers import HOOK_SUFFIX
-from tickwatch.tasks.options import MAX_PRIORITY
+from tickwatch.jobs.retries import HOOK_SUFFIX
+from tickwatch.models import MAX_PRIORITY, Job
 from tickwatch.worker.configuration import WorkerConfiguration
 from tickwatch.worker.supervisor import Supervisor
 

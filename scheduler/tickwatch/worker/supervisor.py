@@ -18,7 +18,11 @@ from tickwatch.worker.configuration import WorkerConfiguration
 from tickwatch.worker.pool.booting import boot_message
 from tickwatch.worker.pool.process import EXIT_GRACE
 from tickwatch.worker.recorder import Recorder
-from tickwatch.worker.services.upkeep import Heartbeat, Leases, Listener, Pruner, Reaper
+from tickwatch.worker.services.heartbeat import Heartbeat
+from tickwatch.worker.services.leases import Leases
+from tickwatch.worker.services.listener import Listener
+from tickwatch.worker.services.pruner import Pruner
+from tickwatch.worker.services.reaper import Reaper
 
 if TYPE_CHECKING:
     from tickwatch.scheduler import Scheduler

@@ -9,8 +9,8 @@ from starlette.responses import PlainTextResponse, Response, StreamingResponse
 
 from tickwatch import Execution, InvalidArgumentError, Job, Scheduler, UnknownJobError
 from tickwatch.jobs.enqueue import MAX_KEY_LENGTH, JobOptions
-from tickwatch.models import JobState
-from tickwatch.tasks.options import MAX_NAME_LENGTH, MAX_PRIORITY
+from tickwatch.models import MAX_PRIORITY, JobState
+from tickwatch.runtime.checks import MAX_NAME_LENGTH
 from tickwatch_service.api.endpoints import After, Backend, Endpoints, Limit, Listing, Reply
 from tickwatch_service.api.following import follow_log
 from tickwatch_service.api.submissions import Submission, trace_context

@@ -6,10 +6,10 @@ import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from tickwatch import ConfigurationError, Execution, InvalidArgumentError, Job, Scheduler, TaskInfo, TaskStats
-from tickwatch.models import Skip
+from tickwatch.models import Options, Skip
 from tickwatch.monitoring.explain import Explanation
 from tickwatch.tasks.handlers import check_task_name
-from tickwatch.tasks.options import HANDLER_OPTIONS, Options, build_options
+from tickwatch.tasks.options import HANDLER_OPTIONS, build_options
 from tickwatch_service.api.endpoints import After, Endpoints, Limit, Listing, Reply
 from tickwatch_service.api.jobs import Arguments, Moment, Name, Priority
 

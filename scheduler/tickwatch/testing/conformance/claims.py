@@ -3,8 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from tickwatch.clock import SECOND
-from tickwatch.repository.records import LEASE, LIMITED_LEASE, AttemptKind, NewJob, Outcome
-from tickwatch.tasks.options import Rate
+from tickwatch.repository.records import LEASE, LIMITED_LEASE, AttemptKind, NewJob, Outcome, Rate
 from tickwatch.testing.conformance.rig import Opener, Rig, ids, keys
 
 

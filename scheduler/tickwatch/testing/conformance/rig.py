@@ -6,11 +6,10 @@ from datetime import UTC, datetime
 from typing import Any
 
 from tickwatch import clock
-from tickwatch.models import ErrorInfo, JobState, Status, WorkerProfile
+from tickwatch.models import MAX_PRIORITY, ErrorInfo, JobState, Status, WorkerProfile
 from tickwatch.repository import ScheduleRepository
 from tickwatch.repository.records import Claim, ClaimRequest, NewJob, Outcome
 from tickwatch.scheduler import Scheduler
-from tickwatch.tasks.options import MAX_PRIORITY
 from tickwatch.testing import Clock
 
 Opener = Callable[[str, clock.Clock], ScheduleRepository]

@@ -11,18 +11,19 @@ from msgspec.structs import replace
 
 from tickwatch.clock import SECOND
 from tickwatch.events import ExecutionEnded
+from tickwatch.models import MAX_PRIORITY
 from tickwatch.repository import Hint
 from tickwatch.repository.records import AttemptKind, Claim, ClaimRequest, Outlook
 from tickwatch.runtime.loop import Loop
 from tickwatch.tasks.handlers import Handler
-from tickwatch.tasks.options import MAX_PRIORITY
 from tickwatch.worker.claiming.cooldowns import LIMIT_COOLDOWN, Cooldowns
 from tickwatch.worker.claiming.due_lanes import DueLanes
-from tickwatch.worker.claiming.planner import NO_ROOM, Candidate, LaneKey, Room, plan_requests
+from tickwatch.worker.claiming.planner import Candidate, LaneKey, plan_requests
 from tickwatch.worker.configuration import WorkerConfiguration
 from tickwatch.worker.pool.assignment import Assignment
 from tickwatch.worker.pool.durations import Durations
 from tickwatch.worker.pool.pool import Pool
+from tickwatch.worker.pool.slots import NO_ROOM, Room
 from tickwatch.worker.recorder import Recorder
 
 if TYPE_CHECKING:

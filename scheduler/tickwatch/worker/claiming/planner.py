@@ -9,30 +9,13 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
+from tickwatch.models import MAX_PRIORITY, Options
 from tickwatch.repository.records import AttemptKind, ClaimRequest, Lane
-from tickwatch.tasks.options import MAX_PRIORITY, Options, parse_rate
+from tickwatch.tasks.options import parse_rate
 from tickwatch.worker.pool.durations import Durations
+from tickwatch.worker.pool.slots import Room
 
 LaneKey = tuple[str, str, int]
-
-
-@dataclass(slots=True, frozen=True)
-class Room:
-    # Slots not taken up, where a short job takes up a fraction of one.
-    slots: float
-    # Slots that could start a job this instant.
-    idle: int
-    # Those of them that need no new child process.
-    warm: int
-    # How many more jobs of ordinary size may be held.
-    units: float
-
-    def exceeds(self, other: "Room") -> bool:
-        """Say whether there is more of any kind of room."""
-        return self.slots > other.slots or self.idle > other.idle or self.warm > other.warm or self.units > other.units
-
-
-NO_ROOM = Room(0, 0, 0, 0)
 
 
 @dataclass(slots=True)

@@ -7,7 +7,8 @@ from msgspec import Struct
 from tickwatch.child.protocol import Result
 from tickwatch.clock import SECOND, Instant, format_duration
 from tickwatch.events import TaskStarted
-from tickwatch.jobs.retries import after_failure, started_event
+from tickwatch.jobs.outcomes import started_event
+from tickwatch.jobs.retries import after_failure
 from tickwatch.models import ErrorInfo, Status
 from tickwatch.repository.records import Claim, Outcome
 from tickwatch.tasks.handlers import Handler

@@ -16,13 +16,12 @@ from tickwatch.events import SchedulerFailed
 from tickwatch.models import Status
 from tickwatch.repository.records import LEASE
 from tickwatch.tasks.runners import describe_exit
-from tickwatch.worker.claiming.planner import Room
 from tickwatch.worker.configuration import WorkerConfiguration
 from tickwatch.worker.pool.assignment import Assignment
 from tickwatch.worker.pool.booting import boot_message
 from tickwatch.worker.pool.forkserver import ForkServerClient
 from tickwatch.worker.pool.process import Child
-from tickwatch.worker.pool.slots import AsyncSlots, SerialSlots, Slots
+from tickwatch.worker.pool.slots import AsyncSlots, Room, SerialSlots, Slots
 from tickwatch.worker.pool.tracker import Tracker, kill_group
 from tickwatch.worker.recorder import Recorder
 

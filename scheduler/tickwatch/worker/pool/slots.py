@@ -5,10 +5,10 @@ import os
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from itertools import chain, filterfalse, islice
 from operator import attrgetter
 
-from tickwatch.worker.claiming.planner import NO_ROOM, Room
 from tickwatch.worker.pool.assignment import Assignment
 from tickwatch.worker.pool.durations import AHEAD
 from tickwatch.worker.pool.process import Child
@@ -27,6 +27,25 @@ SMALL_CLAIM = 6
 STARTING_AT_ONCE = max(2, os.cpu_count() or 1)
 
 _WEIGHT, _CLAIMED_AT = attrgetter("weight"), attrgetter("claimed_at")
+
+
+@dataclass(slots=True, frozen=True)
+class Room:
+    # Slots not taken up, where a short job takes up a fraction of one.
+    slots: float
+    # Slots that could start a job this instant.
+    idle: int
+    # Those of them that need no new child process.
+    warm: int
+    # How many more jobs of ordinary size may be held.
+    units: float
+
+    def exceeds(self, other: "Room") -> bool:
+        """Say whether there is more of any kind of room."""
+        return self.slots > other.slots or self.idle > other.idle or self.warm > other.warm or self.units > other.units
+
+
+NO_ROOM = Room(0, 0, 0, 0)
 
 
 class Slots(ABC):

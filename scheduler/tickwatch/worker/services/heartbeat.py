@@ -1,0 +1,54 @@
+"""Say that this worker is alive."""
+
+import time
+from collections.abc import Callable
+from math import inf
+from typing import TYPE_CHECKING
+
+from tickwatch.models import WorkerProfile
+from tickwatch.repository.records import LEASE
+
+if TYPE_CHECKING:
+    from tickwatch.scheduler import Scheduler
+
+BEAT = 2.0
+# A longer silence between heartbeats counts as an outage.
+OUTAGE = 2.5 * BEAT
+# A new worker cannot know whether an outage has just ended, so it gives the others time for one more try.
+NEWCOMER_WAIT = 2 * BEAT
+
+
+class Heartbeat:
+    """Says that this worker is alive, and keeps its definitions in force while it is the newest."""
+
+    def __init__(self, app: "Scheduler", worker: str, profile: Callable[[], WorkerProfile], daemon: bool) -> None:
+        self._app = app
+        self._worker = worker
+        self._profile = profile
+        self._daemon = daemon
+        self._beat_at: float | None = None
+        self._steady_since = inf
+        self._judge_from = inf
+
+    def steady_for(self) -> float:
+        """Return for how long the database has been taking this worker's writes."""
+        now = time.monotonic()
+        return now - self._steady_since if self._beat_at and now - self._beat_at < OUTAGE else 0.0
+
+    def may_judge(self) -> bool:
+        """Say whether every live worker has had the chance to renew its leases."""
+        return self.steady_for() > 0 and time.monotonic() >= self._judge_from
+
+    def step(self) -> float:
+        if self._beat_at is None or time.monotonic() - self._beat_at >= BEAT / 2:
+            self._beat()
+        self._app.tasks.sync(self._worker if self._daemon else None)
+        return BEAT
+
+    def _beat(self) -> None:
+        self._app.repository.fleet.heartbeat(self._worker, self._profile(), self._daemon)
+        now = time.monotonic()
+        if self._beat_at is None or now - self._beat_at >= OUTAGE:
+            self._steady_since = now
+            self._judge_from = now + (NEWCOMER_WAIT if self._beat_at is None else LEASE)
+        self._beat_at = now
