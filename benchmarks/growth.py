@@ -61,7 +61,7 @@ def idle_pass(postgres):
             add_schedules(10, lead=86400)
             with arena(server):
                 add_schedules(TASKS, lead=86400)
-                tickers = Ticker(ours.app), Ticker(small_app)
+                tickers = [Ticker(app.repository, app.events) for app in (ours.app, small_app)]
                 rounds = [[timed(ticker.step) for ticker in tickers] for _ in range(500)]
         many, few = map(statistics.median, zip(*rounds, strict=True))
         yield Figure(f"Idle pass with 100,000 stored tasks, against 10, {name}", 100 * many / few, "%")

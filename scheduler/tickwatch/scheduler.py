@@ -3,43 +3,48 @@
 import sys
 import threading
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, suppress
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack, overload
+from contextlib import suppress
+from typing import Any, ParamSpec, Protocol, TypeVar, Unpack, overload
 from weakref import WeakSet
 
 from tickwatch.cache import Cache
-from tickwatch.clock import Clock
+from tickwatch.clock import Clock, system_clock
 from tickwatch.config import Config
 from tickwatch.errors import ConfigurationError, InvalidArgumentError, StorageError
-from tickwatch.jobs.enqueue import JobOptions, without_blocking
+from tickwatch.jobs.enqueue import Submitter, without_blocking
 from tickwatch.jobs.manager import JobManager
+from tickwatch.jobs.options import JobOptions
+from tickwatch.jobs.pruning import prune_all
 from tickwatch.models import Job, SchedulerStatus
 from tickwatch.repository import ScheduleRepository
-from tickwatch.repository.records import NewJob
 from tickwatch.runtime.bus import Events
 from tickwatch.runtime.checks import check_name
+from tickwatch.runtime.hooks import Hooks
 from tickwatch.runtime.memory import peak_memory
 from tickwatch.scheduling.ticker import Ticker
 from tickwatch.tasks import handlers
 from tickwatch.tasks.handlers import OnFailure
+from tickwatch.tasks.lookup import TaskLookup
 from tickwatch.tasks.manager import TaskManager
 from tickwatch.tasks.options import TaskOptions, build_options
 from tickwatch.tasks.registry import Registry
 from tickwatch.tasks.runners import Runner
 from tickwatch.tasks.task import ScheduledTask, Task, from_class
 
-if TYPE_CHECKING:
-    from tickwatch.worker.worker import Worker
-
 P = ParamSpec("P")
 R = TypeVar("R")
 C = TypeVar("C", bound=type[ScheduledTask])
 
-# Small enough that SQLite's only writer is never held for long.
-PRUNE_BATCH = 1_000
-
 # Child processes import the user's modules and then look here.
 instances: "WeakSet[Scheduler]" = WeakSet()
+
+
+class RunningWorker(Protocol):
+    """What health needs of a worker in this process."""
+
+    id: str
+
+    def stalled_loops(self) -> list[str]: ...
 
 
 class Scheduler:
@@ -70,17 +75,17 @@ class Scheduler:
         build_options("defaults", self.defaults)
         # What a child process imports in order to have this app, before the modules of the handlers.
         self.modules: list[str] = [sys._getframe(1).f_globals.get("__name__", "__main__")]
-        # For tracing: gives the text to store with a job.
-        self.around_enqueue: Callable[[NewJob], AbstractContextManager[str | None]] | None = None
-        # Import paths of functions that take a `Claim` and return a context manager to call its handler in.
-        self.around_attempt: list[str] = []
         # The workers that are running in this process.
-        self.workers: tuple[Worker, ...] = ()
+        self.workers: tuple[RunningWorker, ...] = ()
         self.registry = Registry()
         self.events = Events()
-        self.cache = Cache(self)
-        self.tasks = TaskManager(self)
-        self.jobs = JobManager(self)
+        self.hooks = Hooks()
+        # Parts are given functions where `configure` can replace the value, or where asking for it opens a database.
+        self.cache = Cache(self._opened, lambda: self.redis_url or self.config.text("redis_url"))
+        self._lookup = TaskLookup(self._opened, self.registry, self.cache, self.defaults)
+        self._submitter = Submitter(self._opened, self.events, self.hooks, self.registry.codec_of)
+        self.tasks = self._task_manager()
+        self.jobs = JobManager(self._opened, self.events, self._submitter, self._lookup)
         self._own_repository = repository
         self._repository = repository
         self._opening = threading.Lock()
@@ -104,7 +109,7 @@ class Scheduler:
                 raise ConfigurationError(f"Options go by name, as in @app.task(cron={function!r}).")
             handler = handlers.from_function(function, caller, name, on_failure, self.defaults, options)
             self.registry.add(handler)
-            return Task(self, handler)
+            return Task(self._submitter, handler)
 
         return decorate if function is None else decorate(function)
 
@@ -139,7 +144,7 @@ class Scheduler:
     def run_due(self) -> list[int]:
         """Make one pass: turn due ticks into jobs or skips. Returns the ids of the jobs."""
         self.tasks.sync()
-        return Ticker(self).run_once()
+        return Ticker(self.repository, self.events).run_once()
 
     def status(self) -> SchedulerStatus:
         import psutil
@@ -178,26 +183,14 @@ class Scheduler:
 
     def clean_history(self, days: float = 30, progress: Callable[[int], object] | None = None) -> int:
         """Delete executions, finished jobs and skips older than this, and return how many records went."""
-        if isinstance(days, bool) or not isinstance(days, int | float) or not 0 <= days <= 36_500:
-            raise InvalidArgumentError(f"days must be a number from 0 to 36,500. Got {days!r}.", "days")
-        total, started = 0, self.repository.now()
-        # The age grows with the time taken, so that a busy fleet cannot keep this going for ever.
-        while deleted := self.repository.history.prune(
-            days * 86400 + (self.repository.now() - started) / 1e6, PRUNE_BATCH
-        ):
-            total += deleted
-            if progress:
-                progress(deleted)
+        total = prune_all(self.repository, days, progress)
         with suppress(StorageError):
             self.cache.clear()
         return total
 
     @property
     def repository(self) -> ScheduleRepository:
-        if self._repository is None:
-            with self._opening:
-                self._repository = self._repository or self._open()
-        return self._repository
+        return self._opened()
 
     def configure(self, **settings: Any) -> None:
         """Replace `database`, `redis_url`, `table_prefix` or `clock`, as a command line or a test does."""
@@ -206,13 +199,23 @@ class Scheduler:
         self.close()
         vars(self).update(settings)
         self._repository = self._own_repository
-        self.tasks = TaskManager(self)
+        self.tasks = self._task_manager()
 
     def close(self) -> None:
         """Release connections. The app opens them again if it is used afterwards."""
         self.cache.close()
         if self._repository is not None:
             self._repository.close()
+
+    def _task_manager(self) -> TaskManager:
+        clock = self.clock or system_clock
+        return TaskManager(self._opened, self.registry, self.events, self.cache, self._lookup, self._submitter, clock)
+
+    def _opened(self) -> ScheduleRepository:
+        if self._repository is None:
+            with self._opening:
+                self._repository = self._repository or self._open()
+        return self._repository
 
     def _open(self) -> ScheduleRepository:
         from tickwatch.store import SqlRepository

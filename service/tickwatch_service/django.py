@@ -25,7 +25,7 @@ class DjangoScheduler(Scheduler):
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self.modules[:] = [sys._getframe(1).f_globals.get("__name__", "__main__")]
-        self.around_attempt.append(f"{__name__}:attempt")
+        self.hooks.around_attempt.append(f"{__name__}:attempt")
 
     def setup(self, settings_module: str) -> None:
         """Load Django, and each installed app's `tasks` module. DJANGO_SETTINGS_MODULE wins over the argument.

@@ -3,8 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.staging import claim
-from tickwatch.jobs.outcomes import record
+from tests.support.staging import claim, store_outcomes
 from tickwatch.repository.records import ClaimRequest, Outcome
 from tickwatch.testing import run_jobs
 from tickwatch_health.alerts import Alerts, findings
@@ -18,7 +17,7 @@ def finish(fleet, handler, duration=0.0, status="success", state="completed"):
     request = ClaimRequest(handler=handler, queue="scheduler", limit=10_000, max_attempts=1, max_priority=0)
     claims, started = fleet.app.repository.claims.claim("test", [request]), fleet.clock()
     fleet.clock.advance(duration + 1)
-    record(fleet.app, [Outcome(claim, status, state, started, duration) for claim in claims])
+    store_outcomes(fleet.app, [Outcome(claim, status, state, started, duration) for claim in claims])
 
 
 def took(fleet, *durations):
@@ -189,7 +188,7 @@ def test_a_stuck_run_alerts_once_while_it_is_still_going(fleet):
     assert alert.summary.startswith(f"backup has been running for over 30 s, and usually takes 1 s (job {job.id}).")
     took(fleet, 1)
     assert watch(fleet, watchers, 10) == []
-    record(fleet.app, [Outcome(stuck, "success", "completed", stuck.claimed_at, 102)])
+    store_outcomes(fleet.app, [Outcome(stuck, "success", "completed", stuck.claimed_at, 102)])
     assert watch(fleet, watchers, 10) == []
     took(fleet, 1)
     assert watch(fleet, watchers, 10) == [("resolved", "duration", "backup")]

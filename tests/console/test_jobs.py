@@ -46,7 +46,7 @@ def test_a_job_shows_its_arguments_attempts_traceback_and_result(app, client):
 
 def test_a_traced_job_shows_its_trace_id(app, client):
     trace = "4bf92f3577b34da6a3ce929d0e0e4736"
-    app.around_enqueue = lambda job: nullcontext(f'{{"traceparent": "00-{trace}-00f067aa0ba902b7-01"}}')
+    app.hooks.around_enqueue.append(lambda job: nullcontext(f'{{"traceparent": "00-{trace}-00f067aa0ba902b7-01"}}'))
     assert f"Trace id {trace}" in words(client.get(f"/jobs/{app.enqueue('echo').id}"))
 
 

@@ -1,5 +1,6 @@
 import asyncio
 import os
+import threading
 from datetime import datetime, timedelta
 
 import pytest
@@ -239,3 +240,29 @@ def test_a_large_batch_returns_the_jobs_that_were_stored(postgres_url, step):
     assert jobs == app.jobs.list(limit=10_000)[::-1]
     assert [job.args["n"] for job in jobs] == list(range(2_000))
     app.close()
+
+
+def test_thousands_of_enqueues_in_one_transaction_are_announced_by_one_thread(database_url):
+    app, engine = Scheduler(database_url), engine_for(database_url)
+    echo, recorder = echo_task(app), EventRecorder(app)
+    app.tasks.sync()
+    with engine.connect() as connection:
+        ids = [echo.using(connection=connection).enqueue(n).id for n in range(1_000)]
+        before = threading.active_count()
+        connection.commit()
+        assert threading.active_count() <= before + 1
+    wait_until(lambda: len(recorder.events) >= len(ids))
+    assert sorted(event.job_id for event in recorder.named("task.dispatched")) == ids
+    app.close()
+    engine.dispose()
+
+
+def test_a_name_made_of_digits_is_never_taken_for_a_tasks_id(app):
+    echo_task(app)
+    digits = str(app.tasks.get("echo").id)
+    job = app.enqueue(digits)
+    assert (job.task, run_jobs(app)) == (digits, [])
+    app.jobs.cancel(job.id)
+    with EventRecorder(app) as recorder:
+        app.jobs.retry(job.id)
+    assert [(event.task_id, event.handler) for event in recorder.events] == [(None, digits)]

@@ -82,7 +82,7 @@ def test_a_receiver_that_raises_or_hangs_hurts_nobody(app, work, monkeypatch):
 
 def test_a_flood_is_logged_as_some_lines_and_a_count(app, work, caplog):
     caplog.set_level(logging.INFO, "tickwatch")
-    log = log_events(app)
+    log = log_events(app.events)
     work.enqueue_many([{}] * 60)
     run_jobs(app)
     app.events.publish([WorkerStopped("w")])
@@ -100,8 +100,8 @@ def test_an_errors_text_stays_inside_its_own_log_record(define, as_json):
     """)
     module.work.enqueue()
     script = (
-        f"from {module.__name__} import *; from tickwatch import logs, testing;"
-        f"logs.configure_logging(as_json={as_json}); logs.log_events(app); testing.run_jobs(app)"
+        f"from {module.__name__} import *; from tickwatch import testing; from tickwatch.runtime import logs;"
+        f"logs.configure_logging(as_json={as_json}); logs.log_events(app.events); testing.run_jobs(app)"
     )
     output = subprocess.run([sys.executable, "-c", script], cwd=module.HERE, capture_output=True, text=True).stderr
     assert "hunter2" not in output

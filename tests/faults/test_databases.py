@@ -75,7 +75,7 @@ def test_ticks_resume_unaided_whichever_call_of_a_pass_fails(database_url, clock
         recorder.events.clear()
         failing[0] += 1
         clock.advance(60)
-        loop = Loop("ticks", Ticker(app).step, app.events)
+        loop = Loop("ticks", Ticker(app.repository, app.events).step, app.events)
         loop.start()
         wait_until(lambda: recorder.named("scheduler.completed"))
         loop.stop()

@@ -1,5 +1,6 @@
 """Put a fleet into a given state through the repository, with no worker running."""
 
+from tickwatch.jobs.outcomes import record
 from tickwatch.models import WorkerProfile
 from tickwatch.worker.claiming.planner import request_for
 
@@ -36,3 +37,8 @@ def failing_task(app, name="broken", **options):
 def break_schedule(app, name):
     with app.repository.db.engine.connect() as connection:
         connection.exec_driver_sql(f"UPDATE tickwatch_tasks SET cron = '0 0 31 2 *' WHERE name = '{name}'")
+
+
+def store_outcomes(app, outcomes):
+    """Store outcomes and announce them, as a worker would."""
+    record(app.repository, app.events, app.cache, outcomes)

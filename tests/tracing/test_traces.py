@@ -132,9 +132,9 @@ def endings(tmp_path):
     script = """
         from opentelemetry import context
         from tickwatch.repository.records import ClaimRequest
-        from tickwatch.worker import upkeep
+        from tickwatch.worker.services import heartbeat
 
-        upkeep.NEWCOMER_WAIT = 0
+        heartbeat.NEWCOMER_WAIT = 0
         attach_tracing(app)
         own_provider()
         context.attach(baggage.set_baggage("tenant", "acme"))

@@ -74,12 +74,12 @@ def attach_tracing(app: Scheduler) -> None:
 
 def _attach(app: Scheduler) -> Tracing:
     tracing = Tracing(app)
-    app.around_enqueue = tracing.around_enqueue
+    app.hooks.around_enqueue.append(tracing.around_enqueue)
 
     def prepare_children(_: object) -> None:
         hook = "tickwatch_health.tracing.child:around_attempt"
-        if tracing.spans() and hook not in app.around_attempt:
-            app.around_attempt.insert(0, hook)
+        if tracing.spans() and hook not in app.hooks.around_attempt:
+            app.hooks.around_attempt.insert(0, hook)
 
     app.events.tap("worker.started", prepare_children)
     if app.workers:

@@ -12,7 +12,7 @@ from opentelemetry import context, trace
 from tickwatch import scheduler
 from tickwatch.child.calls import Stopped
 from tickwatch.repository.records import Claim
-from tickwatch_health.tracing import SHUTDOWN_WAIT
+from tickwatch_health.tracing import SHUTDOWN_WAIT, Tracing
 from tickwatch_health.tracing.identity import stored_context
 from tickwatch_health.tracing.providers import Providers
 from tickwatch_health.tracing.spans import Spans
@@ -33,7 +33,9 @@ def _prepare() -> Spans:
     apps = list(scheduler.instances)
     spans = Spans(provider, apps[0].name if apps else "default")
     for app in apps:
-        app.around_enqueue = spans.enqueue
+        # These spans take the place of those that the app's module may have attached.
+        others = [hook for hook in app.hooks.around_enqueue if not isinstance(getattr(hook, "__self__", None), Tracing)]
+        app.hooks.around_enqueue = [*others, spans.enqueue]
     spans.flusher.repeat(FLUSH_EVERY)
     atexit.register(spans.flusher.flush, SHUTDOWN_WAIT)
     return spans

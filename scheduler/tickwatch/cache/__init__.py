@@ -8,17 +8,15 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 from cachetools import TTLCache
 
 from tickwatch.cache.backends import Backend, MemoryBackend, RedisBackend
 from tickwatch.models import TaskStats
+from tickwatch.repository import ScheduleRepository
 from tickwatch.repository.records import TaskRow
-
-if TYPE_CHECKING:
-    from tickwatch.scheduler import Scheduler
 
 T = TypeVar("T")
 
@@ -31,15 +29,16 @@ _STATS = "scheduler:manager:stats:{}"
 
 
 class Cache:
-    def __init__(self, app: "Scheduler") -> None:
-        self._app = app
+    def __init__(self, repository: Callable[[], ScheduleRepository], redis_url: Callable[[], str | None]) -> None:
+        self._repository = repository
+        self._redis_url = redis_url
         self.hits: Counter[str] = Counter(dict.fromkeys(TIERS, 0))
         self.misses: Counter[str] = Counter(dict.fromkeys(TIERS, 0))
         self._reset()
 
     @property
     def driver(self) -> str:
-        return "redis" if self._redis_url else "memory"
+        return "redis" if self._redis_url() else "memory"
 
     def reachable(self) -> bool:
         """Say whether Redis answers. True when none is configured."""
@@ -51,12 +50,12 @@ class Cache:
             rows = self._list.get(revision)
             (self.misses if rows is None else self.hits)["list"] += 1
             if rows is None:
-                rows = self._list[revision] = self._app.repository.tasks.all()
+                rows = self._list[revision] = self._repository().tasks.all()
             return rows
 
     def task(self, task: str | int) -> TaskRow | None:
         key = _TASK.format(task if isinstance(task, int) else f"name:{task}")
-        return self._through("task", [key], TaskRow, lambda _: [self._app.repository.tasks.get(task)])[0]
+        return self._through("task", [key], TaskRow, lambda _: [self._repository().tasks.get(task)])[0]
 
     def stats(self, tasks: Sequence[TaskRow], compute: Callable[[list[str]], list[TaskStats]]) -> list[TaskStats]:
         names = {_STATS.format(task.id): task.name for task in tasks}
@@ -101,21 +100,17 @@ class Cache:
         self._known = (-REVISION_TTL, 0)
         self._changed_at = time.monotonic()
 
-    @property
-    def _redis_url(self) -> str | None:
-        return self._app.redis_url or self._app.config.text("redis_url")
-
     def _backend(self) -> Backend:
         with self._locks["backend"]:
             if self._open_backend is None:
-                url = self._redis_url
-                self._open_backend = RedisBackend(url, self._app.repository.identity) if url else MemoryBackend()
+                url = self._redis_url()
+                self._open_backend = RedisBackend(url, self._repository().identity) if url else MemoryBackend()
             return self._open_backend
 
     def _revision(self) -> int:
         (asked_at, revision), now = self._known, time.monotonic()
         if asked_at <= self._changed_at or now - asked_at > REVISION_TTL:
-            revision = self._app.repository.tasks.revision()
+            revision = self._repository().tasks.revision()
             self._known = (now, revision)
         return revision
 

@@ -1,63 +1,64 @@
 """`app.jobs`: find, wait for and change jobs."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import Context
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Unpack, get_args
+from typing import Any, Protocol, Unpack, get_args
 
 import msgspec
-from msgspec.structs import replace
 
 from tickwatch.clock import Duration, to_instant, to_seconds
 from tickwatch.errors import ConflictError, InvalidArgumentError, UnknownJobError, WaitTimeoutError, did_you_mean
 from tickwatch.events import TaskDispatched
-from tickwatch.jobs.codec import to_json, to_loose_json, to_plain_json
-from tickwatch.jobs.enqueue import MAX_KEY_LENGTH, JobOptions, submit, with_options
-from tickwatch.models import Execution, Job, JobState, Options, Page
-from tickwatch.repository.records import NewJob
+from tickwatch.jobs.codec import to_json, to_plain_json
+from tickwatch.jobs.enqueue import Submitted, Submitter
+from tickwatch.jobs.options import MAX_KEY_LENGTH, JobOptions, with_options
+from tickwatch.models import Execution, Job, JobState, Page
+from tickwatch.repository import ScheduleRepository
+from tickwatch.repository.records import NewJob, TaskRow
+from tickwatch.runtime.bus import Events
 from tickwatch.runtime.checks import check_limit, check_name, is_id
-from tickwatch.scheduling.plan import job_of
-from tickwatch.tasks.handlers import check_task_name
-from tickwatch.tasks.task import plain_job
-
-if TYPE_CHECKING:
-    from tickwatch.scheduler import Scheduler
-
 
 Executions = list[Execution]
 
-# Values stay as they were written, so a number keeps the digits that a float would drop.
-_decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+class Tasks(Protocol):
+    """What jobs need to know about tasks."""
+
+    def named(self, name: str) -> TaskRow | None: ...
+
+    def new_job(self, name: str, args: Mapping[str, Any], connection: Any = None) -> NewJob: ...
 
 
 class JobManager:
-    def __init__(self, app: "Scheduler") -> None:
-        self._app = app
+    def __init__(
+        self, repository: Callable[[], ScheduleRepository], events: Events, submitter: Submitter, tasks: Tasks
+    ) -> None:
+        self._repository = repository
+        self._events = events
+        self._submitter = submitter
+        self._tasks = tasks
 
     def submit(
         self, task: str, args: Mapping[str, Any] | None = None, **options: Unpack[JobOptions]
     ) -> tuple[Job, bool]:
         """Enqueue by name. Also says whether the job is new: it is not when its key was given before."""
-        return submit(self._app, self.prepare(task, args, options), options.get("connection"))
+        return self._submitter.submit(self.prepare(task, args, options), options.get("connection"))
 
     def prepare(self, task: str, args: Mapping[str, Any] | None, options: JobOptions) -> NewJob:
         """Check a request to enqueue by name, and return the job to store."""
-        app, args, connection = self._app, {} if args is None else args, options.get("connection")
-        if handler := app.registry.handlers.get(check_task_name(task)):
-            job = plain_job(handler)
-        elif row := app.tasks.find_row(task) if connection is None else app.repository.tasks.get(task, connection):
-            job = replace(job_of(row), exclusive=False)
-            handler = app.registry.handlers.get(row.handler)
-            args = _decode_fields(row.args) | _decode_fields(to_loose_json(args))
-        else:
-            job = NewJob(task=task, handler=task, queue=app.defaults.get("queue", Options().queue))
-        job = replace(job, args=handler.codec.convert(args) if handler else to_loose_json(args))
+        job = self._tasks.new_job(task, {} if args is None else args, options.get("connection"))
         return with_options(job, options)
+
+    def submit_each(self, requests: Sequence[tuple[NewJob, Context]]) -> list[Submitted]:
+        """Store prepared jobs with one commit. Each gets what `submit` would return, or the error it would raise."""
+        return self._submitter.submit_each(requests)
 
     def get(self, id: int | None = None, *, key: str | None = None) -> Job:
         if (id is None) == (key is None):
             raise InvalidArgumentError("Give either a job's id or its key.", "id")
-        jobs = self._app.repository.jobs
+        jobs = self._repository().jobs
         job_id = id if key is None else jobs.id_for_key(check_name(key, "key", MAX_KEY_LENGTH))
         job = jobs.get(job_id) if job_id and is_id(job_id) else None
         if job is None:
@@ -74,15 +75,15 @@ class JobManager:
             hint = did_you_mean(str(state), states) or f" Choose from {', '.join(states)}."
             raise InvalidArgumentError(f"There is no state {state!r}.{hint}", "state")
         task = None if task is None else check_name(task, "task", 200)
-        return self._app.repository.jobs.page(state, task, check_limit(limit), None if after is None else str(after))
+        return self._repository().jobs.page(state, task, check_limit(limit), None if after is None else str(after))
 
     def executions(self, id: int) -> Executions:
         """Return the attempts that have ended, in order, with their logs."""
-        return self._app.repository.history.attempts(self.get(id).id)
+        return self._repository().history.attempts(self.get(id).id)
 
     def log(self, id: int) -> str:
         """Return what the running attempt has printed so far, or else what the last one printed."""
-        job, history = self.get(id), self._app.repository.history
+        job, history = self.get(id), self._repository().history
         if job.state == "running":
             return history.live_log(id) or ""
         return next((execution.log or "" for execution in reversed(history.attempts(id))), "")
@@ -101,17 +102,17 @@ class JobManager:
     def cancel(self, id: int) -> Job:
         """Cancel a pending job at once. A running one is stopped by its worker within two seconds."""
         job = self.get(id)
-        if job.state != "cancelled" and not self._app.repository.jobs.cancel(id):
+        if job.state != "cancelled" and not self._repository().jobs.cancel(id):
             raise self._conflict(id, "a pending or running job can be cancelled")
         return self.get(id)
 
     def retry(self, id: int) -> Job:
         """Run a failed or cancelled job again. One that has used all its attempts gets one more."""
-        if not self._app.repository.jobs.retry(self.get(id).id):
+        if not self._repository().jobs.retry(self.get(id).id):
             raise self._conflict(id, "a failed or cancelled job can be retried")
         job = self.get(id)
-        row = self._app.tasks.find_row(job.task)
-        self._app.events.publish(
+        row = self._tasks.named(job.task)
+        self._events.publish(
             [TaskDispatched(row.id if row else None, job.task, row.handler if row else job.task, id, job.queue)]
         )
         return job
@@ -124,7 +125,7 @@ class JobManager:
         def merge(stored: str | None) -> str | None:
             return stored if added is None else to_json(msgspec.json.decode(stored or "{}") | added, "metadata")
 
-        if not self._app.repository.jobs.reschedule(self.get(id).id, instant, merge):
+        if not self._repository().jobs.reschedule(self.get(id).id, instant, merge):
             raise self._conflict(id, "a pending job can be rescheduled")
         return self.get(id)
 

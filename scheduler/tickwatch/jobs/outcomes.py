@@ -1,15 +1,15 @@
 """Store how attempts ended, and announce it."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from tickwatch.cache import Cache
 from tickwatch.clock import SECOND, Instant
 from tickwatch.events import TaskExecuted, TaskFailed, TaskStarted
 from tickwatch.models import ErrorInfo, ExecutionError
+from tickwatch.repository import ScheduleRepository
 from tickwatch.repository.records import Claim, Outcome
-
-if TYPE_CHECKING:
-    from tickwatch.scheduler import Scheduler
+from tickwatch.runtime.bus import Events
 
 
 def started_event(claim: Claim, at: Instant) -> TaskStarted:
@@ -17,9 +17,11 @@ def started_event(claim: Claim, at: Instant) -> TaskStarted:
     return TaskStarted(claim.task_id, claim.task, claim.handler, claim.id, claim.queue, claim.attempt, lag)
 
 
-def record(app: "Scheduler", outcomes: Sequence[Outcome]) -> tuple[list[TaskExecuted], list[TaskFailed]]:
+def record(
+    repository: ScheduleRepository, events: Events, cache: Cache, outcomes: Sequence[Outcome]
+) -> tuple[list[TaskExecuted], list[TaskFailed]]:
     """Store outcomes, then announce those whose claims still held."""
-    stored = app.repository.claims.finish(outcomes)
+    stored = repository.claims.finish(outcomes)
     executed, failed = [], []
     for outcome in stored:
         claim = outcome.claim
@@ -45,7 +47,7 @@ def record(app: "Scheduler", outcomes: Sequence[Outcome]) -> tuple[list[TaskExec
             error = ExecutionError(claim.task, claim.id, claim.attempt, outcome.status, cause)
             fields += (error, outcome.state == "pending")
             failed.append(TaskFailed(*fields))
-    app.cache.executed({outcome.claim.task for outcome in stored})
-    app.events.publish(executed)
-    app.events.publish(failed)
+    cache.executed({outcome.claim.task for outcome in stored})
+    events.publish(executed)
+    events.publish(failed)
     return executed, failed

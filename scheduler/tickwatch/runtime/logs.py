@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 from weakref import WeakKeyDictionary
 
 import msgspec
@@ -18,9 +18,6 @@ from tickwatch.errors import TaskSchedulerError
 from tickwatch.events import Event
 from tickwatch.runtime.bus import Events
 from tickwatch.runtime.redaction import redact
-
-if TYPE_CHECKING:
-    from tickwatch.scheduler import Scheduler
 
 logger = logging.getLogger("tickwatch")
 
@@ -73,14 +70,14 @@ class EventLog:
             self._seen[name] += len(batch)
 
 
-_logs: WeakKeyDictionary["Scheduler", EventLog] = WeakKeyDictionary()
+_logs: WeakKeyDictionary[Events, EventLog] = WeakKeyDictionary()
 
 
-def log_events(app: "Scheduler") -> EventLog:
-    """Write this app's events to the `tickwatch` logger. Calling it again changes nothing."""
-    if app not in _logs:
-        _logs[app] = EventLog(app.events)
-    return _logs[app]
+def log_events(source: Events) -> EventLog:
+    """Write these events to the `tickwatch` logger. Calling it again changes nothing."""
+    if source not in _logs:
+        _logs[source] = EventLog(source)
+    return _logs[source]
 
 
 def configure_logging(level: str = "info", as_json: bool = False) -> None:

@@ -3,16 +3,13 @@
 import time
 from collections.abc import Callable
 from math import inf
-from typing import TYPE_CHECKING
 
 from tickwatch.clock import SECOND, Instant
 from tickwatch.events import SchedulerCompleted, SchedulerFailed, TaskDispatched, TaskError, TaskSkipped
-from tickwatch.repository import Applied
+from tickwatch.repository import Applied, ScheduleRepository
 from tickwatch.repository.records import DueTasks, Maintenance
+from tickwatch.runtime.bus import Events
 from tickwatch.scheduling.plan import plan
-
-if TYPE_CHECKING:
-    from tickwatch.scheduler import Scheduler
 
 # Tasks per transaction. Smaller batches let the first jobs start while later ones are being made.
 BATCH = 1_000
@@ -28,8 +25,11 @@ CROWD_COST = 8e-5
 
 
 class Ticker:
-    def __init__(self, app: "Scheduler", on_jobs: Callable[[list[int]], object] = lambda ids: None) -> None:
-        self._app = app
+    def __init__(
+        self, repository: ScheduleRepository, events: Events, on_jobs: Callable[[list[int]], object] = lambda ids: None
+    ) -> None:
+        self._ticks = repository.ticks
+        self._events = events
         self._on_jobs = on_jobs
         self._noted_at = -NOTE_EVERY
         # The next instant at which tasks fall due, and how many of them there are to write ahead.
@@ -38,7 +38,7 @@ class Ticker:
     def step(self) -> float:
         """Deal with one batch of due tasks and return the seconds until the next."""
         started = time.monotonic()
-        due = self._app.repository.ticks.due(BATCH)
+        due = self._ticks.due(BATCH)
         if due.tasks:
             applied = self._advance(due)
             wake_at = time.monotonic() + (0.0 if len(applied) == BATCH else GIVE_WAY)
@@ -56,26 +56,26 @@ class Ticker:
         jobs: list[int] = []
         try:
             while True:
-                applied = self._advance(self._app.repository.ticks.due(BATCH))
+                applied = self._advance(self._ticks.due(BATCH))
                 total += len(applied)
                 jobs += self._announce(applied)
                 if len(applied) < BATCH:
                     break
             self._completed(started, total)
         except Exception as error:
-            self._app.events.publish([SchedulerFailed("ticks", time.monotonic() - started, error)])
+            self._events.publish([SchedulerFailed("ticks", time.monotonic() - started, error)])
             raise
         finally:
-            self._app.events.flush()
+            self._events.flush()
         return jobs
 
     def _advance(self, due: DueTasks) -> Applied:
         plans = [plan(task, due.now, due.maintenance, due.live_jobs.get(task.name)) for task in due.tasks]
-        return self._app.repository.ticks.advance(plans, due.maintenance.on) if plans else []
+        return self._ticks.advance(plans, due.maintenance.on) if plans else []
 
     def _look_ahead(self, due: DueTasks) -> tuple[Applied, float]:
         """With nothing due, write ahead for a crowd, or say how many seconds to wait before looking again."""
-        ticks, at = self._app.repository.ticks, due.next_due_at
+        ticks, at = self._ticks, due.next_due_at
         if at is None:
             return [], inf
         wait = (at - due.now) / SECOND
@@ -95,9 +95,9 @@ class Ticker:
     def _completed(self, started: float, processed: int) -> None:
         duration = time.monotonic() - started
         if started - self._noted_at > NOTE_EVERY:
-            self._app.repository.ticks.note_pass()
+            self._ticks.note_pass()
             self._noted_at = started
-        self._app.events.publish([SchedulerCompleted(duration, processed)])
+        self._events.publish([SchedulerCompleted(duration, processed)])
 
     def _announce(self, applied: Applied) -> list[int]:
         """Publish what was stored, and return the ids of the jobs."""
@@ -109,7 +109,7 @@ class Ticker:
             if advance.error is not None:
                 errors.append(TaskError(task.id, task.name, task.handler, advance.error))
         for events in (dispatched, skipped, errors):
-            self._app.events.publish(events)
+            self._events.publish(events)
         if jobs := [event.job_id for event in dispatched]:
             self._on_jobs(jobs)
         return jobs

@@ -11,7 +11,7 @@ from tickwatch.errors import ConfigurationError, InvalidArgumentError
 from tickwatch.jobs.codec import Codec, to_plain_json
 from tickwatch.jobs.retries import HOOK_SUFFIX
 from tickwatch.models import ErrorInfo, ExecutionError, Options, Status
-from tickwatch.repository.records import TaskRow
+from tickwatch.repository.records import NewJob, TaskRow
 from tickwatch.runtime.checks import check_name
 from tickwatch.tasks.options import build_options
 from tickwatch.tasks.runners import Runner
@@ -44,6 +44,9 @@ class Handler:
     def line(self) -> int | None:
         """Tells the function from another of the same name, in a module that holds two apps."""
         return getattr(getattr(inspect.unwrap(self.call), "__code__", None), "co_firstlineno", None)
+
+    def new_job(self) -> NewJob:
+        return NewJob(task=self.name, handler=self.name, queue=self.options.queue, priority=self.options.priority)
 
     def definition(self) -> TaskRow:
         return TaskRow(

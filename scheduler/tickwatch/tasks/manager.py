@@ -2,15 +2,15 @@
 
 import hashlib
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from datetime import datetime
 from functools import partial
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 import msgspec
 from msgspec.structs import asdict, replace
 
-from tickwatch.clock import Instant, optional_datetime, system_clock
+from tickwatch.cache import Cache
+from tickwatch.clock import Clock, Instant, optional_datetime
 from tickwatch.errors import (
     ConfigurationError,
     ConflictError,
@@ -21,21 +21,22 @@ from tickwatch.errors import (
 )
 from tickwatch.events import TaskSkipped
 from tickwatch.jobs.codec import to_json, to_loose_json
-from tickwatch.jobs.enqueue import submit
+from tickwatch.jobs.enqueue import Submitter
 from tickwatch.models import Execution, Job, Page, Skip, TaskInfo, TaskStats
 from tickwatch.monitoring.explain import Explanation, explain
+from tickwatch.repository import ScheduleRepository
 from tickwatch.repository.records import TaskChanges, TaskRow
-from tickwatch.runtime.checks import check_limit, check_name, is_id
+from tickwatch.runtime.bus import Events
+from tickwatch.runtime.checks import check_limit, check_name
 from tickwatch.scheduling.plan import job_of
 from tickwatch.scheduling.schedule import Schedule
 from tickwatch.tasks import reconcile
 from tickwatch.tasks.handlers import check_task_name
+from tickwatch.tasks.lookup import TaskLookup
 from tickwatch.tasks.options import HANDLER_OPTIONS, JOB_OPTIONS, TaskOptions, build_options
+from tickwatch.tasks.registry import Registry
 from tickwatch.tasks.stats import compute_stats
-
-if TYPE_CHECKING:
-    from tickwatch.scheduler import Scheduler
-    from tickwatch.tasks.task import Task
+from tickwatch.tasks.task import Task
 
 TaskRef = str | int
 Tasks = list[TaskInfo]
@@ -71,24 +72,39 @@ def describe_task(row: TaskRow, now: Instant) -> TaskInfo:
 
 
 class TaskManager:
-    def __init__(self, app: "Scheduler") -> None:
-        self._app = app
+    def __init__(
+        self,
+        repository: Callable[[], ScheduleRepository],
+        registry: Registry,
+        events: Events,
+        cache: Cache,
+        lookup: TaskLookup,
+        submitter: Submitter,
+        clock: Clock,
+    ) -> None:
+        self._repository = repository
+        self._registry = registry
+        self._events = events
+        self._cache = cache
+        self._lookup = lookup
+        self._submitter = submitter
+        self._now = clock
         self._synced: bytes | None = None
 
     def sync(self, worker: str | None = None) -> bool:
         """Store the definitions in code, unless a live worker owns them. Returns whether anything changed."""
-        rows, digest = self._app.registry.definitions()
+        rows, digest = self._registry.definitions()
         changes = None
         # A program that only enqueues or reads has no say in which tasks exist.
         if rows or worker:
             mark = hashlib.sha256(digest + (worker or "").encode()).hexdigest()
             decide = partial(reconcile.reconcile, rows)
-            changes = self._app.repository.tasks.sync(mark, [row.name for row in rows], worker, decide)
+            changes = self._repository().tasks.sync(mark, [row.name for row in rows], worker, decide)
         self._synced = digest
         return changes is not None and self._changed(changes)
 
     def sync_once(self) -> None:
-        if self._synced != self._app.registry.definitions()[1]:
+        if self._synced != self._registry.definitions()[1]:
             self.sync()
 
     def list(self, enabled: bool | None = None, group: str | None = None, *, retired: bool = False) -> Tasks:
@@ -97,7 +113,7 @@ class TaskManager:
         now = self._now()
         return [
             describe_task(row, now)
-            for row in self._app.cache.task_list()
+            for row in self._cache.task_list()
             if (row.retired_at is not None) == retired
             and enabled in (None, row.disabled_at is None)
             and group in (None, row.options.group)
@@ -117,7 +133,7 @@ class TaskManager:
         for field, text in (("after", after), ("search", search), ("group", group)):
             if text is not None and not (isinstance(text, str) and text.isprintable()):
                 raise InvalidArgumentError(f"{field} must be printable text.", field)
-        rows = self._app.repository.tasks.page(check_limit(limit), after, search=search, group=group, enabled=enabled)
+        rows = self._repository().tasks.page(check_limit(limit), after, search=search, group=group, enabled=enabled)
         now = self._now()
         return Page((describe_task(row, now) for row in rows), rows.next)
 
@@ -134,7 +150,7 @@ class TaskManager:
     def run_now(self, task: TaskRef, force: bool = False, *, priority: int | None = None) -> Job:
         """Queue a job as a tick would. `force` does so for a disabled task, which stays disabled."""
         job = job_of(self.runnable(task, force))
-        return submit(self._app, job if priority is None else replace(job, priority=priority))[0]
+        return self._submitter.submit(job if priority is None else replace(job, priority=priority))[0]
 
     def runnable(self, task: TaskRef, force: bool) -> TaskRow:
         """Return the task if it may be run now, and otherwise raise the reason."""
@@ -143,14 +159,14 @@ class TaskManager:
             raise ConflictError(f"Task {row.name!r} is retired: the code no longer defines it.")
         if row.disabled_at is not None and not force:
             raise ConflictError(f"Task {row.name!r} is disabled. Enable it, or force one run.")
-        if handler := self._app.registry.handlers.get(row.handler):
+        if handler := self._registry.handlers.get(row.handler):
             handler.codec.decode(row.args)
         return row
 
     def add(
         self,
         name: str,
-        handler: "str | Task[..., Any]",
+        handler: str | Task[..., Any],
         args: Mapping[str, Any] | None = None,
         description: str | None = None,
         **options: Unpack[TaskOptions],
@@ -161,11 +177,11 @@ class TaskManager:
             task = replace(task, description=check_name(description, "description", 1000) if description else "")
 
         def decide(existing: list[TaskRow], now: Instant) -> TaskChanges:
-            if name in self._app.registry.handlers or any(not old.stored and not old.retired_at for old in existing):
+            if name in self._registry.handlers or any(not old.stored and not old.retired_at for old in existing):
                 raise ConflictError(f"The code defines a task named {name!r}. Choose another name.")
             return reconcile.define(task, next(iter(existing), None), now)
 
-        self._changed(self._app.repository.tasks.change(name, decide))
+        self._changed(self._repository().tasks.change(name, decide))
         return describe_task(self.row(name, fresh=True), self._now())
 
     def remove(self, task: TaskRef) -> None:
@@ -173,60 +189,54 @@ class TaskManager:
         row = self.row(task, fresh=True)
         if not row.stored:
             raise ConflictError(f"Task {row.name!r} is defined in code. Disable it, or delete it from the code.")
-        self._changed(self._app.repository.tasks.change(row.name, lambda existing, _: TaskChanges(delete=existing)))
+        self._changed(self._repository().tasks.change(row.name, lambda existing, _: TaskChanges(delete=existing)))
 
     def history(self, task: TaskRef, limit: int = 50) -> Executions:
         """Return the latest executions, newest first."""
-        return self._app.repository.history.executions(self.row(task).name, check_limit(limit))
+        return self._repository().history.executions(self.row(task).name, check_limit(limit))
 
     def skips(self, task: TaskRef, limit: int = 50) -> Skips:
         """Return the latest ticks that made no job, newest first."""
-        return self._app.repository.history.skips(self.row(task).name, check_limit(limit))
+        return self._repository().history.skips(self.row(task).name, check_limit(limit))
 
     def stats(self, task: TaskRef) -> TaskStats:
-        return self._app.cache.stats([self.row(task)], partial(compute_stats, self._app.repository))[0]
+        return self._cache.stats([self.row(task)], partial(compute_stats, self._repository()))[0]
 
     def all_stats(self) -> AllStats:
         self.sync_once()
-        rows = [row for row in self._app.cache.task_list() if row.retired_at is None]
-        return self._app.cache.stats(rows, partial(compute_stats, self._app.repository))
+        rows = [row for row in self._cache.task_list() if row.retired_at is None]
+        return self._cache.stats(rows, partial(compute_stats, self._repository()))
 
     def explain(self, task: TaskRef, at: datetime | None = None) -> Explanation:
         """Say what became of the task's latest tick at or before `at`, which defaults to now."""
-        return explain(self._app.repository, self.row(task, fresh=True), at)
+        return explain(self._repository(), self.row(task, fresh=True), at)
 
     def preload(self) -> int:
         count = len(self.all_stats())
-        self._app.cache.preload_tasks()
+        self._cache.preload_tasks()
         return count
 
     def row(self, task: TaskRef, fresh: bool = False) -> TaskRow:
         self.sync_once()
-        if (row := self.find_row(task, fresh)) is not None:
+        if (row := self._lookup.named_or_numbered(task, fresh)) is not None:
             return row
         if not isinstance(task, str):
             raise UnknownTaskError(f"No task has the id {task!r}.")
-        if task in self._app.registry.handlers:
+        if task in self._registry.handlers:
             raise UnknownTaskError(f"The running workers do not define task {task!r} yet. Restart them with this code.")
-        known = (row.name for row in self._app.repository.tasks.page(1000))
+        known = (row.name for row in self._repository().tasks.page(1000))
         raise UnknownTaskError(f"No task named {task!r:.200}.{did_you_mean(task[:200], known)}")
 
-    def find_row(self, task: TaskRef, fresh: bool = False) -> TaskRow | None:
-        """Look a task up without syncing. Digits that are no task's name are taken for an id."""
-        read = self._app.repository.tasks.get if fresh else self._app.cache.task
-        if isinstance(task, str):
-            with suppress(InvalidArgumentError):
-                if row := read(check_name(task)):
-                    return row
-                task = int(task) if task.isascii() and task.isdigit() else task
-        return read(task) if is_id(task) else None
+    def find_row(self, name: str, fresh: bool = False) -> TaskRow | None:
+        """Look a task up by its name alone, without syncing."""
+        return self._lookup.named(name, fresh)
 
     def _stored_task(self, name: str, handler: Any, args: Mapping[str, Any], options: Mapping[str, Any]) -> TaskRow:
         self.sync_once()
-        local = self._app.registry.handlers.get(check_task_name(handler))
-        base = local.definition() if local else self._app.repository.tasks.get(handler)
+        local = self._registry.handlers.get(check_task_name(handler))
+        base = local.definition() if local else self._repository().tasks.get(handler)
         if base is None or base.stored or base.retired_at is not None:
-            hint = did_you_mean(handler, self._app.registry.handlers)
+            hint = did_you_mean(handler, self._registry.handlers)
             raise InvalidArgumentError(f"No handler named {handler!r} is registered.{hint}", "handler")
         for option in options.keys() & set(HANDLER_OPTIONS):
             raise ConfigurationError(f"{option} is shared by all tasks on a handler, so set it on {handler!r}.")
@@ -249,19 +259,16 @@ class TaskManager:
 
     def _change(self, task: TaskRef, decide: Callable[[TaskRow, Instant], TaskChanges]) -> TaskInfo:
         name = self.row(task, fresh=True).name
-        changes = self._app.repository.tasks.change(
+        changes = self._repository().tasks.change(
             name, lambda rows, now: decide(rows[0], now) if rows else TaskChanges()
         )
         self._changed(changes)
         return self.get(name)
 
     def _changed(self, changes: TaskChanges) -> bool:
-        self._app.cache.invalidate()
+        self._cache.invalidate()
         rows = {row.name: row for row in changes.save}
-        self._app.events.publish(
+        self._events.publish(
             [TaskSkipped(rows[s.task].id, s.task, rows[s.task].handler, s.reason, s.count) for s in changes.skips]
         )
         return bool(changes.save or changes.delete)
-
-    def _now(self) -> Instant:
-        return (self._app.clock or system_clock)()

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from tickwatch.errors import ConfigurationError, did_you_mean
+from tickwatch.jobs.codec import Codec
 from tickwatch.jobs.retries import HOOK_SUFFIX
 from tickwatch.repository.records import TaskRow
 from tickwatch.tasks.handlers import Handler
@@ -31,6 +32,10 @@ class Registry:
         kept = {name: handler for name, handler in self.handlers.items() if not outdated(handler)}
         hooks = [hook for handler in handlers if (hook := handler.hook())]
         self.handlers = kept | {handler.name: handler for handler in handlers + hooks}
+
+    def codec_of(self, name: str) -> Codec | None:
+        handler = self.handlers.get(name)
+        return handler.codec if handler else None
 
     def runner(self, name: Any) -> Runner:
         if name not in self.runners:

@@ -3,57 +3,51 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from functools import update_wrapper
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, ParamSpec, TypeVar, Unpack
+from typing import Any, ClassVar, Generic, ParamSpec, TypeVar, Unpack
 
 from msgspec.structs import replace
 
 from tickwatch.errors import ConfigurationError, InvalidArgumentError
-from tickwatch.jobs.enqueue import JobOptions, submit, submit_many, with_options, without_blocking
+from tickwatch.jobs.enqueue import Submitter, without_blocking
+from tickwatch.jobs.options import JobOptions, with_options
 from tickwatch.models import ExecutionError, Job, Options
 from tickwatch.repository.records import NewJob
 from tickwatch.tasks.handlers import Handler, checked_name, codec_for, first_paragraph
 from tickwatch.tasks.options import TaskOptions, build_options
 
-if TYPE_CHECKING:
-    from tickwatch.scheduler import Scheduler
-
 P = ParamSpec("P")
 R = TypeVar("R")
-
-
-def plain_job(handler: Handler) -> NewJob:
-    return NewJob(
-        task=handler.name, handler=handler.name, queue=handler.options.queue, priority=handler.options.priority
-    )
 
 
 class Enqueuer(Generic[P]):
     """Enqueues one task's jobs with fixed options."""
 
-    def __init__(self, app: "Scheduler", handler: Handler, options: JobOptions) -> None:
-        self._app = app
+    def __init__(self, submitter: Submitter, handler: Handler, options: JobOptions) -> None:
+        self._submitter = submitter
         self._handler = handler
         self._options = options
-        self._job = with_options(plain_job(handler), options)
+        self._job = with_options(handler.new_job(), options)
         self._connection = options.get("connection")
 
     def using(self, **options: Unpack[JobOptions]) -> "Enqueuer[P]":
-        return Enqueuer(self._app, self._handler, self._options | options)
+        return Enqueuer(self._submitter, self._handler, self._options | options)
 
     def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Job:
-        return submit(self._app, self._with_args(args, kwargs), self._connection)[0]
+        return self._submitter.submit(self._with_args(args, kwargs), self._connection)[0]
 
     async def aenqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Job:
         job = self._with_args(args, kwargs)
-        return await without_blocking(lambda connection: submit(self._app, job, connection)[0], self._connection)
+        return await without_blocking(lambda connection: self._submitter.submit(job, connection)[0], self._connection)
 
     def enqueue_many(self, args: Iterable[Mapping[str, Any]]) -> list[Job]:
         """Store one job for each mapping of arguments: all of them, or none if any is refused."""
-        return submit_many(self._app, self._job, self._encoded(args), self._connection)
+        return self._submitter.submit_many(self._job, self._encoded(args), self._connection)
 
     async def aenqueue_many(self, args: Iterable[Mapping[str, Any]]) -> list[Job]:
         encoded = self._encoded(args)
-        return await without_blocking(lambda given: submit_many(self._app, self._job, encoded, given), self._connection)
+        return await without_blocking(
+            lambda given: self._submitter.submit_many(self._job, encoded, given), self._connection
+        )
 
     def _encoded(self, args: Iterable[Mapping[str, Any]]) -> Iterable[str]:
         if not isinstance(args, Iterable) or isinstance(args, Mapping):
@@ -68,9 +62,9 @@ class Enqueuer(Generic[P]):
 class Task(Enqueuer[P], Generic[P, R]):
     """Calling it runs the function here and now, as if it had not been decorated."""
 
-    def __init__(self, app: "Scheduler", handler: Handler) -> None:
+    def __init__(self, submitter: Submitter, handler: Handler) -> None:
         update_wrapper(self, handler.call, updated=())
-        super().__init__(app, handler, {})
+        super().__init__(submitter, handler, {})
         self.name: str = handler.name
         self.options: Options = handler.options
         self._function: Callable[P, R] = handler.call

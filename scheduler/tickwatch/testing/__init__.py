@@ -74,7 +74,7 @@ def run_jobs(app: Scheduler) -> list[Job]:
     ran: dict[int, None] = {}
     while claims := _claim_next(app):
         handler = app.registry.handlers[claims[0].handler]
-        record(app, [contextvars.copy_context().run(_run, app, handler, claims[0])])
+        record(app.repository, app.events, app.cache, [contextvars.copy_context().run(_run, app, handler, claims[0])])
         ran[claims[0].id] = None
     app.events.flush()
     return [app.jobs.get(job_id) for job_id in ran]

@@ -79,7 +79,9 @@ class Recorder:
             self._stored_at = started = time.monotonic()
         if unstarted:
             self._app.repository.leases.release(unstarted)
-        executed, failed = record(self._app, outcomes) if outcomes else ([], [])
+        executed, failed = (
+            record(self._app.repository, self._app.events, self._app.cache, outcomes) if outcomes else ([], [])
+        )
         with self._lock:
             del self._outcomes[: len(outcomes)], self._unstarted[: len(unstarted)]
             self._bytes -= _size(outcomes)

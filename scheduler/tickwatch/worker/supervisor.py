@@ -60,7 +60,9 @@ class Supervisor:
         self._intake = [self._loop("reaper", self._reaper.step)]
         self._support = [self._recorder.loop, self._beating]
         if daemon:
-            self._intake.append(self._loop("ticks", Ticker(app, lambda _: self.claimer.hint([None])).step))
+            self._intake.append(
+                self._loop("ticks", Ticker(app.repository, app.events, lambda _: self.claimer.hint([None])).step)
+            )
             self._intake.append(self._loop("pruner", Pruner(app, configuration.keep_days).step))
         if configuration.run_jobs:
             self._intake += [self.claimer.loop, self._listening]

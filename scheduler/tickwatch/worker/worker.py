@@ -144,7 +144,7 @@ class Worker:
             if not daemon and not self.configuration.run_jobs:
                 raise ConfigurationError("A worker that runs no jobs can only run as a daemon. Use app.run_due().")
             self.app.repository.migrate()
-            log_events(self.app)
+            log_events(self.app.events)
             self._counts = [0, 0]
             supervisor = self._supervisor = Supervisor(self.app, self.id, self.configuration, daemon, self._stored)
             self._ended.clear()
@@ -180,7 +180,7 @@ class Worker:
             supervisor.finish()
             self.app.events.publish(events)
             self.app.events.flush()
-            log_events(self.app).flush()
+            log_events(self.app.events).flush()
         finally:
             atexit.unregister(self.stop)
             with _roster:

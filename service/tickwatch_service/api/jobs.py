@@ -8,7 +8,7 @@ from msgspec import Meta, Raw, Struct
 from starlette.responses import PlainTextResponse, Response, StreamingResponse
 
 from tickwatch import Execution, InvalidArgumentError, Job, Scheduler, UnknownJobError
-from tickwatch.jobs.enqueue import MAX_KEY_LENGTH, JobOptions
+from tickwatch.jobs.options import MAX_KEY_LENGTH, JobOptions
 from tickwatch.models import MAX_PRIORITY, JobState
 from tickwatch.runtime.checks import MAX_NAME_LENGTH
 from tickwatch_service.api.endpoints import After, Backend, Endpoints, Limit, Listing, Reply

@@ -8,7 +8,8 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from tickwatch import InvalidArgumentError, Job, Scheduler, StorageError, UnknownTaskError
-from tickwatch.jobs.enqueue import JobOptions, Submitted, submit_each
+from tickwatch.jobs.enqueue import Submitted
+from tickwatch.jobs.options import JobOptions
 from tickwatch.repository.records import NewJob
 from tickwatch.tasks.handlers import check_task_name
 from tickwatch_health.tracing import is_tracing
@@ -75,7 +76,7 @@ class Submissions:
     def _store(self, group: list[Submission]) -> list[Submitted]:
         prepared = [self._prepared(submission) for submission in group]
         good = [(job, each.context) for job, each in zip(prepared, group, strict=True) if isinstance(job, NewJob)]
-        stored = iter(submit_each(self._app, good))
+        stored = iter(self._app.jobs.submit_each(good))
         return [next(stored) if isinstance(job, NewJob) else job for job in prepared]
 
     def _prepared(self, submission: Submission) -> NewJob | Exception:

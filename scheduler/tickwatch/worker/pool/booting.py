@@ -31,7 +31,7 @@ def boot_message(app: "Scheduler", is_async: bool) -> Boot:
         argv=sys.argv,
         settings={name: value for name, value in settings.items() if value},
         is_async=is_async,
-        around_attempt=app.around_attempt,
+        around_attempt=app.hooks.around_attempt,
     )
 
 

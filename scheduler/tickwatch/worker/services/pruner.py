@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from tickwatch.scheduler import PRUNE_BATCH
+from tickwatch.jobs.pruning import PRUNE_BATCH
 
 if TYPE_CHECKING:
     from tickwatch.scheduler import Scheduler
