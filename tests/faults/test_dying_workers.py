@@ -100,9 +100,9 @@ def test_a_worker_that_thaws_after_its_lease_stops_its_copy_and_reports_nothing(
 
 def test_a_limited_job_is_killed_before_its_lease_ends_even_if_its_worker_is_frozen(define, start):
     m = define(f"""
-        import tickwatch.worker.process
+        import tickwatch.worker.pool.process
         if "worker" in sys.argv:
-            tickwatch.worker.process.GUARD_MARGIN = {LIMITED_LEASE - 5}
+            tickwatch.worker.pool.process.GUARD_MARGIN = {LIMITED_LEASE - 5}
 
         @app.task(max_concurrency=1)
         def limited(): mark("limited", os.getpid()); until("never")

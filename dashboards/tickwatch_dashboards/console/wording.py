@@ -11,7 +11,7 @@ import msgspec
 
 from tickwatch.clock import format_duration
 from tickwatch.errors import InvalidCronError
-from tickwatch.execution.results import storable
+from tickwatch.execution.describe import storable
 from tickwatch.models import Options
 from tickwatch.runtime.redaction import redact
 from tickwatch.scheduling.schedule import describe_schedule

@@ -11,7 +11,7 @@ import psutil
 
 from tickwatch.child.loading import Loader
 from tickwatch.child.protocol import Boot, Recipe, Result
-from tickwatch.execution.results import describe_error, encode_result
+from tickwatch.execution.describe import describe_error, encode_result
 from tickwatch.repository.records import Claim
 from tickwatch.runtime.memory import peak_memory
 from tickwatch.tasks.handlers import Handler

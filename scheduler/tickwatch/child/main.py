@@ -16,7 +16,7 @@ from tickwatch.child.concurrent import ConcurrentChild
 from tickwatch.child.link import Link
 from tickwatch.child.protocol import Batch, Boot, Pipes, Ready, Result, decode_orders
 from tickwatch.execution import context
-from tickwatch.execution.results import describe_error
+from tickwatch.execution.describe import describe_error
 from tickwatch.repository.records import Claim
 
 

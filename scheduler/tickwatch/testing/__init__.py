@@ -11,7 +11,7 @@ from typing import Any, Self
 from tickwatch.clock import SECOND, Duration, Instant, to_datetime, to_instant, to_seconds
 from tickwatch.events import Event
 from tickwatch.execution.context import running_claim
-from tickwatch.execution.results import describe_error, encode_result
+from tickwatch.execution.describe import describe_error, encode_result
 from tickwatch.jobs.outcomes import record, started_event
 from tickwatch.jobs.retries import after_failure
 from tickwatch.models import Job

@@ -13,9 +13,9 @@ from tickwatch.events import TaskExecuted, TaskFailed
 from tickwatch.models import WorkerProfile
 from tickwatch.runtime.loop import Loop
 from tickwatch.scheduling.ticker import Ticker
+from tickwatch.worker.booting import boot_message
 from tickwatch.worker.claiming.claimer import Claimer
 from tickwatch.worker.configuration import WorkerConfiguration
-from tickwatch.worker.pool.booting import boot_message
 from tickwatch.worker.pool.process import EXIT_GRACE
 from tickwatch.worker.recorder import Recorder
 from tickwatch.worker.services.heartbeat import Heartbeat

@@ -16,9 +16,9 @@ from tickwatch.events import SchedulerFailed
 from tickwatch.models import Status
 from tickwatch.repository.records import LEASE
 from tickwatch.tasks.runners import describe_exit
+from tickwatch.worker.booting import boot_message
 from tickwatch.worker.configuration import WorkerConfiguration
 from tickwatch.worker.pool.assignment import Assignment
-from tickwatch.worker.pool.booting import boot_message
 from tickwatch.worker.pool.forkserver import ForkServerClient
 from tickwatch.worker.pool.process import Child
 from tickwatch.worker.pool.slots import AsyncSlots, Room, SerialSlots, Slots
