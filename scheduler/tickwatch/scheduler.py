@@ -78,7 +78,7 @@ class Scheduler:
         # The workers that are running in this process.
         self.workers: tuple[RunningWorker, ...] = ()
         self.registry = Registry()
-        self.events = Events()
+        self.events = Events(sender=self)
         self.hooks = Hooks()
         # Parts are given functions where `configure` can replace the value, or where asking for it opens a database.
         self.cache = Cache(self._opened, lambda: self.redis_url or self.config.text("redis_url"))

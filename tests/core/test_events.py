@@ -9,7 +9,7 @@ import pytest
 
 from tickwatch import ConfigurationError, Scheduler
 from tickwatch.events import WorkerStopped
-from tickwatch.runtime import bus
+from tickwatch.runtime import delivery
 from tickwatch.runtime.logs import log_events
 from tickwatch.testing import EventRecorder, run_jobs
 
@@ -70,7 +70,7 @@ def test_receivers_of_every_kind_get_one_event_and_only_their_own_apps(app, work
 
 
 def test_a_receiver_that_raises_or_hangs_hurts_nobody(app, work, monkeypatch):
-    monkeypatch.setattr(bus, "MAILBOX_SIZE", 5)
+    monkeypatch.setattr(delivery, "MAILBOX_SIZE", 5)
     release, recorder = threading.Event(), EventRecorder(app)
     app.events.listen("task.dispatched")(lambda event: release.wait())
     app.events.tap("task.dispatched", lambda events: sys.exit(1))

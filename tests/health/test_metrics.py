@@ -129,7 +129,7 @@ def test_a_slow_count_of_the_backlog_does_not_hold_up_a_scrape(app, monkeypatch)
 
 
 def test_events_that_a_slow_receiver_missed_are_counted(app, monkeypatch):
-    monkeypatch.setattr("tickwatch.runtime.bus.MAILBOX_SIZE", 2)
+    monkeypatch.setattr("tickwatch.runtime.delivery.MAILBOX_SIZE", 2)
     instrument(app)
     app.events.listen("task.dispatched")(lambda event: None)
     idle_task(app).enqueue_many([{}] * 5)

@@ -16,6 +16,8 @@ from tickwatch.repository.records import NewJob, Receipt
 from tickwatch.runtime.bus import Events
 
 Stored = tuple[NewJob, Receipt]
+# A job whose commit is awaited, when to stop waiting, and whether the signal was muted when it was enqueued.
+Expected = tuple[Stored, float, bool]
 
 # A job that is still not visible this many seconds after its caller began to commit is taken to be rolled back.
 COMMIT_WAIT = 2.5
@@ -33,34 +35,39 @@ class Announcer:
 
     def announce(self, stored: Iterable[Stored], connection: object = None) -> None:
         """Announce jobs now or, if they were stored through a caller's connection, once that has committed."""
-        if not self._events.task_dispatched.receivers:
+        if not self._events.has_subscribers(TaskDispatched.name):
             return
         if connection is not None:
-            self._repository().intake.after_commit(connection, partial(self._expect, list(stored)))
-            return
+            muted = self._events.task_dispatched.is_muted
+            self._repository().intake.after_commit(connection, partial(self._expect, list(stored), muted))
+        else:
+            self._publish(stored)
+
+    def _publish(self, stored: Iterable[Stored], muted: bool | None = None) -> None:
         self._events.publish(
             [
                 TaskDispatched(receipt.task_id, job.task, job.handler, job_id, job.queue)
                 for job, receipt in stored
                 for job_id in receipt.ids
-            ]
+            ],
+            muted,
         )
 
     def _reset(self) -> None:
         self._lock = threading.Lock()
-        self._expected: list[tuple[Stored, float]] = []
+        self._expected: list[Expected] = []
         self._watching = False
 
-    def _expect(self, stored: list[Stored]) -> None:
+    def _expect(self, stored: list[Stored], muted: bool) -> None:
         with self._lock:
-            self._expected += [(each, time.monotonic() + COMMIT_WAIT) for each in stored]
+            self._expected += [(each, time.monotonic() + COMMIT_WAIT, muted) for each in stored]
             if not self._watching:
                 threading.Thread(target=self._watch, name="tickwatch-commits", daemon=True).start()
                 self._watching = True
 
     def _watch(self) -> None:
         """The commit may yet fail, or a savepoint may have undone the job, so only the database can tell."""
-        unseen: list[tuple[Stored, float]] = []
+        unseen: list[Expected] = []
         pause = FIRST_PAUSE
         while True:
             with self._lock:
@@ -71,11 +78,11 @@ class Announcer:
                     return
             time.sleep(pause)
             now, unseen = time.monotonic(), []
-            for stored, deadline in waiting:
+            for stored, deadline, muted in waiting:
                 if self._is_visible(stored[1]):
-                    self.announce([stored])
+                    self._publish([stored], muted)
                 elif now < deadline:
-                    unseen.append((stored, deadline))
+                    unseen.append((stored, deadline, muted))
 
     def _is_visible(self, receipt: Receipt) -> bool:
         with suppress(StorageError):

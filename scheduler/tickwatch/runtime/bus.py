@@ -1,35 +1,30 @@
-"""Deliver events so that no receiver can hurt the sender, by raising or by being slow."""
+"""`app.events`: a blinker signal for each kind of event, and the taps that count them."""
 
-import atexit
-import inspect
-import logging
-import os
-import threading
-import time
-from collections import deque
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
-from weakref import WeakSet
 
-from blinker import ANY, Signal
+from blinker import ANY, NamedSignal, Signal
 
 from tickwatch.errors import ConfigurationError, did_you_mean
 from tickwatch.events import Event
+from tickwatch.runtime.delivery import FLUSH_TIMEOUT, Delivery, Receiver, call_receiver
 
-logger = logging.getLogger("tickwatch")
-
-Receiver = Callable[[Any], object]
 R = TypeVar("R", bound=Receiver)
-
-# Seconds of full-speed work, and some tens of megabytes.
-MAILBOX_SIZE = 100_000
-MAILBOX_IDLE = 5.0
+Tap = Callable[[Sequence[Any]], object]
 
 
 class Events:
-    """One app's blinker signals. Each receiver is called on a thread of its own, with events in order."""
+    """One app's blinker signals. Each receiver is called on a thread of its own, with events in order.
 
-    def __init__(self) -> None:
+    `sender` is the object that `connect(receiver, sender=...)` is matched against. It is held weakly.
+    """
+
+    def __init__(self, sender: object = ANY) -> None:
+        self._sender = weakref.ref(sender)
+        self._delivery = Delivery()
+        # Taps are kept apart from the signals, so that muting or inspecting a signal concerns only its receivers.
+        self._taps: dict[str, dict[object, Tap]] = {}
         self.signals: dict[str, Signal] = {}
         self.scheduler_completed = self._signal("scheduler.completed")
         self.scheduler_failed = self._signal("scheduler.failed")
@@ -44,9 +39,11 @@ class Events:
         self.worker_restarted = self._signal("worker.restarted")
         self.worker_forked = self._signal("worker.forked")
         self.health_changed = self._signal("health.changed")
-        self.dropped = 0
-        self._reset()
-        _buses.add(self)
+
+    @property
+    def dropped(self) -> int:
+        """Count the events that receivers missed because they were too far behind."""
+        return self._delivery.dropped
 
     def listen(self, *names: str) -> Callable[[R], R]:
         """Subscribe a `def` or `async def` function to the named events, or with no names to all of them."""
@@ -59,39 +56,42 @@ class Events:
 
         return subscribe
 
-    def tap(self, name: str, receiver: Callable[[Sequence[Any]], object]) -> Callable[[], None]:
+    def tap(self, name: str, receiver: Tap) -> Callable[[], object]:
         """Subscribe to whole batches on the sender's thread, and return the function that unsubscribes.
 
-        A tap misses nothing, but it holds up the sender: it is for counters, and must never wait.
+        A tap misses nothing, even while the signal is muted. It holds up the sender, so it must never wait.
         """
-        signal, tap = self._named(name), _Tap(receiver)
-        signal.connect(tap, weak=False)
-        return lambda: signal.disconnect(tap)
+        self._named(name)
+        taps, key = self._taps[name], object()
+        taps[key] = receiver
+        return lambda: taps.pop(key, None)
 
-    def publish(self, events: Sequence[Event]) -> None:
-        """Send events that are all of one kind."""
+    def has_subscribers(self, name: str) -> bool:
+        """Say whether a tap or a receiver is attached. If none is, the sender need not build the events."""
+        return bool(self._taps[name] or self.signals[name].receivers)
+
+    def publish(self, events: Sequence[Event], muted: bool | None = None) -> None:
+        """Send events that are all of one kind. Who receives them is decided now, not when they are delivered.
+
+        A sender that has held events back passes `muted`, as the signal had it when they were caused.
+        """
         if not events:
             return
-        for receiver in self.signals[events[0].name].receivers_for(ANY):
-            if isinstance(receiver, _Tap):
-                _call(receiver, events, events[0].name)
-            else:
-                self._post(receiver, events)
+        name = events[0].name
+        # Copied, because another thread may add or remove a tap meanwhile.
+        for tap in self._taps[name].copy().values():
+            call_receiver(tap, events, name)
+        signal = self.signals[name]
+        if signal.receivers and not (signal.is_muted if muted is None else muted):
+            for receiver in signal.receivers_for(self._sender()):
+                self._delivery.post(receiver, events)
 
-    def flush(self, timeout: float = 2.0) -> bool:
+    def flush(self, timeout: float = FLUSH_TIMEOUT) -> bool:
         """Wait until the receivers have handled what was sent. False if time ran out."""
-        caller = threading.current_thread()
-        with self._changed:
-            return self._changed.wait_for(
-                lambda: not any(box.events for box in self._mailboxes.values() if box.thread is not caller), timeout
-            )
-
-    def _reset(self) -> None:
-        self._changed = threading.Condition()
-        self._mailboxes: dict[object, _Mailbox] = {}
+        return self._delivery.flush(timeout)
 
     def _signal(self, name: str) -> Signal:
-        self.signals[name] = Signal(name)
+        self.signals[name], self._taps[name] = _EventSignal(name, self._delivery, self._sender), {}
         return self.signals[name]
 
     def _named(self, name: str) -> Signal:
@@ -99,79 +99,15 @@ class Events:
             raise ConfigurationError(f"There is no event {name!r}.{did_you_mean(str(name), self.signals)}")
         return self.signals[name]
 
-    def _post(self, receiver: Receiver, events: Sequence[Event]) -> None:
-        with self._changed:
-            box = self._mailboxes.get(_key(receiver))
-            if box is None:
-                thread = threading.Thread(target=self._deliver, args=[receiver], name="tickwatch-receiver", daemon=True)
-                box = self._mailboxes[_key(receiver)] = _Mailbox(thread)
-                thread.start()
-            room = MAILBOX_SIZE - len(box.events)
-            box.events.extend(events[:room])
-            self._changed.notify_all()
-            if len(events) > room:
-                self.dropped += len(events) - room
-                if time.monotonic() > box.quiet_until:
-                    box.quiet_until = time.monotonic() + 60
-                    logger.warning("%r is %d events behind, and misses new ones", receiver, MAILBOX_SIZE)
 
-    def _deliver(self, receiver: Receiver) -> None:
-        events = self._mailboxes[_key(receiver)].events
-        while True:
-            while events:
-                # The event stays queued during the call, so that `flush` waits for the call too.
-                _call(receiver, events[0], events[0].name)
-                events.popleft()
-            with self._changed:
-                self._changed.notify_all()
-                if not self._changed.wait_for(lambda: events, MAILBOX_IDLE):
-                    del self._mailboxes[_key(receiver)]
-                    return
+class _EventSignal(NamedSignal):
+    def __init__(self, name: str, delivery: Delivery, sender: Callable[[], object]) -> None:
+        super().__init__(name)
+        self._delivery = delivery
+        self._sender = sender
 
-
-class _Tap:
-    def __init__(self, receiver: Receiver) -> None:
-        self._receiver = receiver
-
-    def __call__(self, events: object) -> None:
-        self._receiver(events)
-
-
-class _Mailbox:
-    def __init__(self, thread: threading.Thread) -> None:
-        self.thread = thread
-        self.events: deque[Event] = deque()
-        self.quiet_until = 0.0
-
-
-def _key(receiver: Receiver) -> object:
-    """A receiver need not be hashable, and a method is a new object each time that it is looked up."""
-    return (id(receiver.__self__), id(receiver.__func__)) if inspect.ismethod(receiver) else id(receiver)
-
-
-def _call(receiver: Receiver, payload: object, name: str) -> None:
-    try:
-        result = receiver(payload)
-        if inspect.iscoroutine(result):
-            import asyncio
-
-            asyncio.run(result)
-    except BaseException:
-        logger.exception("A receiver of %s raised", name)
-
-
-_buses: WeakSet[Events] = WeakSet()
-
-
-@atexit.register
-def _flush_all() -> None:
-    for bus in _buses:
-        bus.flush()
-
-
-def _forget_threads() -> None:
-    for bus in _buses:
-        bus._reset()
-
-
-os.register_at_fork(after_in_child=_forget_threads)
+    def disconnect(self, receiver: Callable[..., Any], sender: Any = ANY) -> None:
+        """Also wait for the events already sent, since blinker's callers expect no call once this has returned."""
+        super().disconnect(receiver, sender)
+        if receiver not in self.receivers_for(self._sender()):
+            self._delivery.finish(receiver, self.name)
