@@ -1,9 +1,10 @@
 """Databases that a release wrote must open whole in every later one.
 
-Each file in released/ is the database's own SQL dump after `populate`, without comments or session settings. When the
-schema changes, add dumps of the new version beside them and leave these as they are.
+Each file in released/ is the database's own SQL dump after `populate`, without comments or session settings. When a
+new schema version is released, add its dumps beside them and leave these as they are.
 """
 
+import re
 import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -86,8 +87,12 @@ def structure(repository):
     return found
 
 
-def test_the_current_version_has_a_dump_from_each_database():
-    assert {f"{kind}-{VERSION}" for kind in ("sqlite", "postgres", "mariadb")} <= {dump.stem for dump in DUMPS}
+def test_each_released_version_has_a_dump_from_each_database():
+    sections = (Path(__file__).parents[2] / "CHANGELOG.md").read_text().split("\n## ")
+    released = "".join(section for section in sections if not section.startswith("Unreleased"))
+    versions = {*range(1, VERSION), *map(int, re.findall(r"schema\s+version\s+(\d+)", released))}
+    wanted = {f"{kind}-{version}" for kind in ("sqlite", "postgres", "mariadb") for version in versions}
+    assert wanted <= {dump.stem for dump in DUMPS}
 
 
 @pytest.mark.parametrize("dump", DUMPS, ids=lambda dump: dump.stem)

@@ -12,7 +12,6 @@ from tickwatch.store.intake import SqlIntake
 from tickwatch.store.jobs import SqlJobs
 from tickwatch.store.leases import SqlLeases
 from tickwatch.store.notes import SqlNotes
-from tickwatch.store.schema import VERSION
 from tickwatch.store.tasks import SqlTasks
 from tickwatch.store.ticks import SqlTicks
 
@@ -36,8 +35,12 @@ class SqlRepository:
         self.notes = SqlNotes(db)
 
     def migrate(self) -> int:
-        self.db.identity()
-        return VERSION
+        return self.db.migrate().version
+
+    def stored_version(self) -> int | None:
+        """Return the schema version that the tables have reached, or None if there are none. Changes nothing."""
+        state = self.db.stored_state()
+        return state.complete_version if state else None
 
     def identity(self) -> str:
         return f"{self.db.identity()}:{self.db.app}"

@@ -6,10 +6,11 @@ from typing import Any, TypeVar
 
 from sqlalchemy import Connection
 
-from tickwatch.errors import InvalidArgumentError
+from tickwatch.errors import InvalidArgumentError, SchemaError
 from tickwatch.store import migrations
 from tickwatch.store.database import Database, Tx
 from tickwatch.store.dialects.sqlite import SQLite
+from tickwatch.store.migrations.state import read_state, read_version
 
 T = TypeVar("T")
 
@@ -45,12 +46,23 @@ def within(db: Database, given: object, work: Callable[[Tx], T]) -> T:
 def _reaches(db: Database, connection: Connection) -> bool:
     if not isinstance(db.dialect, SQLite):
         identity = db.identity()
-        if identity not in connection.info and migrations.read_identity(connection, db.tables) == identity:
+        if identity not in connection.info:
+            state = read_state(connection, db.tables)
+            if state is None or state.identity != identity:
+                return False
             connection.info[identity] = True
-        return identity in connection.info
+        db.guard.check(lambda: read_version(connection, db.tables))
+        return True
     if connection.dialect.name != "sqlite" or Path(connection.engine.url.database or "").resolve() != db.dialect.path:
         return False
     # The caller may hold SQLite's only write lock, so missing tables are made through the caller's connection.
-    if migrations.read_identity(connection, db.tables) is None:
-        migrations.create(connection, db.tables, db.dialect, db.app)
+    state = read_state(connection, db.tables) or migrations.create(connection, db.tables, db.dialect, db.app)
+    if not state.is_current:
+        if db.dialect.blocks_upgrade(connection):
+            raise SchemaError(
+                f"The tables in {db.location} need an upgrade from schema version {state.complete_version}, which "
+                "cannot run while this connection's transaction is open. Run `tickwatch migrate`, or call "
+                "`app.repository.migrate()` when the program starts. Nothing was stored."
+            )
+        db.migrate()
     return True

@@ -13,6 +13,7 @@ from sqlalchemy import (
     Connection,
     CursorResult,
     Executable,
+    NullPool,
     PoolProxiedConnection,
     and_,
     bindparam,
@@ -21,13 +22,15 @@ from sqlalchemy import (
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from tickwatch.clock import Clock, Instant, system_clock
-from tickwatch.errors import StorageError
+from tickwatch.errors import SchemaError, StorageError
 from tickwatch.runtime.redaction import redact
 from tickwatch.store import migrations
-from tickwatch.store.dialects.base import Mode
+from tickwatch.store.dialects.base import UPGRADE_NETWORK_TIMEOUT, Mode
 from tickwatch.store.dialects.direct import DirectStatement
 from tickwatch.store.dialects.sqlite import SQLite
 from tickwatch.store.engines import open_engine
+from tickwatch.store.migrations.guard import VersionGuard
+from tickwatch.store.migrations.state import State, read_state, read_version
 from tickwatch.store.schema import AFTER_SEPARATOR, SEPARATOR, Tables
 
 P = ParamSpec("P")
@@ -61,6 +64,7 @@ class Database:
         notification = self.dialect.notification(app)
         self._notify = None if notification is None else select(notification)
         self._identity: str | None = None
+        self.guard = VersionGuard()
         url = self.dialect.url
         self.location = (
             str(self.dialect.path)
@@ -84,20 +88,61 @@ class Database:
             tx(self._notify)
 
     def identity(self) -> str:
-        """Return the random name that the tables were given, creating them if need be."""
-        if self._identity is None:
-            found = self._run(lambda tx: migrations.inspect(tx.connection, self.tables, self.app), "read", False)
-            self._identity = found or self._run(
-                lambda tx: migrations.create(tx.connection, self.tables, self.dialect, self.app), "write", True
+        """Return the random name that the tables were given, creating or upgrading them if need be."""
+        return self._identity or self.migrate().identity
+
+    def stored_state(self) -> State | None:
+        return self._run(lambda tx: read_state(tx.connection, self.tables), "read", False)
+
+    def migrate(self) -> State:
+        """Make the tables and this app's row current, on connections of our own."""
+        try:
+            state = self.stored_state()
+        except SchemaError:
+            self.guard.distrust()
+            raise
+        while not (state and state.is_current and self._run(self._has_app, "read", False)):
+            if state and not state.is_current:
+                self._upgrade()
+            state = self._run(self._create, "write", True)
+        self._identity = state.identity
+        self.guard.trust()
+        return state
+
+    def _has_app(self, tx: Tx) -> bool:
+        return migrations.has_app(tx.connection, self.tables, self.app)
+
+    def _create(self, tx: Tx) -> State:
+        return migrations.create(tx.connection, self.tables, self.dialect, self.app)
+
+    def _upgrade(self) -> None:
+        from tickwatch.store.migrations.upgrade import upgrade
+
+        engine = self.engine
+        if self._owned:
+            engine = self.dialect.create_engine(
+                UPGRADE_NETWORK_TIMEOUT, isolation_level="AUTOCOMMIT", poolclass=NullPool, hide_parameters=True
             )
-        return self._identity
+        with self.reporting(), engine.connect() as connection:
+            try:
+                upgrade(connection, self.tables, self.dialect)
+            finally:
+                # The session's settings were changed, so it must not go back to a caller's pool.
+                connection.invalidate()
+
+    def _before_writing(self) -> None:
+        self.identity()
+        self.guard.check(self._read_version)
+
+    def _read_version(self) -> None:
+        self._run(lambda tx: read_version(tx.connection, self.tables), "plain", False)
 
     def read(self, work: Callable[[Tx], T], mode: Mode = "read") -> T:
         self.identity()
         return self._run(work, mode, False)
 
     def write(self, work: Callable[[Tx], T], mode: Mode = "write") -> T:
-        self.identity()
+        self._before_writing()
         return self._run(work, mode, True)
 
     @property
@@ -110,7 +155,7 @@ class Database:
         return self.allows_direct and self.dialect.keeps_settings
 
     def direct(self, statement: DirectStatement, **values: Any) -> list[tuple[Any, ...]]:
-        self.identity()
+        self._before_writing()
 
         def attempt() -> list[tuple[Any, ...]]:
             connection = None

@@ -2,6 +2,9 @@
 
 `jobs` holds only unfinished jobs, so that it stays small. `history` has a row per execution; the row that closed a job
 has a `job_state` and carries the job with it. A job that was cancelled while pending has a row with no `status`.
+
+Every change here needs a step in `migrations/versions.py`. A column with a `key` was renamed in the database to stop
+the processes of an older version, and the code knows it by the key.
 """
 
 import re
@@ -26,7 +29,7 @@ from sqlalchemy import (
 
 from tickwatch.errors import ConfigurationError
 
-VERSION = 1
+VERSION = 2
 
 # The phases of an unfinished job: not yet due; in its lane; leased; behind another exclusive job of its task.
 WAITING, READY, RUNNING, BLOCKED = range(4)
@@ -90,14 +93,16 @@ class Tables:
             "version",
             Column("version", Integer, primary_key=True, autoincrement=False),
             Column("identity", String(32), nullable=False),
+            # Set while the migration to this version is unfinished.
+            Column("progress", TEXT),
         )
         self.apps = self._table(
             "apps",
             Column("app", _name(), primary_key=True),
             Column("revision", BigInteger, nullable=False),
-            Column("digest", String(64)),
+            Column("tasks_digest", String(64), key="digest"),
             Column("maintenance_since", BigInteger),
-            Column("maintenance_until", BigInteger),
+            Column("maintenance_ended_at", BigInteger, key="maintenance_until"),
             Column("last_pass_at", BigInteger),
         )
         self.tasks = self._table(
@@ -137,7 +142,7 @@ class Tables:
             Column("phase", SmallInteger, nullable=False),
             Column("lane", _name(500), nullable=False),
             *_job_columns(),
-            Column("claimed_at", BigInteger),
+            Column("leased_at", BigInteger, key="claimed_at"),
             Column("lease", BigInteger),
             Column("lease_until", BigInteger),
             Column("cancelled", Boolean),
@@ -227,7 +232,7 @@ class Tables:
             Column("app", _name(), nullable=False),
             Column("daemon", Boolean, nullable=False),
             Column("started_at", BigInteger, nullable=False),
-            Column("seen_at", BigInteger, nullable=False),
+            Column("heartbeat_at", BigInteger, key="seen_at", nullable=False),
             Column("profile", TEXT, nullable=False),
         )
         self.notes = self._table(

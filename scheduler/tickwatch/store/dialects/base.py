@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any, ClassVar, Literal, TypeVar
 
 import msgspec
@@ -40,11 +40,32 @@ Merge = Callable[[Any], Mapping[str, Any]]
 # A server that says nothing for this long is taken to be gone, and the connection is dropped.
 NETWORK_TIMEOUT = 30
 CONNECT_TIMEOUT = 5
+# One statement of a migration may work through a whole table.
+UPGRADE_NETWORK_TIMEOUT = 6 * 3600
+# A migration that says nothing for this long has frozen, and the server frees its locks.
+UPGRADE_IDLE_TIMEOUT = 60
 
 
 def param(name: str, kind: Any = BigInteger) -> BindParameter[Any]:
     """Name a parameter. The suffix keeps SQLAlchemy from taking it for a column to set."""
     return bindparam(name + "_", type_=kind)
+
+
+@contextmanager
+def transaction(
+    connection: Connection, *begin: str, commit: str = "COMMIT", rollback: str = "ROLLBACK"
+) -> Iterator[None]:
+    """Spell out a transaction on a connection that begins none itself."""
+    try:
+        for statement in begin:
+            connection.exec_driver_sql(statement)
+        yield
+        connection.exec_driver_sql(commit)
+    except BaseException:
+        # The first error is the one to report, and it may have ended the transaction or the connection.
+        with suppress(Exception):
+            connection.exec_driver_sql(rollback)
+        raise
 
 
 class JsonParameter(TypeDecorator[Any]):
@@ -77,7 +98,7 @@ class Dialect(ABC):
         self.keeps_settings = False
 
     @abstractmethod
-    def create_engine(self, **options: Any) -> Engine: ...
+    def create_engine(self, network_timeout: int | None = None, **options: Any) -> Engine: ...
 
     @abstractmethod
     def is_contention(self, error: BaseException) -> bool:
@@ -159,6 +180,22 @@ class Dialect(ABC):
     def schema_lock(self, connection: Connection) -> Iterator[None]:
         """Keep other processes from creating the tables at the same time. Entered inside a write transaction."""
         yield
+
+    @abstractmethod
+    def upgrade_lock(self, connection: Connection) -> AbstractContextManager[bool]:
+        """Try for the right to run a migration's next step, without waiting. The lock ends if its process dies."""
+
+    def upgrade_step(self, connection: Connection) -> AbstractContextManager[None]:
+        """Inside `upgrade_lock`, make a transaction that waits only a moment for other locks."""
+        self.prepare(connection)
+        return transaction(connection, *self.begin_write)
+
+    def is_lock_timeout(self, error: BaseException) -> bool:
+        return self.is_contention(error)
+
+    def blocks_upgrade(self, connection: Connection) -> bool:
+        """Say whether a caller's connection is known to be in the way of a migration on another."""
+        return False
 
     def after_fork(self) -> None:
         return

@@ -22,11 +22,23 @@ from sqlalchemy import (
 from sqlalchemy.dialects.mysql import insert
 
 from tickwatch.errors import StorageError
-from tickwatch.store.dialects.base import CONNECT_TIMEOUT, NETWORK_TIMEOUT, Dialect, JsonParameter, Merge, param
+from tickwatch.store.dialects.base import (
+    CONNECT_TIMEOUT,
+    NETWORK_TIMEOUT,
+    UPGRADE_IDLE_TIMEOUT,
+    Dialect,
+    JsonParameter,
+    Merge,
+    param,
+)
 from tickwatch.store.dialects.watchers import Poller
 
 _TYPES = {BigInteger: "BIGINT", Double: "DOUBLE", Text: "LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_bin"}
 _LOCK_WAIT_TIMEOUT, _DEADLOCK = 1205, 1213
+_FOR_UPGRADE = (
+    f"SET lock_wait_timeout=1, innodb_lock_wait_timeout=1, wait_timeout={UPGRADE_IDLE_TIMEOUT}"
+    f" /*M! , idle_transaction_timeout={UPGRADE_IDLE_TIMEOUT}, max_statement_time=0 */"
+)
 
 
 class MySQL(Dialect):
@@ -38,10 +50,10 @@ class MySQL(Dialect):
     returning = False
     now = literal_column("TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))", BigInteger)
 
-    def create_engine(self, **options: Any) -> Engine:
+    def create_engine(self, network_timeout: int | None = None, **options: Any) -> Engine:
         settings = {
             "connect_timeout": CONNECT_TIMEOUT,
-            "read_timeout": NETWORK_TIMEOUT,
+            "read_timeout": network_timeout or NETWORK_TIMEOUT,
             "write_timeout": NETWORK_TIMEOUT,
             "charset": "utf8mb4",
             # Frees the row locks of a process that froze in mid-transaction. Only MariaDB reads the comment.
@@ -71,6 +83,18 @@ class MySQL(Dialect):
             yield
         finally:
             connection.execute(select(func.release_lock(name)))
+
+    @contextmanager
+    def upgrade_lock(self, connection: Connection) -> Iterator[bool]:
+        # The server keeps a killed process's lock until its statement has ended, so no step ever runs twice at once.
+        connection.exec_driver_sql(_FOR_UPGRADE)
+        name = func.sha2(func.concat(func.database(), " ", self.prefix), 224)
+        locked = bool(connection.scalar(select(func.get_lock(name, 0))))
+        try:
+            yield locked
+        finally:
+            if locked and not connection.invalidated:
+                connection.execute(select(func.release_lock(name)))
 
     def _on_conflict(self, statement: Any, table: Table, merge: Merge | None) -> Any:
         if merge is None:

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import Any
 
@@ -27,11 +27,18 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import insert
 
 from tickwatch.store.dialects.arrays import integers, texts
-from tickwatch.store.dialects.base import CONNECT_TIMEOUT, NETWORK_TIMEOUT, Dialect, Mode
+from tickwatch.store.dialects.base import (
+    CONNECT_TIMEOUT,
+    NETWORK_TIMEOUT,
+    UPGRADE_IDLE_TIMEOUT,
+    Dialect,
+    Mode,
+    transaction,
+)
 from tickwatch.store.dialects.watchers import Listener
 
 _TYPES = {BigInteger: "bigint", Double: "float8", Text: 'text COLLATE "C"'}
-_DEADLOCK, _SERIALIZATION_FAILURE = "40P01", "40001"
+_DEADLOCK, _SERIALIZATION_FAILURE, _LOCK_NOT_AVAILABLE = "40P01", "40001", "55P03"
 
 # A queue goes from empty to huge faster than statistics follow, and a plan that suits an empty table is quadratic on
 # a full one. These settings leave the planner only ordered index scans and hash joins.
@@ -48,6 +55,13 @@ _METHODS = ("enable_bitmapscan", "enable_sort", "enable_nestloop", "enable_merge
 _FOR_QUEUE = _ALWAYS | dict.fromkeys(_METHODS, "off") | {"plan_cache_mode": "force_generic_plan"}
 # Other reads are rare enough to be planned each time, for the tables as they are then.
 _FOR_READS = _ALWAYS | dict.fromkeys(_METHODS, "on") | {"plan_cache_mode": "force_custom_plan"}
+_FOR_UPGRADE = _FOR_READS | {
+    "enable_seqscan": "on",
+    "statement_timeout": "0",
+    "idle_in_transaction_session_timeout": f"{UPGRADE_IDLE_TIMEOUT}s",
+    # Just over the second after which the server cancels an autovacuum that is in the way.
+    "lock_timeout": "1200ms",
+}
 
 
 def _setting(values: Mapping[str, str], local: bool) -> str:
@@ -70,12 +84,12 @@ class Postgres(Dialect):
     patient = True
     now = literal_column("(date_part('epoch', statement_timestamp()) * 1000000)::bigint", BigInteger)
 
-    def create_engine(self, **options: Any) -> Engine:
+    def create_engine(self, network_timeout: int | None = None, **options: Any) -> Engine:
         engine = create_engine(self.url, use_native_hstore=False, **options)
 
         @event.listens_for(engine, "do_connect")
         def connect(_: object, record: Any, args: Sequence[Any], settings: dict[str, Any]) -> Any:
-            connection = _connect(args, settings, record.info)
+            connection = _connect(args, settings, record.info, network_timeout)
             self.keeps_settings = "own_session" in record.info
             return connection
 
@@ -126,6 +140,19 @@ class Postgres(Dialect):
         connection.execute(select(func.pg_advisory_xact_lock(zlib.crc32(self.prefix.encode()))))
         yield
 
+    @contextmanager
+    def upgrade_lock(self, connection: Connection) -> Iterator[bool]:
+        # The lock and the settings belong to a transaction, because a pooler keeps nothing from one to the next.
+        with transaction(connection, _BEGIN, _setting(_FOR_UPGRADE, True)):
+            key = zlib.crc32(f"{self.prefix} upgrade".encode())
+            yield bool(connection.scalar(select(func.pg_try_advisory_xact_lock(key))))
+
+    def upgrade_step(self, connection: Connection) -> AbstractContextManager[None]:
+        return transaction(connection, "SAVEPOINT step", commit="RELEASE step", rollback="ROLLBACK TO step")
+
+    def is_lock_timeout(self, error: BaseException) -> bool:
+        return getattr(error, "sqlstate", None) in (_DEADLOCK, _LOCK_NOT_AVAILABLE)
+
     def _channel(self, app: str) -> str:
         return f"{self.prefix}{zlib.crc32(app.encode()):08x}"
 
@@ -137,9 +164,9 @@ class Postgres(Dialect):
         return insert(table)
 
 
-def _connect(args: Sequence[Any], settings: dict[str, Any], info: dict[str, Any]) -> Any:
+def _connect(args: Sequence[Any], settings: dict[str, Any], info: dict[str, Any], network_timeout: int | None) -> Any:
     defaults = {"connect_timeout": CONNECT_TIMEOUT, "fallback_application_name": "tickwatch", "client_encoding": "utf8"}
-    connection = _connection_class().connect(*args, **defaults | settings, autocommit=True)
+    connection = _connection_class(network_timeout).connect(*args, **defaults | settings, autocommit=True)
     # A pooler makes up the process id that it announces, and may not carry prepared statements between transactions.
     if connection.execute("SELECT pg_backend_pid()").fetchone()[0] != connection.info.backend_pid:
         connection.prepare_threshold = None
@@ -151,17 +178,18 @@ def _connect(args: Sequence[Any], settings: dict[str, Any], info: dict[str, Any]
 
 
 @cache
-def _connection_class() -> Any:
+def _connection_class(network_timeout: int | None) -> Any:
     import psycopg
 
     class BoundedConnection(psycopg.Connection[Any]):
         """Gives up on a server that has gone silent, which libpq alone would wait on for ever."""
 
         def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
+            limit = network_timeout or NETWORK_TIMEOUT
             try:
-                return super().wait(gen, interval, timeout or NETWORK_TIMEOUT)
+                return super().wait(gen, interval, timeout or limit)
             except psycopg.errors._WaitTimeout:
                 self.pgconn.finish()
-                raise psycopg.OperationalError(f"the server did not answer within {NETWORK_TIMEOUT} s") from None
+                raise psycopg.OperationalError(f"the server did not answer within {limit} s") from None
 
     return BoundedConnection

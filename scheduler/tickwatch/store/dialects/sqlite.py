@@ -1,10 +1,11 @@
 """SQLite: one writer at a time, in WAL mode, with every commit synced."""
 
+import fcntl
 import os
 import sqlite3
 import threading
-from collections.abc import Mapping
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,7 @@ class SQLite(Dialect):
         super().__init__(url.set(database=str(self.path)), prefix)
         self.after_fork()
 
-    def create_engine(self, **options: Any) -> Engine:
+    def create_engine(self, network_timeout: int | None = None, **options: Any) -> Engine:
         return create_engine(self.url, creator=self._connect, **options)
 
     def _connect(self) -> sqlite3.Connection:
@@ -78,6 +79,31 @@ class SQLite(Dialect):
 
     def writing(self) -> AbstractContextManager[object]:
         return self._writer
+
+    @contextmanager
+    def upgrade_lock(self, connection: Connection) -> Iterator[bool]:
+        # The write lock alone keeps steps apart. This file tells a long step from a transaction that may never end.
+        path = Path(f"{self.path}-upgrade")
+        try:
+            descriptor = os.open(path, os.O_CREAT | os.O_RDONLY, 0o644)
+        except OSError as error:
+            raise StorageError(f"Cannot create {path}, which an upgrade needs: {error.strerror}.") from None
+        locked = False
+        try:
+            with suppress(BlockingIOError):
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                # The last holder may have removed the file since it was opened.
+                with suppress(FileNotFoundError):
+                    locked = os.path.samestat(os.fstat(descriptor), path.stat())
+            yield locked
+        finally:
+            if locked:
+                path.unlink(missing_ok=True)
+            os.close(descriptor)
+
+    def blocks_upgrade(self, connection: Connection) -> bool:
+        # A transaction either has the only write lock, or has read and could not write after another's commit.
+        return bool(getattr(connection.connection.driver_connection, "in_transaction", False))
 
     def after_fork(self) -> None:
         # Threads queue here, and so are woken at once instead of polling the file.

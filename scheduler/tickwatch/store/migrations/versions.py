@@ -1,0 +1,19 @@
+"""The steps that lead to each schema version from the one before. Those of a released version never change order."""
+
+from tickwatch.store.migrations.steps import RenameColumn, Step
+
+MIGRATIONS: dict[int, list[Step]] = {
+    2: [
+        # A running process of version 1 never looks at the version again, and would ignore the rules of version 2.
+        # These renames make it fail wherever it decides something. It can still enqueue, and renew, finish and hand
+        # back the jobs that it holds, so the columns which those statements use must stay.
+        # Stops its claims and its reaper.
+        RenameColumn("jobs", "claimed_at", "leased_at"),
+        # Stops its ticker, and its promotion of waiting jobs.
+        RenameColumn("apps", "maintenance_until", "maintenance_ended_at"),
+        # Stops its changes to tasks, which would drop the options that it does not know.
+        RenameColumn("apps", "digest", "tasks_digest"),
+        # Stops its heartbeat, so that it no longer counts as a worker, and its pruner.
+        RenameColumn("workers", "seen_at", "heartbeat_at"),
+    ],
+}
