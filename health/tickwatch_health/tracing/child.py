@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from opentelemetry import context, trace
 
 from tickwatch import scheduler
-from tickwatch.child.calls import Stopped
+from tickwatch.execution.execute import JobStopped
 from tickwatch.repository.records import Claim
 from tickwatch_health.tracing import SHUTDOWN_WAIT, Tracing
 from tickwatch_health.tracing.identity import stored_context
@@ -52,7 +52,7 @@ def around_attempt(claim: Claim) -> Iterator[None]:
     token = context.attach(trace.set_span_in_context(attempt, parent))
     try:
         yield
-    except Stopped:
+    except JobStopped:
         _spans.flusher.flush(STOPPED_WAIT)
         raise
     finally:

@@ -12,7 +12,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from tickwatch.child.protocol import Output, Pipes, line
+from tickwatch.child.protocol import Output, Pipes, Ready, Result, line
+from tickwatch.execution.results import Ending
+from tickwatch.runtime.memory import MemoryMeter
 
 running_number: ContextVar[int] = ContextVar("tickwatch_number", default=0)
 
@@ -45,7 +47,18 @@ class Link:
             except BrokenPipeError:
                 os._exit(1)
 
-    def settle(self) -> None:
+    def result(self, number: int, started: int, ending: Ending) -> Result:
+        """Return the report of a job that has just ended."""
+        ended, meter = time.monotonic_ns(), self._meter
+        meter.after_job(started, ended)
+        return Result(number, started, ended, meter.memory, meter.peak, ending)
+
+    def ready(self) -> None:
+        """Tell the worker that the app has been imported, and how much memory that took."""
+        self._meter = MemoryMeter()
+        self.send(Ready(self._meter.memory))
+
+    def wait_for_output(self) -> None:
         """Wait until the worker has read what subprocesses wrote, so that it lands in the right job and in order."""
         with self._lock:
             if self._unread.poll(0):
@@ -59,7 +72,7 @@ class Link:
             if stream:
                 os.write(stream, data)
             return
-        self.settle()
+        self.wait_for_output()
         for start in range(0, len(data), _PIECE):
             self.send(Output(running_number.get() if number is None else number, stream, data[start : start + _PIECE]))
 

@@ -11,6 +11,7 @@ from typing import Any
 from tickwatch import scheduler
 from tickwatch.child.protocol import Boot, Recipe, url_text
 from tickwatch.errors import ConfigurationError
+from tickwatch.execution.execute import Hook
 from tickwatch.scheduler import Scheduler
 from tickwatch.tasks import handlers
 from tickwatch.tasks.handlers import Handler
@@ -27,7 +28,8 @@ class Loader:
         if boot.config:
             # The worker's program may have left the folder in which it found the file.
             os.environ["TICKWATCH_CONFIG"] = boot.config
-        self._name = boot.app
+        self._recipes: dict[str, Recipe] = {}
+        self._handlers: dict[str, Handler] = {}
         self._settings = boot.settings
         for module in boot.modules:
             if module != "__main__":
@@ -39,8 +41,19 @@ class Loader:
         if len(self._apps) <= 1:
             self._apps = self._apps or [Scheduler(name=boot.app)]
             self._adopt(self._apps[0])
+        self.hooks: list[Hook] = [pkgutil.resolve_name(path) for path in boot.around_attempt]
 
-    def find(self, recipe: Recipe) -> Handler:
+    def learn(self, recipes: list[Recipe]) -> None:
+        for recipe in recipes:
+            self._recipes[recipe.name] = recipe
+            self._handlers.pop(recipe.name, None)
+
+    def handler(self, name: str) -> Handler:
+        if name not in self._handlers:
+            self._handlers[name] = self._find(self._recipes[name])
+        return self._handlers[name]
+
+    def _find(self, recipe: Recipe) -> Handler:
         if recipe.spec is not None:
             app = next((app for app in self._apps if recipe.runner in app.registry.runners), self._apps[0])
             return handlers.from_spec(recipe.name, app.registry.runner(recipe.runner), recipe.spec, "")

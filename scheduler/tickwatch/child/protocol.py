@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
+from tickwatch.execution.results import Ending
 from tickwatch.models import ErrorInfo
 from tickwatch.repository.records import Claim
 
@@ -17,7 +18,8 @@ SPAWNED, EXITED, EXPIRED = b"p", b"x", b"l"
 # How long a job that is being stopped has for its `finally` blocks before it is killed.
 KILL_AFTER = 1.0
 
-# In an async child, a shared page holds the numbers of the job whose code is running and of the last to have started.
+# An async child shares a page of memory with the worker. It holds two job numbers: the job whose code is running at
+# this instant, and the last job to have started.
 MARK = struct.Struct("=qq")
 
 
@@ -95,8 +97,7 @@ class Result(Struct, frozen=True, tag=2, array_like=True, gc=False):
     ended: int
     memory: int
     peak_memory: int
-    result: str | None
-    error: ErrorInfo | None
+    ending: Ending
 
 
 _encode = msgspec.json.Encoder().encode

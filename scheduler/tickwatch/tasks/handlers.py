@@ -42,8 +42,12 @@ class Handler:
 
     @property
     def line(self) -> int | None:
-        """Tells the function from another of the same name, in a module that holds two apps."""
+        """Return the function's line, by which a child tells it from a namesake in another app of the same module."""
         return getattr(getattr(inspect.unwrap(self.call), "__code__", None), "co_firstlineno", None)
+
+    @property
+    def has_on_failure(self) -> bool:
+        return self.on_failure is not None
 
     def new_job(self) -> NewJob:
         return NewJob(task=self.name, handler=self.name, queue=self.options.queue, priority=self.options.priority)
@@ -54,7 +58,7 @@ class Handler:
             handler=self.name,
             description=self.description,
             runner=self.runner,
-            has_on_failure=self.on_failure is not None,
+            has_on_failure=self.has_on_failure,
             options=self.options,
         )
 
@@ -64,12 +68,9 @@ class Handler:
         if on_failure is None:
             return None
 
-        def call(task: str, job_id: int, attempt: int, status: Status, cause: ErrorInfo) -> None:
+        def call(task: str, job_id: int, attempt: int, status: Status, cause: ErrorInfo) -> object:
             result = on_failure(ExecutionError(task, job_id, attempt, status, cause))
-            if inspect.iscoroutine(result):
-                import asyncio
-
-                asyncio.run(result)
+            return result if inspect.iscoroutine(result) else None
 
         options = Options(
             queue=self.options.queue,

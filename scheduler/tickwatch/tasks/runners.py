@@ -41,14 +41,12 @@ class PythonRunner:
         _read(spec, _Call)
 
     def run(self, spec: Mapping[str, Any], args: Mapping[str, Any]) -> Any:
-        import asyncio
         import pkgutil
 
         from tickwatch.jobs.codec import Codec
 
         function = pkgutil.resolve_name(_read(spec, _Call).call)
-        result = function(**Codec(function).decode(msgspec.json.encode(args).decode()))
-        return asyncio.run(result) if asyncio.iscoroutine(result) else result
+        return function(**Codec(function).decode(msgspec.json.encode(args).decode()))
 
 
 class ShellRunner:

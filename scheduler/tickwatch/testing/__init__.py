@@ -2,7 +2,6 @@
 
 import asyncio
 import contextvars
-import inspect
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -11,9 +10,9 @@ from typing import Any, Self
 from tickwatch.clock import SECOND, Duration, Instant, to_datetime, to_instant, to_seconds
 from tickwatch.events import Event
 from tickwatch.execution.context import running_claim
-from tickwatch.execution.describe import describe_error, encode_result
+from tickwatch.execution.execute import Executor
+from tickwatch.execution.results import outcome_of
 from tickwatch.jobs.outcomes import record, started_event
-from tickwatch.jobs.retries import after_failure
 from tickwatch.models import Job
 from tickwatch.repository.records import Claim, Outcome
 from tickwatch.scheduler import Scheduler
@@ -93,15 +92,7 @@ def _run(app: Scheduler, handler: Handler, claim: Claim) -> Outcome:
     running_claim.set(claim)
     app.events.publish([started_event(claim, claim.claimed_at)])
     began = time.monotonic()
-    try:
-        value = handler.call(**handler.codec.decode(claim.args))
-        if inspect.iscoroutine(value):
-            value = asyncio.run(value)
-    except (Exception, SystemExit) as error:
-        failed = Outcome(
-            claim, "failed", "failed", claim.claimed_at, time.monotonic() - began, error=describe_error(error)
-        )
-        return after_failure(failed, handler.options, handler.on_failure is not None)
-    return Outcome(
-        claim, "success", "completed", claim.claimed_at, time.monotonic() - began, result=encode_result(value)
-    )
+    # Ctrl-C, and a test framework's own exceptions, end the test and not only the job.
+    executor = Executor(lambda _: handler, caught=(Exception, SystemExit))
+    ending = executor.execute_blocking(claim, asyncio.run)
+    return outcome_of(claim, ending, handler, claim.claimed_at, time.monotonic() - began)

@@ -1,1 +1,1 @@
-"""The worker. A job passes from `claimer` to a `slots` of child processes, and its outcome to `recorder`."""
+"""The worker. A job passes from `claiming` to the `pool` of child processes, and its outcome to `recorder`."""

@@ -2,16 +2,13 @@
 
 import inspect
 import sys
-from typing import TYPE_CHECKING
 
 from tickwatch.child.protocol import Boot, url_text
 from tickwatch.errors import ConfigurationError
-
-if TYPE_CHECKING:
-    from tickwatch.scheduler import Scheduler
+from tickwatch.scheduler import Scheduler
 
 
-def boot_message(app: "Scheduler", is_async: bool) -> Boot:
+def boot_message(app: Scheduler, is_async: bool) -> Boot:
     defining = {handler.module: None for handler in app.registry.handlers.values() if handler.module}
     own_runners = {type(runner).__module__ for runner in app.registry.runners.values()}
     # A main module that only starts the worker is of no use to a child.

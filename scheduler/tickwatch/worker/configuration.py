@@ -2,14 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import Any, TypedDict
 
 from tickwatch.clock import Duration, to_seconds
 from tickwatch.errors import ConfigurationError, did_you_mean
 from tickwatch.runtime.checks import check_name
-
-if TYPE_CHECKING:
-    from tickwatch.worker.worker import Worker
 
 
 class WorkerOptions(TypedDict, total=False):
@@ -27,7 +24,7 @@ class WorkerOptions(TypedDict, total=False):
 
 @dataclass(frozen=True, kw_only=True)
 class WorkerConfiguration:
-    # None named means all of them.
+    # Empty means all queues.
     queues: tuple[str, ...] = ()
     concurrency: int = 16
     async_concurrency: int = 500
@@ -41,7 +38,8 @@ class WorkerConfiguration:
     keep_days: float = 30.0
     # False for a process that only makes jobs of ticks.
     run_jobs: bool = True
-    forked_from: "Worker | None" = None
+    # The `Worker` that this one is a fork of. Naming its class here would make a circle of imports.
+    forked_from: Any = None
 
     @property
     def is_fork(self) -> bool:

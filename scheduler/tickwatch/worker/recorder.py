@@ -4,21 +4,20 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from math import inf
-from typing import TYPE_CHECKING
 
 from tickwatch.events import TaskExecuted, TaskFailed
-from tickwatch.jobs.outcomes import record
+from tickwatch.repository import ScheduleRepository
 from tickwatch.repository.records import Outcome
+from tickwatch.runtime.bus import Events
 from tickwatch.runtime.loop import Loop
-from tickwatch.worker.pool.assignment import Assignment
 
-if TYPE_CHECKING:
-    from tickwatch.scheduler import Scheduler
-
-# Unless something is waiting on them, outcomes wait a moment for company, and are stored no more often than this.
+# Unless an outcome is urgent, it waits LINGER seconds for others to join it, and batches are SPACING seconds apart.
 LINGER, SPACING = 0.01, 0.08
 # A batch is full at this many jobs, or at this many bytes of their arguments, results and logs.
 BATCH, BATCH_BYTES = 2_000, 4_000_000
+
+Record = Callable[[Sequence[Outcome]], tuple[list[TaskExecuted], list[TaskFailed]]]
+OnStored = Callable[[list[TaskExecuted], list[TaskFailed]], None]
 
 
 def _size(outcomes: Sequence[Outcome]) -> int:
@@ -26,8 +25,11 @@ def _size(outcomes: Sequence[Outcome]) -> int:
 
 
 class Recorder:
-    def __init__(self, app: "Scheduler", on_stored: Callable[[list[TaskExecuted], list[TaskFailed]], None]) -> None:
-        self._app = app
+    """`on_stored` is called after each batch, even one that only handed jobs back."""
+
+    def __init__(self, repository: ScheduleRepository, events: Events, record: Record, on_stored: OnStored) -> None:
+        self._repository = repository
+        self._record = record
         self._on_stored = on_stored
         self._lock = threading.Lock()
         self._outcomes: list[Outcome] = []
@@ -36,7 +38,7 @@ class Recorder:
         self._due_at, self._stored_at = inf, -inf
         self._hurried_at = 0.0
         self.handed_back = 0
-        self.loop = Loop("outcomes", self.step, app.events)
+        self.loop = Loop("outcomes", self.step, events)
 
     @property
     def waiting(self) -> int:
@@ -63,10 +65,11 @@ class Recorder:
             spaced = max(LINGER, self._stored_at + SPACING - time.monotonic())
             self._hurry(0.0 if urgent or self.batches >= 1 else spaced)
 
-    def hand_back(self, jobs: Sequence[Assignment]) -> None:
+    def hand_back(self, jobs: Sequence[tuple[int, int]]) -> None:
+        """Release jobs that never started, by id and token."""
         if jobs:
             with self._lock:
-                self._unstarted += [job.key for job in jobs]
+                self._unstarted += jobs
                 self.handed_back += len(jobs)
                 self._hurry(0.0)
 
@@ -78,10 +81,8 @@ class Recorder:
             outcomes, unstarted = self._outcomes[:BATCH], self._unstarted[:BATCH]
             self._stored_at = started = time.monotonic()
         if unstarted:
-            self._app.repository.leases.release(unstarted)
-        executed, failed = (
-            record(self._app.repository, self._app.events, self._app.cache, outcomes) if outcomes else ([], [])
-        )
+            self._repository.leases.release(unstarted)
+        executed, failed = self._record(outcomes) if outcomes else ([], [])
         with self._lock:
             del self._outcomes[: len(outcomes)], self._unstarted[: len(unstarted)]
             self._bytes -= _size(outcomes)

@@ -2,24 +2,23 @@
 
 import time
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from tickwatch.errors import ConflictError
 from tickwatch.jobs.retries import HOOK_SUFFIX
 from tickwatch.models import MAX_PRIORITY, Job
+from tickwatch.scheduler import Scheduler
+from tickwatch.worker.claiming.messages import Scope
 from tickwatch.worker.configuration import WorkerConfiguration
 from tickwatch.worker.supervisor import Supervisor
 
-if TYPE_CHECKING:
-    from tickwatch.scheduler import Scheduler
-
 
 class RunOnce:
-    def __init__(self, app: "Scheduler", tasks: Iterable[str | int] | None, force: bool) -> None:
+    def __init__(self, app: Scheduler, tasks: Iterable[str | int] | None, force: bool) -> None:
         self._app = app
         self._tasks = None if tasks is None else [tasks] if isinstance(tasks, str | int) else list(tasks)
         self._force = force
         self._ids: list[int] = []
+        self._handlers: set[str] | None = None
         self._since = 0.0
 
     def prepare(self, supervisor: Supervisor, configuration: WorkerConfiguration, daemon: bool) -> None:
@@ -31,8 +30,8 @@ class RunOnce:
             # The top priority sets these jobs apart from others of their handlers that happen to be due.
             self._ids = [self._app.tasks.run_now(task, self._force, priority=-MAX_PRIORITY).id for task in self._tasks]
             if not daemon:
-                supervisor.claimer.only = {name + suffix for name in handlers for suffix in ("", HOOK_SUFFIX)}
-                supervisor.claimer.max_priority = -MAX_PRIORITY
+                self._handlers = {name + suffix for name in handlers for suffix in ("", HOOK_SUFFIX)}
+                supervisor.tell_claimer(Scope(self._handlers, -MAX_PRIORITY))
         self._since = time.monotonic()
 
     def done(self, supervisor: Supervisor) -> bool:
@@ -44,7 +43,7 @@ class RunOnce:
         if waiting:
             # Another worker has them, or they are behind an earlier job of their task, which must then run first.
             if any(job.state == "pending" for job in waiting):
-                supervisor.claimer.max_priority = MAX_PRIORITY
+                supervisor.tell_claimer(Scope(self._handlers))
             self._since = time.monotonic() + 0.1
         return not waiting
 

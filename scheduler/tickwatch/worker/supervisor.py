@@ -3,29 +3,33 @@
 import os
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from functools import partial
+from math import inf
 
 from tickwatch.child.protocol import KILL_AFTER
 from tickwatch.errors import StorageError
 from tickwatch.events import TaskExecuted, TaskFailed
+from tickwatch.jobs.outcomes import record
 from tickwatch.models import WorkerProfile
+from tickwatch.repository import Hint
+from tickwatch.repository.records import Outcome
 from tickwatch.runtime.loop import Loop
+from tickwatch.scheduler import Scheduler
 from tickwatch.scheduling.ticker import Ticker
 from tickwatch.worker.booting import boot_message
 from tickwatch.worker.claiming.claimer import Claimer
+from tickwatch.worker.claiming.messages import Hinted, LookAgain, Message, Stored
 from tickwatch.worker.configuration import WorkerConfiguration
+from tickwatch.worker.pool.pool import Pool
 from tickwatch.worker.pool.process import EXIT_GRACE
-from tickwatch.worker.recorder import Recorder
+from tickwatch.worker.recorder import OnStored, Recorder
 from tickwatch.worker.services.heartbeat import Heartbeat
 from tickwatch.worker.services.leases import Leases
 from tickwatch.worker.services.listener import Listener
 from tickwatch.worker.services.pruner import Pruner
 from tickwatch.worker.services.reaper import Reaper
-
-if TYPE_CHECKING:
-    from tickwatch.scheduler import Scheduler
 
 # A step that has taken this long while the database was taking heartbeats is stuck: any call would have timed out.
 STALLED_AFTER = 35.0
@@ -34,39 +38,46 @@ STALLED_IN_OUTAGE = 600.0
 # How long a worker that is shutting down keeps trying to store its last outcomes, beyond the grace period.
 LAST_WRITES = 3.0
 
-OnStored = Callable[[list[TaskExecuted], list[TaskFailed]], None]
-
 
 class Supervisor:
     def __init__(
-        self, app: "Scheduler", worker: str, configuration: WorkerConfiguration, daemon: bool, on_stored: OnStored
+        self, app: Scheduler, worker: str, configuration: WorkerConfiguration, daemon: bool, on_stored: OnStored
     ) -> None:
         if configuration.run_jobs:
+            # For its error, if children could not import this app.
             boot_message(app, False)
-        self._app = app
+        repository, registry, events = app.repository, app.registry, app.events
+        self._repository = repository
+        self._registry = registry
+        self._events = events
         self._worker = worker
         self._configuration = configuration
         self._on_stored = on_stored
-        self._recorder = Recorder(app, self._stored)
-        self.claimer = Claimer(app, worker, configuration, self._recorder)
-        self.pool = self.claimer.pool
-        self._heartbeat = Heartbeat(app, worker, self._profile, daemon)
-        self._reaper = Reaper(app, self._heartbeat, self._recorder)
-        self._listener = Listener(app, self.claimer.hint)
+        self._idle_at = -inf
+        self._record = partial(record, repository, events, app.cache)
+        self._recorder = Recorder(repository, events, self._record, self._stored)
+        self.pool = Pool(configuration, registry, events, self._recorder, partial(boot_message, app), self._look_again)
+        self._claimer = Claimer(
+            worker, configuration, repository, registry, events, self.pool, self._recorder, self._idle
+        )
+        self._heartbeat = Heartbeat(repository, app.tasks, worker, self._profile, daemon)
+        self._reaper = Reaper(repository, registry, self._heartbeat, self._record_losses)
+        self._listener = Listener(repository, self._hint)
         self._listening = self._loop("listener", self._listener.step)
         self._children = self._loop("children", self.pool.step)
         self._beating = self._loop("heartbeat", self._heartbeat.step)
-        # The first to stop are those that bring in work, and the last those that running jobs depend on.
+        # At shutdown the loops that bring in work stop first, and those that running jobs depend on stop last.
         self._intake = [self._loop("reaper", self._reaper.step)]
         self._support = [self._recorder.loop, self._beating]
         if daemon:
-            self._intake.append(
-                self._loop("ticks", Ticker(app.repository, app.events, lambda _: self.claimer.hint([None])).step)
-            )
-            self._intake.append(self._loop("pruner", Pruner(app, configuration.keep_days).step))
+            self._intake.append(self._loop("ticks", Ticker(repository, events, lambda _: self._hint([None])).step))
+            self._intake.append(self._loop("pruner", Pruner(repository, configuration.keep_days).step))
         if configuration.run_jobs:
-            self._intake += [self.claimer.loop, self._listening]
-            self._support += [self._children, self._loop("leases", Leases(app, worker, self.pool, self._recorder).step)]
+            self._intake += [self._claimer.loop, self._listening]
+            self._support += [
+                self._children,
+                self._loop("leases", Leases(repository, worker, self.pool, self._recorder).step),
+            ]
         self.hurry = False
 
     def join_fleet(self) -> None:
@@ -76,11 +87,15 @@ class Supervisor:
         for loop in self._support + self._intake:
             loop.start()
 
+    def tell_claimer(self, message: Message) -> None:
+        if self._configuration.run_jobs:
+            self._claimer.send(message)
+
     def idle_since(self, moment: float) -> bool:
         """Say whether, since that moment, nothing has been found to run or to recover."""
         if not self.pool.held():
-            self.claimer.loop.wake()
-        return self.claimer.idle_at > max(moment, self._reaper.clear_since)
+            self._look_again()
+        return self._idle_at > max(moment, self._reaper.clear_since)
 
     def stalled(self) -> list[str]:
         now, steady = time.monotonic(), self._heartbeat.steady_for()
@@ -115,17 +130,31 @@ class Supervisor:
             loop.join(1)
         if not self._listening.busy_since:
             self._listener.close()
-        # With the database away this would only wait, and the worker drops out of the fleet anyway.
+        # While the database is away, leaving would only wait. A silent worker drops out of the fleet anyway.
         if self._heartbeat.steady_for() and not self._beating.busy_since:
             with suppress(StorageError):
-                self._app.repository.fleet.leave(self._worker)
+                self._repository.fleet.leave(self._worker)
 
     def _loop(self, name: str, step: Callable[[], float]) -> Loop:
-        return Loop(name, step, self._app.events)
+        return Loop(name, step, self._events)
 
     def _stored(self, executed: list[TaskExecuted], failed: list[TaskFailed]) -> None:
         self._on_stored(executed, failed)
-        self.claimer.stored([*executed, *failed])
+        self.tell_claimer(Stored([*executed, *failed]))
+
+    def _record_losses(self, outcomes: Sequence[Outcome]) -> None:
+        """Other workers' lost jobs can make way for ours, but do not count as this worker's work."""
+        _, failed = self._record(outcomes)
+        self.tell_claimer(Stored(failed))
+
+    def _hint(self, lanes: list[Hint]) -> None:
+        self.tell_claimer(Hinted(lanes))
+
+    def _look_again(self) -> None:
+        self.tell_claimer(LookAgain())
+
+    def _idle(self, since: float) -> None:
+        self._idle_at = since
 
     def _profile(self) -> WorkerProfile:
         configuration, working = self._configuration, self._configuration.run_jobs
@@ -133,7 +162,7 @@ class Supervisor:
             host=socket.gethostname(),
             pid=os.getpid(),
             queues=list(configuration.queues),
-            handlers=sorted(self._app.registry.handlers) if working else [],
+            handlers=sorted(self._registry.handlers) if working else [],
             slots=configuration.concurrency * working,
             async_slots=configuration.async_concurrency * working,
             busy=self.pool.busy(False),

@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Self, Unpack
+from typing import Self, Unpack
 
 from tickwatch.errors import ConfigurationError, ConflictError
 from tickwatch.events import (
@@ -25,23 +25,21 @@ from tickwatch.events import (
 from tickwatch.models import FAILURES, ExecutionError, Job
 from tickwatch.runtime.logs import log_events
 from tickwatch.runtime.loop import SIGNAL_CHECK, Bell
+from tickwatch.scheduler import Scheduler
 from tickwatch.tasks.runners import Runner
 from tickwatch.worker.configuration import WorkerConfiguration, WorkerOptions
 from tickwatch.worker.run_once import RunOnce
 from tickwatch.worker.supervisor import Supervisor
 
-if TYPE_CHECKING:
-    from tickwatch.scheduler import Scheduler
-
 KEPT_FAILURES = 1_000
 
-_roster = threading.Lock()
+_workers_lock = threading.Lock()
 
 
 class Worker:
     """Makes jobs of due ticks and runs jobs in child processes, in the foreground or the background."""
 
-    def __init__(self, app: "Scheduler", **options: Unpack[WorkerOptions]) -> None:
+    def __init__(self, app: Scheduler, **options: Unpack[WorkerOptions]) -> None:
         self.app = app
         self.configuration = WorkerConfiguration().changed(options)
         self.id = _new_id()
@@ -148,7 +146,7 @@ class Worker:
             self._counts = [0, 0]
             supervisor = self._supervisor = Supervisor(self.app, self.id, self.configuration, daemon, self._stored)
             self._ended.clear()
-        with _roster:
+        with _workers_lock:
             self.app.workers += (self,)
         try:
             supervisor.join_fleet()
@@ -183,7 +181,7 @@ class Worker:
             log_events(self.app.events).flush()
         finally:
             atexit.unregister(self.stop)
-            with _roster:
+            with _workers_lock:
                 self.app.workers = tuple(each for each in self.app.workers if each is not self)
             self._supervisor, self._stop_requested = None, False
             self._ended.set()
@@ -193,8 +191,6 @@ class Worker:
         return any(limit is not None and count >= limit for count, limit in zip(self._counts, limits, strict=True))
 
     def _stored(self, executed: list[TaskExecuted], failed: list[TaskFailed]) -> None:
-        # The losses of other workers, which this one merely recorded, are not its own work.
-        failed = [event for event in failed if event.error.cause.type != "WorkerLost"]
         failures = [event.error for event in failed if event.status in FAILURES]
         self._failures.extend(failures)
         self.executed += len(executed) + len(failed)

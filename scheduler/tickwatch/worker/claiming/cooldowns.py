@@ -28,7 +28,7 @@ class Cooldowns:
         self._suspect, self._next_suspect_at = job_id, now + SUSPECT_GAP
 
     def stored(self, events: Sequence[ExecutionEnded], now: float) -> bool:
-        """Take in stored outcomes, and say whether they may have ended a rest."""
+        """Take in stored outcomes, and say whether they may have ended a cooldown."""
         handlers = {event.handler for event in events}
         self._stored_at.update(dict.fromkeys(handlers, now))
         if self._suspect is not None and any(event.job_id == self._suspect for event in events):

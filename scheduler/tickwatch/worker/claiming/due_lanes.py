@@ -2,14 +2,10 @@
 
 import time
 from math import inf
-from typing import TYPE_CHECKING
 
 from tickwatch.clock import SECOND
-from tickwatch.repository import Hint
+from tickwatch.repository import Hint, ScheduleRepository
 from tickwatch.repository.records import Lane, Outlook
-
-if TYPE_CHECKING:
-    from tickwatch.scheduler import Scheduler
 
 # While claims come back full and no hint arrives, an outlook this recent is used again.
 FRESH = 0.25
@@ -20,13 +16,13 @@ _NOTHING = Outlook(0, [], None, False, False)
 
 
 class DueLanes:
-    def __init__(self, app: "Scheduler") -> None:
-        self._app = app
+    def __init__(self, repository: ScheduleRepository) -> None:
+        self._repository = repository
         self._outlook = _NOTHING
         self.looked_at = self._hinted_at = self._fresh_until = self._unblock_at = -inf
         self._hinted: Hint = None
-        # Whether the last claim got all that it asked for or that limits allow, and jobs have been due ever since.
-        self.plenty = False
+        # Whether the outlook still holds: the last claim got all that it asked for or that limits allow.
+        self.reusable = False
         # When the next dated job falls due, on the monotonic clock.
         self.change_at = inf
 
@@ -39,14 +35,14 @@ class DueLanes:
         hinted, self._hinted = self._hinted, None
         return _NOTHING if hinted is None else Outlook(0, [Lane(*hinted, 0, 0, 0, None, False)], None, False, False)
 
-    def way_cleared(self) -> None:
+    def outdate(self) -> None:
         """Note that a job has ended in a way that may have made others due."""
-        self.plenty, self._unblock_at = False, -inf
+        self.reusable, self._unblock_at = False, -inf
 
     def look(self, now: float, thorough: bool) -> Outlook:
-        if self.plenty and self._hinted_at < self.looked_at and now < self._fresh_until:
+        if self.reusable and self._hinted_at < self.looked_at and now < self._fresh_until:
             return self._outlook
-        claims = self._app.repository.claims
+        claims = self._repository.claims
         outlook = claims.outlook()
         matured = outlook.next_run_at is not None and outlook.next_run_at <= outlook.now
         if matured or (outlook.blocked and (thorough or now >= self._unblock_at)):

@@ -3,12 +3,13 @@
 from math import inf
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tickwatch.child.protocol import Result
 from tickwatch.clock import SECOND, Instant, format_duration
 from tickwatch.events import TaskStarted
+from tickwatch.execution.results import Ending, Returned, Stopped, outcome_of
 from tickwatch.jobs.outcomes import started_event
-from tickwatch.jobs.retries import after_failure
 from tickwatch.models import ErrorInfo, Status
 from tickwatch.repository.records import Claim, Outcome
 from tickwatch.tasks.handlers import Handler
@@ -24,7 +25,9 @@ class Assignment(Struct, eq=False, gc=False):
     claim: Claim
     handler: Handler
     durations: Durations
+    # The share of a slot that it takes up: less than one if it was claimed ahead.
     weight: float
+    # Whether a limit on overlap or concurrency counts it.
     limited: bool
     claimed_at: float
     renewed_at: float
@@ -35,7 +38,7 @@ class Assignment(Struct, eq=False, gc=False):
     stopped_at: float = inf
     log: Log | None = None
     # What the handler reported while being stopped. It counts only once its process has ended.
-    last_words: Result | None = None
+    stop_report: Result | None = None
 
     @property
     def key(self) -> tuple[int, int]:
@@ -52,10 +55,18 @@ class Assignment(Struct, eq=False, gc=False):
     def started_event(self, began: float) -> TaskStarted:
         return started_event(self.claim, int(began * SECOND) + self.clock_offset)
 
-    def reported(self, result: Result) -> Outcome:
-        """Return the outcome of a job that ran to its own end."""
-        outcome = self._outcome("failed" if result.error else "success", result, result.error)
-        return self._judged(outcome) if result.error else outcome
+    def reported(self, result: Result, ending: Ending | None = None) -> Outcome:
+        """Return the outcome of a job that ran to its own end, or to the `ending` given."""
+        return outcome_of(
+            self.claim,
+            ending or result.ending,
+            self.handler,
+            result.started // 1000 + self.clock_offset,
+            (result.ended - result.started) * _NANO,
+            result.memory or None,
+            result.peak_memory or None,
+            self.log.text() if self.log else None,
+        )
 
     def cut_short(self, status: Status, now: float, why: str, code: int | None = None) -> Outcome:
         """Return the outcome of a job that was stopped, or whose process ended under it."""
@@ -63,26 +74,10 @@ class Assignment(Struct, eq=False, gc=False):
             why = f"Stopped at its timeout of {format_duration(self.timeout or 0)}."
         elif status == "cancelled":
             why = "Cancelled while it was running."
-        where = self.last_words and self.last_words.error
-        kind = {"lost": "ProcessLost"}.get(status, status.capitalize())
-        error = ErrorInfo(kind, why, code, *((where.file, where.line, where.traceback) if where else ()))
         began = now if self.began is None else self.began
-        result = self.last_words or Result(0, int(began / _NANO), int(now / _NANO), 0, 0, None, None)
-        return self._judged(self._outcome(status, result, error))
-
-    def _outcome(self, status: Status, result: Result, error: ErrorInfo | None) -> Outcome:
-        return Outcome(
-            self.claim,
-            status,
-            "completed",
-            result.started // 1000 + self.clock_offset,
-            (result.ended - result.started) * _NANO,
-            result.memory or None,
-            result.peak_memory or None,
-            None if error else result.result,
-            self.log.text() if self.log else None,
-            error,
-        )
-
-    def _judged(self, outcome: Outcome) -> Outcome:
-        return after_failure(outcome, self.handler.options, self.handler.on_failure is not None)
+        result = self.stop_report or Result(0, int(began / _NANO), int(now / _NANO), 0, 0, Returned())
+        error = ErrorInfo({"lost": "ProcessLost"}.get(status, status.capitalize()), why, code)
+        if not isinstance(result.ending, Returned):
+            where = result.ending.error
+            error = replace(error, file=where.file, line=where.line, traceback=where.traceback)
+        return self.reported(result, Stopped(error, status))

@@ -12,7 +12,7 @@ FLOOR, PER_BYTE = 1e-5, 1e-8
 UNIT_BYTES = 4_096
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Durations:
     # A handler that has never run is taken to be slow.
     seconds: float = LONG
@@ -38,6 +38,9 @@ class Durations:
         mean = seconds / count + FLOOR + PER_BYTE * self.size
         self.seconds = max(mean, (min(self.seconds, LONG) + mean) / 2) if self.samples else mean
         self.samples += count
+
+    def observe_size(self, size: int) -> None:
+        self.size += (size - self.size) * 0.2
 
     def turned_slow(self) -> None:
         self.seconds = max(self.seconds, LONG)

@@ -5,28 +5,27 @@ import selectors
 import signal
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING
 
-from tickwatch.child.protocol import EXPIRED, SPAWNED
+from tickwatch.child.protocol import EXPIRED, SPAWNED, Boot
 from tickwatch.errors import ConfigurationError
 from tickwatch.events import SchedulerFailed
 from tickwatch.models import Status
 from tickwatch.repository.records import LEASE
+from tickwatch.runtime.bus import Events
+from tickwatch.tasks.registry import Registry
 from tickwatch.tasks.runners import describe_exit
-from tickwatch.worker.booting import boot_message
 from tickwatch.worker.configuration import WorkerConfiguration
 from tickwatch.worker.pool.assignment import Assignment
+from tickwatch.worker.pool.durations import Durations
 from tickwatch.worker.pool.forkserver import ForkServerClient
 from tickwatch.worker.pool.process import Child
 from tickwatch.worker.pool.slots import AsyncSlots, Room, SerialSlots, Slots
 from tickwatch.worker.pool.tracker import Tracker, kill_group
 from tickwatch.worker.recorder import Recorder
-
-if TYPE_CHECKING:
-    from tickwatch.scheduler import Scheduler
 
 # How often timeouts and waiting jobs are looked at, while there are jobs and while there are none.
 BUSY_CHECK, IDLE_CHECK = 0.03, 1.0
@@ -37,15 +36,27 @@ BOOT_RETRY = 5.0
 
 
 class Pool:
+    """All its state is behind one lock. `on_room` is called when there is more room than `room` last reported."""
+
     def __init__(
-        self, app: "Scheduler", configuration: WorkerConfiguration, recorder: Recorder, on_room: Callable[[], None]
+        self,
+        configuration: WorkerConfiguration,
+        registry: Registry,
+        events: Events,
+        recorder: Recorder,
+        boot: Callable[[bool], Boot],
+        on_room: Callable[[], None],
     ) -> None:
-        self._app = app
+        self._registry = registry
+        self._events = events
         self._recorder = recorder
+        self._boot = boot
         self._on_room = on_room
+        self._watched: dict[bool, Room] = {}
+        self._durations: dict[str, Durations] = defaultdict(Durations)
         self._lock = threading.RLock()
         self._slots = {False: SerialSlots(configuration.concurrency), True: AsyncSlots(configuration.async_concurrency)}
-        self._tracker = Tracker(app.events, configuration.max_memory_growth * 2**20, recorder.add)
+        self._tracker = Tracker(events, configuration.max_memory_growth * 2**20, recorder.add)
         self._selector = selectors.DefaultSelector()
         self._wakeup, self._alarm = os.pipe()
         os.set_blocking(self._alarm, False)
@@ -57,9 +68,16 @@ class Pool:
         # Why the last child to be started never became ready.
         self.broken: ConfigurationError | None = None
 
-    def room(self, is_async: bool) -> Room:
+    def room(self, kinds: Collection[bool]) -> dict[bool, Room]:
+        """Return the room for `def` jobs (False) and async ones (True), and from now on watch just these for more."""
         with self._lock:
-            return self._slots[is_async].room()
+            self._watched = {is_async: self._slots[is_async].room() for is_async in kinds}
+            return dict(self._watched)
+
+    def durations(self, handler: str) -> Durations:
+        """Return the handler's recent durations, for others to read. Only the pool changes them."""
+        with self._lock:
+            return self._durations[handler]
 
     def grow(self) -> None:
         """Start more children for `def` jobs, if there are slots for them."""
@@ -77,8 +95,10 @@ class Pool:
     def add(self, jobs: Sequence[Assignment]) -> None:
         with self._lock:
             if self._closing:
-                self._recorder.hand_back(jobs)
+                self._hand_back(jobs)
                 return
+            for job in jobs:
+                job.durations.observe_size(len(job.claim.args))
             for is_async, slots in self._slots.items():
                 slots.add([job for job in jobs if job.handler.is_async is is_async])
                 self._hand_out(slots, time.monotonic())
@@ -97,7 +117,7 @@ class Pool:
                         self._tracker.read(child, now)
                     for job in [job for job in child.jobs.values() if id(job) in wanted]:
                         self._requeue(slots, self._tracker.stop(child, job, status, now))
-                self._recorder.hand_back(slots.withdraw(lambda job: id(job) in wanted))
+                self._hand_back(slots.withdraw(lambda job: id(job) in wanted))
             self._wake()
 
     def renewed(self, jobs: Sequence[Assignment], at: float) -> None:
@@ -150,7 +170,7 @@ class Pool:
         with self._lock:
             now = time.monotonic()
             for key, _ in ready:
-                # An earlier event of this round may have closed it.
+                # An earlier event of this round may have closed the descriptor.
                 if self._selector.get_map().get(key.fd) is key:
                     key.data(now)
             checking = now - self._checked_at >= BUSY_CHECK
@@ -163,14 +183,25 @@ class Pool:
             children = self._children()
             self._watch_inboxes(children)
             out = sum([len(child.jobs) for child in children])
+            more_room = self._has_more_room()
             self._pause = BUSY_CHECK if out or self._closing or self.held() else IDLE_CHECK
-        self._on_room()
+        if more_room:
+            self._on_room()
         if out > NAP_ABOVE:
             time.sleep(NAP)
         return 0.0
 
     def _children(self) -> list[Child]:
         return [child for slots in self._slots.values() for child in slots.children]
+
+    def _has_more_room(self) -> bool:
+        rooms = [(self._slots[is_async].room(), before) for is_async, before in self._watched.items()]
+        if grown := any(room.exceeds(before) and room.units >= 1 and room.slots > 0 for room, before in rooms):
+            self._watched = {}
+        return grown
+
+    def _hand_back(self, jobs: Sequence[Assignment]) -> None:
+        self._recorder.hand_back([job.key for job in jobs])
 
     def _wake(self) -> None:
         with suppress(OSError):
@@ -181,10 +212,10 @@ class Pool:
 
     def _hand_out(self, slots: Slots, now: float) -> None:
         if self._closing:
-            self._recorder.hand_back(slots.withdraw(lambda _: True))
+            self._hand_back(slots.withdraw(lambda _: True))
         elif slots.queue and now - slots.queue[0].renewed_at > LEASE:
             # This process was frozen or cut off, and another worker may have these jobs by now.
-            self._recorder.hand_back(slots.withdraw(lambda job: now - job.renewed_at > LEASE))
+            self._hand_back(slots.withdraw(lambda job: now - job.renewed_at > LEASE))
         elif slots.queue:
             for child, jobs in slots.hand_out():
                 self._tracker.give(child, jobs, now)
@@ -197,7 +228,7 @@ class Pool:
                 child.end()
         if slots.queue:
             self._hand_out(slots, now)
-            self._recorder.hand_back(slots.stale(now))
+            self._hand_back(slots.stale(now))
 
     def _resize(self, slots: Slots, now: float) -> None:
         for child in slots.children if self._closing else ():
@@ -208,7 +239,7 @@ class Pool:
         if self._closing or now < self._spawn_after:
             return
         shortage = slots.shortage(now)
-        if shortage > 0 and any(each.is_async is slots.is_async for each in self._app.registry.handlers.values()):
+        if shortage > 0 and any(each.is_async is slots.is_async for each in self._registry.handlers.values()):
             for _ in range(shortage):
                 self._spawn(slots)
 
@@ -217,7 +248,7 @@ class Pool:
             self._forkserver = ForkServerClient()
             self._selector.register(self._forkserver.socket, selectors.EVENT_READ, self._hear_forkserver)
         try:
-            child = Child(self._forkserver, boot_message(self._app, slots.is_async))
+            child = Child(self._forkserver, self._boot(slots.is_async))
         except OSError as error:
             self._cannot_start(str(error))
             return
@@ -265,7 +296,7 @@ class Pool:
             if operation == SPAWNED:
                 child.pid = int(value)
             else:
-                self._bury(child, int(value), operation == EXPIRED, now)
+                self._remove(child, int(value), operation == EXPIRED, now)
 
     def _drop_forkserver(self, now: float) -> None:
         if self._forkserver is not None:
@@ -273,13 +304,13 @@ class Pool:
             self._forkserver.close()
             self._forkserver = None
         for child in self._children():
-            self._bury(child, -signal.SIGKILL, False, now)
+            self._remove(child, -signal.SIGKILL, False, now)
 
-    def _bury(self, child: Child, status: int, expired: bool, now: float) -> None:
+    def _remove(self, child: Child, status: int, expired: bool, now: float) -> None:
         slots = self._slots[child.is_async]
-        unstarted = self._tracker.bury(child, status, expired, self._closing, now)
+        unstarted = self._tracker.child_ended(child, status, expired, self._closing, now)
         self._requeue(slots, [job for job in unstarted if job.stop is None])
-        self._recorder.hand_back([job for job in unstarted if job.stop is not None])
+        self._hand_back([job for job in unstarted if job.stop is not None])
         slots.children.remove(child)
         for descriptor in (child.inbox, child.outbox, *child.raw.values()):
             self._forget(descriptor)
@@ -291,4 +322,4 @@ class Pool:
     def _cannot_start(self, reason: str) -> None:
         self._spawn_after = time.monotonic() + BOOT_RETRY
         self.broken = ConfigurationError(f"A child process for jobs could not be started: {reason}")
-        self._app.events.publish([SchedulerFailed("children", 0.0, self.broken)])
+        self._events.publish([SchedulerFailed("children", 0.0, self.broken)])

@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 from tickwatch.child.protocol import KILL_AFTER, Output, Ready, Result, Stop
+from tickwatch.execution.results import Stopped
 from tickwatch.models import Status
 from tickwatch.repository.records import Outcome
 from tickwatch.runtime.bus import Events
 from tickwatch.tasks.runners import describe_exit
 from tickwatch.worker.pool.assignment import Assignment
-from tickwatch.worker.pool.durations import AHEAD
+from tickwatch.worker.pool.durations import AHEAD, Durations
 from tickwatch.worker.pool.output import Echo, Log
 from tickwatch.worker.pool.process import Child
 
@@ -39,11 +40,10 @@ class Tracker:
         results = []
         for report in reports or ():
             if type(report) is Result:
-                # Output that came before it has been logged, and output after it belongs to the next job.
                 if (job := child.jobs.get(report.number)) is None:
                     continue
-                if (job.stop or report.error) and not child.is_async and _was_stopped(job, report):
-                    job.last_words, child.retiring = report, True
+                if not child.is_async and _was_stopped(job, report):
+                    job.stop_report, child.retiring = report, True
                 else:
                     results.append((child.jobs.pop(report.number), report))
             elif type(report) is Output:
@@ -59,7 +59,7 @@ class Tracker:
 
     def read_raw(self, child: Child, stream: int, now: float) -> bool:
         """Take in what was written straight to a descriptor. False if nothing more can be."""
-        # A child does not report a job while its output is unread, so after this the current job is the author.
+        # A child reports no result while output is unread. So once its reports are in, the current job wrote this.
         self.read(child, now)
         try:
             data = os.read(child.raw[stream], 1 << 17)
@@ -101,12 +101,12 @@ class Tracker:
                     child.end()
         return behind
 
-    def bury(self, child: Child, status: int, expired: bool, closing: bool, now: float) -> list[Assignment]:
+    def child_ended(self, child: Child, status: int, expired: bool, closing: bool, now: float) -> list[Assignment]:
         """Give outcomes to the jobs of a child that has ended, and return those that had not started."""
         for stream in child.raw:
             self.read_raw(child, stream, now)
         unstarted = [child.jobs.pop(number) for number in child.unstarted()] if child.is_async else child.take_back()
-        # It takes the next job's ticket just before it reports the last.
+        # A child takes the next job's ticket just before it reports a result, so a second job here has not started.
         while not child.is_async and len(child.jobs) > 1:
             unstarted.insert(0, child.jobs.popitem()[1])
         culprit = child.marked() if child.is_async else child.current
@@ -134,20 +134,19 @@ class Tracker:
         if self._events.task_started.receivers:
             self._events.publish([job.started_event(r.started / 1e9) for job, r in results if job.began is None])
         outcomes = []
-        durations: dict[str, list[float]] = defaultdict(list)
-        durations_of, urgent = {}, False
+        taken: dict[Durations, list[float]] = defaultdict(list)
+        urgent = False
         for job, result in results:
             if job.stop is not None and result.ended / 1e9 >= job.stopped_at:
-                job.last_words = result
+                job.stop_report = result
                 outcome = job.cut_short(job.stop, now, _REASONS.get(job.stop, ""))
             else:
                 outcome = job.reported(result)
             outcomes.append(outcome)
-            durations[job.claim.handler].append(outcome.duration)
-            durations_of[job.claim.handler] = job.durations
+            taken[job.durations].append(outcome.duration)
             urgent = urgent or job.limited or bool(job.claim.lost)
-        for handler, seconds in durations.items():
-            durations_of[handler].observe(sum(seconds), len(seconds))
+        for durations, seconds in taken.items():
+            durations.observe(sum(seconds), len(seconds))
         self._close_logs([job for job, _ in results if job.log])
         last = results[-1][1]
         if last.memory - child.base_memory > self._max_growth:
@@ -180,12 +179,12 @@ class Tracker:
 
 
 def _was_stopped(job: Assignment, result: Result) -> bool:
-    """A handler may swallow `Stopped`, and a SIGTERM may come from someone else."""
-    return result.ended / 1e9 >= job.stopped_at or (result.error is not None and result.error.type == "Stopped")
+    """Either sign is enough: a handler may swallow `JobStopped`, and someone else may have sent the SIGTERM."""
+    return result.ended / 1e9 >= job.stopped_at or isinstance(result.ending, Stopped)
 
 
 def kill_group(child: Child) -> None:
-    """For when the fork server, whose work this is, has died."""
+    """Kill a child directly. The fork server normally does that, so this is for when it has died."""
     if child.pid is not None:
         with suppress(OSError):
             os.killpg(child.pid, signal.SIGKILL)

@@ -3,26 +3,32 @@
 import time
 from collections.abc import Callable
 from math import inf
-from typing import TYPE_CHECKING
 
 from tickwatch.models import WorkerProfile
+from tickwatch.repository import ScheduleRepository
 from tickwatch.repository.records import LEASE
-
-if TYPE_CHECKING:
-    from tickwatch.scheduler import Scheduler
+from tickwatch.tasks.manager import TaskManager
 
 BEAT = 2.0
 # A longer silence between heartbeats counts as an outage.
 OUTAGE = 2.5 * BEAT
-# A new worker cannot know whether an outage has just ended, so it gives the others time for one more try.
+# A new worker waits this long before it reaps. An outage may have just ended, and the others must get to renew first.
 NEWCOMER_WAIT = 2 * BEAT
 
 
 class Heartbeat:
     """Says that this worker is alive, and keeps its definitions in force while it is the newest."""
 
-    def __init__(self, app: "Scheduler", worker: str, profile: Callable[[], WorkerProfile], daemon: bool) -> None:
-        self._app = app
+    def __init__(
+        self,
+        repository: ScheduleRepository,
+        tasks: TaskManager,
+        worker: str,
+        profile: Callable[[], WorkerProfile],
+        daemon: bool,
+    ) -> None:
+        self._repository = repository
+        self._tasks = tasks
         self._worker = worker
         self._profile = profile
         self._daemon = daemon
@@ -42,11 +48,11 @@ class Heartbeat:
     def step(self) -> float:
         if self._beat_at is None or time.monotonic() - self._beat_at >= BEAT / 2:
             self._beat()
-        self._app.tasks.sync(self._worker if self._daemon else None)
+        self._tasks.sync(self._worker if self._daemon else None)
         return BEAT
 
     def _beat(self) -> None:
-        self._app.repository.fleet.heartbeat(self._worker, self._profile(), self._daemon)
+        self._repository.fleet.heartbeat(self._worker, self._profile(), self._daemon)
         now = time.monotonic()
         if self._beat_at is None or now - self._beat_at >= OUTAGE:
             self._steady_since = now

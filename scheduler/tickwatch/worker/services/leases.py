@@ -1,14 +1,11 @@
 """Keep the leases of the jobs that this worker holds."""
 
 import time
-from typing import TYPE_CHECKING
 
+from tickwatch.repository import ScheduleRepository
 from tickwatch.worker.pool.pool import Pool
 from tickwatch.worker.recorder import Recorder
 from tickwatch.worker.services.heartbeat import BEAT
-
-if TYPE_CHECKING:
-    from tickwatch.scheduler import Scheduler
 
 # With a second for the handler to unwind, a cancelled job is gone within two.
 CANCEL_POLL = 0.4
@@ -17,14 +14,14 @@ CANCEL_POLL = 0.4
 class Leases:
     """Renews the leases of jobs that take a while, saves their logs, and stops those that are cancelled or lost."""
 
-    def __init__(self, app: "Scheduler", worker: str, pool: Pool, recorder: Recorder) -> None:
-        self._app = app
+    def __init__(self, repository: ScheduleRepository, worker: str, pool: Pool, recorder: Recorder) -> None:
+        self._repository = repository
         self._worker = worker
         self._pool = pool
         self._recorder = recorder
 
     def step(self) -> float:
-        now, leases = time.monotonic(), self._app.repository.leases
+        now, leases = time.monotonic(), self._repository.leases
         if self._recorder.overdue_by > BEAT:
             leases.renew(self._recorder.claims())
         jobs = [job for job in self._pool.held() if now - job.claimed_at > CANCEL_POLL / 2]

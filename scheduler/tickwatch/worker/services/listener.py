@@ -1,12 +1,8 @@
 """Hear of new jobs sooner than a poll would find them."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
-from tickwatch.repository import Hint, Watcher
-
-if TYPE_CHECKING:
-    from tickwatch.scheduler import Scheduler
+from tickwatch.repository import Hint, ScheduleRepository, Watcher
 
 # Well under the time after which a step counts as stuck.
 LISTEN_FOR = 5.0
@@ -15,15 +11,15 @@ LISTEN_FOR = 5.0
 class Listener:
     """Passes on the database's hints that there are new jobs."""
 
-    def __init__(self, app: "Scheduler", on_hint: Callable[[list[Hint]], None]) -> None:
-        self._app = app
+    def __init__(self, repository: ScheduleRepository, on_hint: Callable[[list[Hint]], None]) -> None:
+        self._repository = repository
         self._on_hint = on_hint
         self._watcher: Watcher | None = None
         self._stopping = False
 
     def step(self) -> float:
         try:
-            self._watcher = self._watcher or self._app.repository.watch()
+            self._watcher = self._watcher or self._repository.watch()
             if not self._stopping and (hints := self._watcher.wait(LISTEN_FOR)):
                 self._on_hint(hints)
         except BaseException:
