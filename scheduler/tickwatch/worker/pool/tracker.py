@@ -131,7 +131,7 @@ class Tracker:
         return unstarted
 
     def _conclude(self, child: Child, results: list[tuple[Assignment, Result]], now: float) -> None:
-        if self._events.task_started.receivers:
+        if self._events.has_subscribers("task.started"):
             self._events.publish([job.started_event(r.started / 1e9) for job, r in results if job.began is None])
         outcomes = []
         taken: dict[Durations, list[float]] = defaultdict(list)
@@ -159,7 +159,7 @@ class Tracker:
         self._ended(outcomes, urgent and (child.is_async or not child.jobs))
 
     def _begin(self, jobs: Sequence[Assignment], now: float) -> None:
-        if self._events.task_started.receivers:
+        if self._events.has_subscribers("task.started"):
             self._events.publish([job.started_event(now) for job in jobs if job.began is None])
         for job in jobs:
             job.begin(now)
