@@ -2,6 +2,7 @@
 
 import asyncio
 
+from prometheus_client.exposition import gzip_accepted
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
@@ -40,8 +41,11 @@ def health_routes(app: Scheduler) -> list[Route]:
         return _answer({"status": "unavailable", "reason": "The database does not answer."}, False)
 
     async def metrics(request: Request) -> Response:
-        body, content_type = await asyncio.wrap_future(measured.scrape(request.headers.get("accept", "")))
-        return Response(body, headers=_HEADERS | {"Content-Type": content_type})
+        accept, encodings = (",".join(request.headers.getlist(name)) for name in ("accept", "accept-encoding"))
+        gzipped = gzip_accepted(encodings)
+        body, content_type = await asyncio.wrap_future(measured.scrape(accept, gzipped))
+        headers = _HEADERS | {"Content-Type": content_type, "Vary": "Accept, Accept-Encoding"}
+        return Response(body, headers=headers | ({"Content-Encoding": "gzip"} if gzipped else {}))
 
     return [
         Route("/health/scheduler", scheduler, name="health"),

@@ -7,6 +7,8 @@ from opentelemetry.sdk.trace import TracerProvider
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.openmetrics.parser import text_string_to_metric_families as parse_openmetrics
 from prometheus_client.parser import text_string_to_metric_families as parse_text
+from starlette.applications import Starlette
+from starlette.testclient import TestClient
 
 from tests.support.servers import find_program
 from tests.support.staging import claim, failing_task, idle_task
@@ -15,6 +17,7 @@ from tickwatch import Scheduler, Worker
 from tickwatch.testing import run_jobs
 from tickwatch_health import SchedulerHealthCheck, Thresholds, instrument
 from tickwatch_health.metrics import counters, fleet
+from tickwatch_health.routes import health_routes
 
 ODD_NAME = 'say "hi" \\ {é} 100%s'
 
@@ -56,6 +59,26 @@ def test_both_formats_say_what_the_library_would(app):
     assert ours == [sample for family in parse_text(generate_latest(registry).decode()) for sample in family.samples]
     assert ours == samples(app, "application/openmetrics-text; version=1.0.0")
     assert {"task": ODD_NAME} in [sample.labels for sample in ours]
+
+
+@pytest.mark.parametrize(
+    ("accept", "answered"),
+    [
+        ("*/*", "text/plain; version=0.0.4"),
+        ("text/plain;version=1.0.0;escaping=allow-utf-8", "text/plain; version=1.0.0"),
+        ("application/openmetrics-text;version=0.0.1,text/plain;version=0.0.4;q=0.5", "text/plain; version=0.0.4"),
+        ("application/openmetrics-text;version=1.0.0,text/plain;q=0.5", "application/openmetrics-text; version=1.0.0"),
+        ("application/openmetrics-text;version=7.1.2", "application/openmetrics-text; version=1.0.0"),
+    ],
+)
+def test_a_scraper_gets_the_format_and_the_compression_that_it_accepts(app, accept, answered):
+    client = TestClient(Starlette(routes=health_routes(app)))
+    for encodings, used in [("gzip, br", "gzip"), ("identity", None), ("gzip;q=0", None)]:
+        response = client.get("/metrics", headers={"Accept": accept, "Accept-Encoding": encodings})
+        assert response.headers["content-type"].startswith(answered)
+        assert response.headers.get("content-encoding") == used
+        assert "\ntickwatch_build_info{" in response.text
+        assert response.text.endswith("# EOF\n") == ("openmetrics" in answered)
 
 
 def test_series_start_at_zero_and_churn_adds_none(app, clock):

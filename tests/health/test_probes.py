@@ -33,7 +33,7 @@ def test_a_database_that_is_down_is_critical_and_its_address_stays_private():
     health, ready, metrics, live = answers = [client.get(path) for path in [*NEEDS_DATABASE, "/health/live"]]
     assert [each.status_code for each in (health, ready, metrics, live)] == [503, 503, 200, 200]
     assert health.json()["checks"]["repository"]["status"] == "critical"
-    assert "\ntickwatch_database_up 0\n" in metrics.text
+    assert "\ntickwatch_database_up 0.0\n" in metrics.text
     assert "\ntickwatch_workers " not in metrics.text
     assert not [word for each in answers for word in ("hunter2", "127.0.0.1", "refused") if word in each.text]
     assert SchedulerHealthCheck(app).detailed_report()["summary"] is None
@@ -51,7 +51,7 @@ def test_a_hung_database_holds_up_no_probe_and_piles_up_no_threads(postgres, pos
                 answers = list(pool.map(client.get, NEEDS_DATABASE * 20))
             assert [each.status_code for each in answers] == [503, 503, 200] * 20
             assert "did not answer within 0.3 s" in answers[0].json()["reasons"][0]
-            assert "\ntickwatch_database_up 0\n" in answers[-1].text
+            assert "\ntickwatch_database_up 0.0\n" in answers[-1].text
             stuck = [t for t in set(threading.enumerate()) - before if t.name.startswith("tickwatch-")]
             assert len(stuck) <= 4 * single_flight.MOST_THREADS
             proxy.resume()

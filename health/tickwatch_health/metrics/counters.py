@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from platform import python_version
 
+from prometheus_client import Metric
 from prometheus_client.samples import Exemplar
 
 from tickwatch import Scheduler
@@ -19,7 +20,7 @@ from tickwatch.events import (
     TaskFailed,
     TaskSkipped,
 )
-from tickwatch_health.metrics.families import OTHER, Family, counter, gauge, histogram
+from tickwatch_health.metrics.families import OTHER, counter, gauge, histogram
 from tickwatch_health.metrics.tally import DURATIONS, LAGS, Tally, task_families
 from tickwatch_health.tracing import sampled_trace_id
 
@@ -51,7 +52,7 @@ class Counters:
         app.events.tap("scheduler.completed", self._passed)
         app.events.tap("scheduler.failed", self._loop_failed)
 
-    def collect(self) -> Iterator[Family]:
+    def collect(self) -> Iterator[Metric]:
         with self._lock:
             for handler in self._app.registry.handlers:
                 self._tally(handler)

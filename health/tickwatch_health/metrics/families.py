@@ -1,60 +1,37 @@
-"""Metric families as tables of plain numbers: a row for each set of labels, and a column for each of its series."""
+"""Build prometheus_client's metric families from plain numbers."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
-from typing import NamedTuple
 
 from prometheus_client import Metric
 from prometheus_client.samples import Exemplar, Sample
 
 Labels = dict[str, str]
 Values = Iterable[tuple[Labels, float]]
-# The values of a row, with exemplars by column.
-Row = tuple[Labels, tuple[float, ...], Mapping[int, Exemplar] | None]
-# What a series adds to the family's name, and to the row's labels.
-Column = tuple[str, Labels]
 
 PREFIX = "tickwatch_"
 # Stands for the tasks or queues beyond those that get series of their own.
 OTHER = "(other)"
 
 
-class Family(NamedTuple):
-    kind: str
-    name: str
-    about: str
-    columns: list[Column]
-    rows: list[Row]
-
-    def as_metric(self) -> Metric:
-        metric = Metric(self.name, self.about, self.kind)
-        metric.samples = [
-            Sample(self.name + suffix, labels | more, values[index], None, exemplars.get(index) if exemplars else None)
-            for labels, values, exemplars in self.rows
-            for index, (suffix, more) in enumerate(self.columns)
-        ]
-        return metric
+def gauge(name: str, about: str, values: Values | float) -> Metric:
+    return _single_valued(Metric(PREFIX + name, about, "gauge"), "", values)
 
 
-def gauge(name: str, about: str, values: Values | float) -> Family:
-    return Family("gauge", PREFIX + name, about, [("", {})], _rows(values))
+def counter(name: str, about: str, values: Values | float) -> Metric:
+    return _single_valued(Metric(PREFIX + name, about, "counter"), "_total", values)
 
 
-def counter(name: str, about: str, values: Values | float) -> Family:
-    return Family("counter", PREFIX + name, about, [("_total", {})], _rows(values))
+def counter_by(name: str, about: str, label: str, rows: Iterable[tuple[Labels, Mapping[str, int]]]) -> Metric:
+    """Each row has its labels, and a count for each value of one more label."""
+    return counter(name, about, [(labels | {label: key}, n) for labels, counts in rows for key, n in counts.items()])
 
 
-def counter_by(
-    name: str, about: str, label: str, choices: Sequence[str], rows: Iterable[tuple[Labels, Mapping[str, int]]]
-) -> Family:
-    """Each row has a count for each of the choices, in their order."""
-    columns = [("_total", {label: choice}) for choice in choices]
-    return Family("counter", PREFIX + name, about, columns, [(k, tuple(counts.values()), None) for k, counts in rows])
-
-
-def summary(name: str, about: str, rows: Iterable[tuple[Labels, int, float]]) -> Family:
-    columns: list[Column] = [("_count", {}), ("_sum", {})]
-    return Family("summary", PREFIX + name, about, columns, [(k, (count, total), None) for k, count, total in rows])
+def summary(name: str, about: str, rows: Iterable[tuple[Labels, int, float]]) -> Metric:
+    metric = Metric(PREFIX + name, about, "summary")
+    for labels, count, total in rows:
+        _add_totals(metric, labels, count, total)
+    return metric
 
 
 def histogram(
@@ -62,13 +39,25 @@ def histogram(
     about: str,
     bounds: Sequence[float],
     rows: Iterable[tuple[Labels, Sequence[int], float, Mapping[int, Exemplar]]],
-) -> Family:
+) -> Metric:
     """Each row has its labels, the count in each bucket and beyond the last, the sum, and exemplars by bucket."""
-    edges = [*(str(float(bound)) for bound in bounds), "+Inf"]
-    columns: list[Column] = [*(("_bucket", {"le": edge}) for edge in edges), ("_count", {}), ("_sum", {})]
-    table: list[Row] = [(k, (*accumulate(counts), sum(counts), total), marks) for k, counts, total, marks in rows]
-    return Family("histogram", PREFIX + name, about, columns, table)
+    metric = Metric(PREFIX + name, about, "histogram")
+    bucket, edges = metric.name + "_bucket", [*(str(float(bound)) for bound in bounds), "+Inf"]
+    for labels, counts, total, exemplars in rows:
+        metric.samples += [
+            Sample(bucket, labels | {"le": edges[index]}, count, None, exemplars.get(index))
+            for index, count in enumerate(accumulate(counts))
+        ]
+        _add_totals(metric, labels, sum(counts), total)
+    return metric
 
 
-def _rows(values: Values | float) -> list[Row]:
-    return [(k, (value,), None) for k, value in ([({}, values)] if isinstance(values, int | float) else values)]
+def _single_valued(metric: Metric, suffix: str, values: Values | float) -> Metric:
+    name, rows = metric.name + suffix, [({}, values)] if isinstance(values, int | float) else values
+    metric.samples = [Sample(name, labels, value) for labels, value in rows]
+    return metric
+
+
+def _add_totals(metric: Metric, labels: Labels, count: int, total: float) -> None:
+    metric.add_sample(metric.name + "_count", labels, count)
+    metric.add_sample(metric.name + "_sum", labels, total)

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 
+from prometheus_client import Metric
+
 from tickwatch import Scheduler
 from tickwatch.clock import SECOND
 from tickwatch.errors import TaskSchedulerError
@@ -12,7 +14,7 @@ from tickwatch.models import FAILURES, Totals
 from tickwatch.repository.records import TaskRow
 from tickwatch_health.backlog import BacklogCounter, Count
 from tickwatch_health.facts import Facts
-from tickwatch_health.metrics.families import OTHER, Family, gauge
+from tickwatch_health.metrics.families import OTHER, gauge
 from tickwatch_health.monitor import Assessment, Monitor
 from tickwatch_health.per_app import per_app
 from tickwatch_health.reports import STATUSES, HealthReport
@@ -38,11 +40,11 @@ class FleetGauges:
         self._backlog = per_app(app, BacklogCounter)
         self._strange_queues: set[str] = set()
 
-    def collect(self) -> Iterator[Family]:
+    def collect(self) -> Iterator[Metric]:
         """Begin the reads at once, so that the caller can do other work before it asks for the first gauge."""
         return self._gauges(self._monitor.assess(), self._tasks.start(), self._backlog.refresh(BACKLOG_WAIT))
 
-    def _gauges(self, assessing: Call[Assessment], reading: Call[Tasks], counting: Call[None]) -> Iterator[Family]:
+    def _gauges(self, assessing: Call[Assessment], reading: Call[Tasks], counting: Call[None]) -> Iterator[Metric]:
         assessment, tasks = assessing.result(), None
         if assessment.facts is not None:
             try:
@@ -71,7 +73,7 @@ class FleetGauges:
         totals = self._app.repository.history.totals([task.name for task in declared])
         return [(task, totals.get(task.name) or Totals(task=task.name)) for task in declared]
 
-    def _queues(self, count: Count, tasks: Tasks) -> Iterator[Family]:
+    def _queues(self, count: Count, tasks: Tasks) -> Iterator[Metric]:
         ages = dict.fromkeys(sorted({task.options.queue for task, _ in tasks} | self._strange_queues), 0.0)
         jobs: Counter[tuple[str, str]] = Counter()
         due: Counter[str] = Counter()
@@ -98,7 +100,7 @@ class FleetGauges:
         )
 
 
-def _health(report: HealthReport) -> Iterator[Family]:
+def _health(report: HealthReport) -> Iterator[Metric]:
     scale = ", ".join(f"{number} {status}" for number, status in enumerate(STATUSES))
     yield gauge("health_status", f"The overall grade: {scale}.", STATUSES.index(report["status"]))
     yield gauge(
@@ -108,7 +110,7 @@ def _health(report: HealthReport) -> Iterator[Family]:
     )
 
 
-def _overview(facts: Facts) -> Iterator[Family]:
+def _overview(facts: Facts) -> Iterator[Metric]:
     overview, counts, profiles = facts.overview, facts.counts, [worker.profile for worker in facts.workers]
     yield gauge(
         "tasks",
@@ -137,7 +139,7 @@ def _overview(facts: Facts) -> Iterator[Family]:
         )
 
 
-def _per_task(tasks: Tasks) -> Iterator[Family]:
+def _per_task(tasks: Tasks) -> Iterator[Metric]:
     rows = [({"task": task.name}, task, totals) for task, totals in tasks]
     yield gauge("task_enabled", "1 unless the task is disabled.", [(k, int(t.disabled_at is None)) for k, t, _ in rows])
     yield gauge(

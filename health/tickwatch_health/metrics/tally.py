@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from typing import get_args
 
+from prometheus_client import Metric
 from prometheus_client.samples import Exemplar
 
 from tickwatch.models import SkipReason, Status
-from tickwatch_health.metrics.families import Family, counter, counter_by, gauge, histogram, summary
+from tickwatch_health.metrics.families import counter, counter_by, gauge, histogram, summary
 
 STATUSES, REASONS = get_args(Status), get_args(SkipReason)
 DURATIONS = (0.005, 0.025, 0.1, 0.5, 1.0, 2.5, 10.0, 30.0, 60.0, 300.0, 900.0, 3600.0)
@@ -31,13 +32,9 @@ class Tally:
         return twin
 
 
-def task_families(tasks: list[tuple[dict[str, str], Tally]]) -> Iterator[Family]:
-    yield counter_by(
-        "executions", "Attempts that ended, by how.", "status", STATUSES, [(k, t.statuses) for k, t in tasks]
-    )
-    yield counter_by(
-        "skipped_ticks", "Ticks that made no job, by why.", "reason", REASONS, [(k, t.skips) for k, t in tasks]
-    )
+def task_families(tasks: list[tuple[dict[str, str], Tally]]) -> Iterator[Metric]:
+    yield counter_by("executions", "Attempts that ended, by how.", "status", [(k, t.statuses) for k, t in tasks])
+    yield counter_by("skipped_ticks", "Ticks that made no job, by why.", "reason", [(k, t.skips) for k, t in tasks])
     yield counter("jobs_dispatched", "Jobs stored.", [(task, tally.dispatched) for task, tally in tasks])
     yield counter("retries", "Attempts after which the job will run again.", [(task, t.retries) for task, t in tasks])
     yield counter("jobs_failed", "Jobs that failed their last attempt.", [(task, t.given_up) for task, t in tasks])
