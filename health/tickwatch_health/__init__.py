@@ -1,9 +1,8 @@
-"""Health, metrics, tracing and alerts. All of it subscribes to events or reads the store."""
+"""Health, metrics, tracing and alerts. All of it subscribes to events or reads `app.queries`."""
 
 from typing import TYPE_CHECKING
 
 from tickwatch_health.check import SchedulerHealthCheck
-from tickwatch_health.per_app import per_app
 from tickwatch_health.reports import DetailedReport, HealthReport, HealthStatus
 from tickwatch_health.thresholds import Thresholds
 
@@ -20,4 +19,4 @@ def instrument(app: "Scheduler") -> "Metrics":
     from tickwatch_health.tracing import attach_tracing
 
     attach_tracing(app)
-    return per_app(app, Metrics)
+    return app.observers.get(Metrics)

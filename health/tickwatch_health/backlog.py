@@ -1,18 +1,20 @@
 """The count of unfinished jobs. It visits every one, so metrics and the console share it, and neither waits long."""
 
 import time
+from contextlib import suppress
 from datetime import datetime
 
 from msgspec import Struct
 
 from tickwatch import Scheduler
-from tickwatch.clock import to_datetime
 from tickwatch.models import Backlog
 from tickwatch_health.single_flight import Call, SingleFlight
 
-# After a slow count, the database rests for this many times as long as it took.
-REST = 30
-LONGEST_REST = 60.0
+# A page or a scrape waits this many seconds for a new count, and otherwise shows the one before.
+WAIT = 0.06
+# After a slow count, the next is put off for this many times as long as it took, to spare the database.
+PAUSE_FACTOR = 30
+LONGEST_PAUSE = 60.0
 
 
 class Count(Struct, frozen=True):
@@ -26,21 +28,31 @@ class Count(Struct, frozen=True):
 
 
 class BacklogCounter:
+    """`latest` is the last count that has ended. Call `refresh`, then `wait`, and then read it."""
+
     def __init__(self, app: Scheduler) -> None:
         self.latest: Count | None = None
-        self._app = app
-        self._flight = SingleFlight("backlog", self._count)
+        self._queries = app.queries
+        self._calls = SingleFlight("backlog", self._count)
 
-    def refresh(self, wait: float) -> Call[None]:
-        """Begin a count, unless a recent one took longer than the caller is going to `wait`."""
-        took = self.latest.took if self.latest else 0.0
-        return self._flight.start(min(LONGEST_REST, REST * took) if self.is_slow(wait) else 0.0)
+    def refresh(self) -> Call[None]:
+        """Begin a count, unless a slow one has ended only recently."""
+        return self._calls.start(min(LONGEST_PAUSE, PAUSE_FACTOR * self._slow_seconds()))
 
-    def is_slow(self, wait: float) -> bool:
-        """Say whether a count is unlikely to end within this time, and there is an earlier one to use instead."""
-        return self.latest is not None and self.latest.took > wait
+    def wait(self, counting: Call[None]) -> None:
+        """Give a count a moment to end, and raise its error if it has failed. A slow one is not waited for."""
+        with suppress(TimeoutError):
+            if self.latest is None:
+                # With no earlier count to show in its place, the first gets the whole wait, whenever it began.
+                counting.result(WAIT)
+            else:
+                counting.within(0 if self._slow_seconds() else WAIT)
+
+    def _slow_seconds(self) -> float:
+        """Return how long the last count took if that was longer than anyone waits, and otherwise 0."""
+        return self.latest.took if self.latest and self.latest.took > WAIT else 0.0
 
     def _count(self) -> None:
-        now, began = to_datetime(self._app.repository.now()), time.monotonic()
-        lanes = self._app.repository.jobs.backlog()
-        self.latest = Count(lanes, now, time.monotonic() - began)
+        began = time.monotonic()
+        at, lanes = self._queries.jobs.backlog()
+        self.latest = Count(lanes, at, time.monotonic() - began)

@@ -8,10 +8,8 @@ from tickwatch import Scheduler
 from tickwatch.errors import ConfigurationError, StorageError
 from tickwatch.models import TaskInfo, Totals
 from tickwatch.runtime.checks import check_limit, check_name
-from tickwatch_health.census import Census
 from tickwatch_health.grading import BUILT_IN
 from tickwatch_health.monitor import Check, Monitor
-from tickwatch_health.per_app import per_app
 from tickwatch_health.reports import STATUSES, DetailedReport, HealthReport, HealthStatus, TaskReport
 from tickwatch_health.thresholds import Thresholds
 
@@ -21,7 +19,7 @@ class SchedulerHealthCheck:
 
     def __init__(self, app: Scheduler, thresholds: Thresholds | None = None) -> None:
         self._app = app
-        self._monitor = per_app(app, Monitor)
+        self._monitor = app.observers.get(Monitor)
         if thresholds is not None:
             if not isinstance(thresholds, Thresholds):
                 raise ConfigurationError(f"thresholds must be a Thresholds, not a {type(thresholds).__name__}.")
@@ -60,15 +58,15 @@ class SchedulerHealthCheck:
         return report
 
     def _add_tasks(self, report: DetailedReport, limit: int, after: str | None) -> None:
-        repository, page = self._app.repository, self._app.tasks.page(limit, after)
-        totals, counts = repository.history.totals([task.name for task in page]), per_app(self._app, Census).counts()
+        queries, page = self._app.queries, self._app.tasks.page(limit, after)
+        totals, counts = queries.history.totals([task.name for task in page]), queries.tasks.counts()
         report["summary"] = {
             "total": counts.total,
             "enabled": counts.enabled,
             "disabled": counts.total - counts.enabled,
-            "with_errors": counts.with_errors + repository.history.count_failing(),
+            "with_errors": counts.with_errors + queries.tasks.count_failing(),
         }
-        report["tasks"] = [_row(task, totals.get(task.name) or Totals(task=task.name)) for task in page]
+        report["tasks"] = [_row(task, totals[task.name]) for task in page]
         report["next"] = page.next
 
 

@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 from tickwatch.clock import format_duration
 from tickwatch.models import WorkerInfo
-from tickwatch.monitoring.holds import is_full
-from tickwatch_health.facts import EXECUTION_SAMPLE, Facts, WaitingLane
+from tickwatch.monitoring.holds import NoWorker
+from tickwatch.monitoring.queries.jobs import WaitingLane
+from tickwatch_health.facts import EXECUTION_SAMPLE, Facts, slot_hold
 from tickwatch_health.reports import CheckResult, HealthStatus
 from tickwatch_health.thresholds import Thresholds
 from tickwatch_health.wording import counted
@@ -63,30 +64,30 @@ def ticks(facts: Facts, limits: Thresholds) -> CheckResult:
 def queue(facts: Facts, limits: Thresholds) -> CheckResult:
     now = facts.overview.now
     finished = {each.worker: (now - each.finished_at).total_seconds() for each in reversed(facts.executions)}
-    # Any other worker's latest execution may lie just beyond a full sample.
+    # If the sample is full, a worker that is not in it may have finished a job just before the sample's oldest.
     full_sample = len(facts.executions) == EXECUTION_SAMPLE
     beyond = (now - facts.executions[-1].finished_at).total_seconds() if full_sample else float("inf")
 
     def quiet_for(worker: WorkerInfo) -> float:
         return min(finished.get(worker.id, beyond), (now - worker.started_at).total_seconds())
 
-    stuck, crowded = [], []
+    stuck, saturated = [], []
     for each in facts.lanes:
-        if each.workers and not each.limited:
-            quiet = min(each.waited, *map(quiet_for, each.workers))
-            if not any(map(is_full, each.workers)) and quiet > limits.queue_delay:
+        if hold := slot_hold(each):
+            quiet = min(each.waited, *map(quiet_for, hold.workers))
+            if not hold.full and quiet > limits.queue_delay:
                 stuck.append(each)
             elif quiet > max(limits.busy_delay, limits.queue_delay):
-                crowded.append(each)
+                saturated.append(each)
     if stuck:
         return failed(
             "degraded",
             f"{_waiting(stuck)}, and workers with room are not taking them. Read their logs, and restart them.",
         )
-    if crowded:
+    if saturated:
         return failed(
             "warning",
-            f"{_waiting(crowded)}: every slot is taken, and no job has finished for "
+            f"{_waiting(saturated)}: every slot is taken, and no job has finished for "
             f"{format_duration(limits.busy_delay)}. Cancel stuck jobs and give them a timeout, or add workers.",
         )
     return passed()
@@ -94,7 +95,8 @@ def queue(facts: Facts, limits: Thresholds) -> CheckResult:
 
 def workers(facts: Facts, limits: Thresholds) -> CheckResult:
     anyone = any(worker.profile.slots for worker in facts.workers)
-    if unserved := [each for each in facts.lanes if not each.workers and each.waited > limits.no_worker_delay]:
+    late = [each for each in facts.lanes if each.waited > limits.no_worker_delay]
+    if unserved := [each for each in late if isinstance(each.hold, NoWorker)]:
         advice = (
             "no live worker has that handler and takes that queue. Start one that does, or cancel the jobs."
             if anyone
@@ -157,7 +159,7 @@ BUILT_IN = ("repository", *FROM_FACTS, "success_rate", "loops", "cache")
 
 
 def _waiting(lanes: Sequence[WaitingLane]) -> str:
-    names = [f"{each.lane.handler!r} in queue {each.lane.queue!r}" for each in lanes]
+    names = [f"{each.handler!r} in queue {each.queue!r}" for each in lanes]
     return f"Jobs of {_some(names)} have waited up to {format_duration(lanes[0].waited)}"
 
 

@@ -40,7 +40,7 @@ class Monitor:
     def __init__(self, app: Scheduler) -> None:
         self.thresholds = Thresholds()
         self._app = app
-        self._facts = SingleFlight("health-database", lambda: read_facts(app, self.thresholds))
+        self._facts = SingleFlight("health-database", lambda: read_facts(app.queries, self.thresholds))
         self._cache = SingleFlight("health-cache", app.cache.reachable)
         self._assessment = SingleFlight("health", self._assess)
         self._added: dict[str, tuple[SingleFlight[Answer], HealthStatus]] = {}
@@ -65,8 +65,9 @@ class Monitor:
     def _assess(self) -> Assessment:
         self._outdated, limits = False, self.thresholds
         with suppress(Exception):
-            # Importing a driver is not the database's slowness. Any error comes up again in the read.
-            _ = self._app.repository
+            # Import the driver before the timeout starts, so that a slow import is not blamed on the database.
+            # An error here is raised again by the read, which reports it.
+            self._app.storage.prepare()
         reading, pinging = self._facts.start(), self._cache.start()
         added = [(name, flight.start(), status) for name, (flight, status) in self._added.items()]
 
@@ -87,7 +88,9 @@ class Monitor:
             else failed("warning", "Redis does not answer, so reads go to the database. Check that it is running.")
         )
         checks |= {name: self._graded(name, call, status) for name, call, status in added}
-        return Assessment(self._report({name: self._steadied(name, c) for name, c in checks.items()}, facts), facts)
+        return Assessment(
+            self._report({name: self._with_recovery_delay(name, c) for name, c in checks.items()}, facts), facts
+        )
 
     def _outcome(self, name: str, call: Call[T]) -> tuple[T | None, str | None]:
         """Return a call's value, or else words for its failure that are fit for an open route."""
@@ -117,7 +120,7 @@ class Monitor:
             return failed(status, redact(answer).encode(errors="backslashreplace").decode())
         return failed(status, f"The check {name!r} does not pass.") if answer is False else passed()
 
-    def _steadied(self, name: str, result: CheckResult) -> CheckResult:
+    def _with_recovery_delay(self, name: str, result: CheckResult) -> CheckResult:
         """Let a grade get worse at once, and better only when it has stayed so."""
         now = time.monotonic()
         before, seen_at = self._failures.get(name, (passed(), now))

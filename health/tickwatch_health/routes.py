@@ -10,7 +10,6 @@ from starlette.routing import Route
 from tickwatch import Scheduler
 from tickwatch_health import instrument
 from tickwatch_health.monitor import Monitor
-from tickwatch_health.per_app import per_app
 from tickwatch_health.single_flight import SingleFlight
 
 # However often it is probed, readiness asks the database only a few times a second.
@@ -21,8 +20,8 @@ _HEADERS = {"Cache-Control": "no-store"}
 
 def health_routes(app: Scheduler) -> list[Route]:
     """Return /health/scheduler, /health/live, /health/ready and /metrics. They need no token and no lifespan."""
-    monitor, measured = per_app(app, Monitor), instrument(app)
-    ping = SingleFlight("ready", lambda: app.repository.now())
+    monitor, measured = app.observers.get(Monitor), instrument(app)
+    ping = SingleFlight("ready", app.queries.now)
 
     async def scheduler(request: Request) -> Response:
         report = (await asyncio.wrap_future(monitor.assess())).report

@@ -26,7 +26,7 @@ class Call(Future[T]):
         self.set_running_or_notify_cancel()
 
     def time_left(self, timeout: float) -> float:
-        """Count from when the call began, so that nobody waits again for one that is known to hang."""
+        """Return what is left of a timeout that started with the call, so that a hung call is waited for only once."""
         return max(0.0, self.began + timeout - time.monotonic())
 
     def within(self, timeout: float) -> T:
@@ -40,7 +40,7 @@ class SingleFlight(Generic[T]):
         self._name = f"tickwatch-{name}"
         self._function = function
         self.reset()
-        _flights.add(self)
+        _instances.add(self)
 
     def reset(self) -> None:
         self._lock = threading.Lock()
@@ -86,11 +86,11 @@ def settled(answer: T | Awaitable[T]) -> T:
     return asyncio.run(awaited())
 
 
-_flights: WeakSet[SingleFlight[Any]] = WeakSet()
+_instances: WeakSet[SingleFlight[Any]] = WeakSet()
 
 
 def _forget_threads() -> None:
-    for flight in _flights:
+    for flight in _instances:
         flight.reset()
 
 

@@ -20,6 +20,8 @@ RetryStrategy = Literal["exponential", "linear", "fixed"]
 Misfire = Literal["latest", "all", "skip"]
 
 MAX_PRIORITY = 2**31 - 1
+# A task's `on_failure` runs as a job of its own, under the task's name with this added.
+HOOK_SUFFIX = ":on_failure"
 
 _DAY = 86400.0
 

@@ -16,11 +16,15 @@ from tickwatch.jobs.manager import JobManager
 from tickwatch.jobs.options import JobOptions
 from tickwatch.jobs.pruning import prune_all
 from tickwatch.models import Job, SchedulerStatus
+from tickwatch.monitoring.notes import Notes
+from tickwatch.monitoring.queries import Queries
+from tickwatch.monitoring.storage import Storage
 from tickwatch.repository import ScheduleRepository
 from tickwatch.runtime.bus import Events
 from tickwatch.runtime.checks import check_name
 from tickwatch.runtime.hooks import Hooks
 from tickwatch.runtime.memory import peak_memory
+from tickwatch.runtime.observers import Observers
 from tickwatch.scheduling.ticker import Ticker
 from tickwatch.tasks import handlers
 from tickwatch.tasks.handlers import OnFailure
@@ -80,8 +84,12 @@ class Scheduler:
         self.registry = Registry()
         self.events = Events(sender=self)
         self.hooks = Hooks()
+        self.observers: Observers[Scheduler] = Observers(self)
         # Parts are given functions where `configure` can replace the value, or where asking for it opens a database.
         self.cache = Cache(self._opened, lambda: self.redis_url or self.config.text("redis_url"))
+        self.queries = Queries(self._opened, self.cache)
+        self.notes = Notes(self._opened)
+        self.storage = Storage(self._opened)
         self._lookup = TaskLookup(self._opened, self.registry, self.cache, self.defaults)
         self._submitter = Submitter(self._opened, self.events, self.hooks, self.registry.codec_of)
         self.tasks = self._task_manager()
@@ -209,7 +217,9 @@ class Scheduler:
 
     def _task_manager(self) -> TaskManager:
         clock = self.clock or system_clock
-        return TaskManager(self._opened, self.registry, self.events, self.cache, self._lookup, self._submitter, clock)
+        return TaskManager(
+            self._opened, self.registry, self.events, self.cache, self._lookup, self._submitter, self.queries, clock
+        )
 
     def _opened(self) -> ScheduleRepository:
         if self._repository is None:

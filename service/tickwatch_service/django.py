@@ -14,7 +14,7 @@ from django.db import close_old_connections, connections, reset_queries  # type:
 from django.utils.module_loading import autodiscover_modules  # type: ignore[import-untyped]
 
 from tickwatch import Scheduler
-from tickwatch.repository.records import Claim
+from tickwatch.runtime.hooks import Claim
 
 _running: set[int] = set()
 

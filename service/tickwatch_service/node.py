@@ -42,8 +42,8 @@ def new_worker(project: Project) -> Worker:
 
 
 def open_database(app: Scheduler) -> None:
-    app.repository.migrate()
-    banner.info("The database is %s", app.repository.location)
+    app.storage.migrate()
+    banner.info("The database is %s", app.storage.location)
 
 
 def serve(project: Project) -> bool:

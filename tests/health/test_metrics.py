@@ -24,7 +24,7 @@ ODD_NAME = 'say "hi" \\ {é} 100%s'
 
 @pytest.fixture(autouse=True)
 def unhurried(monkeypatch):
-    monkeypatch.setattr(fleet, "BACKLOG_WAIT", 30)
+    monkeypatch.setattr("tickwatch_health.backlog.WAIT", 30)
 
 
 def samples(app, accept=""):
@@ -105,12 +105,12 @@ def test_series_start_at_zero_and_churn_adds_none(app, clock):
 
 def test_made_up_handlers_and_queues_stay_bounded(app):
     instrument(app)
-    for number in range(counters.MOST_STRANGERS + 10):
+    for number in range(counters.MOST_UNDEFINED_HANDLERS + 10):
         app.enqueue(f"handler{number}", queue=f"queue{number}")
     found = scrape(app)
     assert found["jobs_dispatched_total", "(other)"] == 10
     depths = [value for key, value in found.items() if key[0] == "queue_jobs" and key[2] == "due"]
-    assert (len(depths), sum(depths)) == (fleet.MOST_STRANGE_QUEUES + 1, counters.MOST_STRANGERS + 10)
+    assert (len(depths), sum(depths)) == (fleet.MOST_UNDECLARED_QUEUES + 1, counters.MOST_UNDEFINED_HANDLERS + 10)
 
 
 def test_lag_retries_and_queues_are_measured(app, clock):
@@ -145,7 +145,7 @@ def test_a_slow_count_of_the_backlog_does_not_hold_up_a_scrape(app, monkeypatch)
     idle_task(app).enqueue()
     assert scrape(app)["queue_jobs", "scheduler", "due"] == 1
     release = threading.Event()
-    monkeypatch.setattr(fleet, "BACKLOG_WAIT", 0.01)
+    monkeypatch.setattr("tickwatch_health.backlog.WAIT", 0.01)
     monkeypatch.setattr(app.repository.jobs, "backlog", lambda: release.wait() and [])
     assert scrape(app)["queue_jobs", "scheduler", "due"] == 1
     release.set()

@@ -9,7 +9,7 @@ from starlette.responses import Response
 from tickwatch.clock import to_instant
 from tickwatch.errors import ConflictError, InvalidArgumentError, UnknownJobError
 from tickwatch.models import Job, JobState, Page
-from tickwatch.monitoring.holds import Capacity
+from tickwatch.monitoring.holds import NoWorker
 from tickwatch_dashboards.console.visit import Visit
 
 PAGE = 50
@@ -41,15 +41,14 @@ def job_page(visit: Visit) -> Response:
     from tickwatch_health.tracing import trace_id
 
     app, job = visit.app, visit.app.jobs.get(_id(visit))
-    attempts, task = app.jobs.executions(job.id), app.tasks.find_row(job.task)
-    handler, due = task.handler if task else job.task, job.state == "pending" and job.run_at <= visit.now
+    attempts, hold = app.jobs.executions(job.id), app.queries.jobs.hold(job)
     return visit.page(
         "job",
         job=job,
         attempts=attempts,
         log=app.jobs.log(job.id) if job.state == "running" else attempts[-1].log if attempts else None,
-        known=task is not None,
-        missing_handler=handler if due and not Capacity(visit.workers).able(handler, job.queue) else None,
+        known=app.queries.tasks.find(job.task) is not None,
+        missing_handler=hold.handler if isinstance(hold, NoWorker) else None,
         trace_id=trace_id(app, job),
     )
 

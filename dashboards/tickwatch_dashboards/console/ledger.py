@@ -28,7 +28,7 @@ def read_ledger(visit: Visit, task: str) -> Ledger:
     app, after, until = visit.app, visit.text("after"), visit.number("until")
     first = after is None and until is None
     jobs: Page[Job] = Page() if after == _NO_MORE_JOBS else app.jobs.list(task=task, limit=PAGE, after=after)
-    skips = app.repository.history.skips(task, PAGE + 1, until)
+    skips = app.queries.history.skips(task, PAGE + 1, until)
     sources: list[Sequence[Job | Skip]] = [jobs, skips]
     entries = list(islice(heapq.merge(*sources, key=_moment, reverse=True), PAGE))
     if jobs.next is None and len(jobs) + len(skips) <= PAGE:

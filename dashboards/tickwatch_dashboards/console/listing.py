@@ -4,8 +4,6 @@ from msgspec import Struct
 
 from tickwatch.models import Job, TaskInfo, Totals
 from tickwatch_dashboards.console.visit import Visit
-from tickwatch_health.census import Census
-from tickwatch_health.per_app import per_app
 
 # With more groups than this, the filter is a text field and not a menu.
 _MOST_GROUPS = 200
@@ -14,6 +12,7 @@ _MOST_RUNNING = 500
 
 class Listing(Struct, frozen=True):
     tasks: list[TaskInfo]
+    # Only of the tasks that have run.
     totals: dict[str, Totals]
     running: dict[str, Job]
     search: str | None
@@ -29,10 +28,11 @@ class Listing(Struct, frozen=True):
 def list_tasks(visit: Visit, size: int) -> Listing:
     app, search, group, after = visit.app, visit.text("search"), visit.text("group"), visit.text("after")
     tasks = app.tasks.page(size, after, search=search, group=group)
-    groups = sorted({*per_app(app, Census).groups(), *([group] if group else [])})
+    totals = app.queries.history.totals([task.name for task in tasks])
+    groups = sorted({*app.queries.tasks.groups(), *([group] if group else [])})
     return Listing(
         tasks=tasks,
-        totals=app.repository.history.totals([task.name for task in tasks]),
+        totals={name: own for name, own in totals.items() if own.executions},
         running={job.task: job for job in app.jobs.list("running", limit=_MOST_RUNNING)},
         search=search,
         group=group,

@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from tickwatch.clock import to_datetime, to_instant
+from tickwatch.clock import to_instant
 from tickwatch_dashboards.console.charts import WINDOWS, Axis, activity_charts
 from tickwatch_dashboards.console.queues import read_depths
 from tickwatch_dashboards.console.visit import Visit
@@ -20,7 +20,7 @@ def overview_page(visit: Visit) -> Response:
     app, window = visit.app, visit.choice("window", CHART_WINDOWS) or "1h"
     app.tasks.sync_once()
     axis = Axis.around(to_instant(visit.now), WINDOWS[window], SLOTS)
-    minutes = app.repository.history.activity(axis.start)
+    minutes = app.queries.history.activity(axis.start)
     runs = sum(minute.executions for minute in minutes)
     return visit.page(
         "overview",
@@ -33,7 +33,7 @@ def overview_page(visit: Visit) -> Response:
         failures=sum(minute.failures for minute in minutes),
         lag=sum(minute.average_lag * minute.executions for minute in minutes) / runs if runs else None,
         depths=read_depths(app),
-        upcoming=[(row, to_datetime(row.due_at)) for row in app.repository.tasks.soonest(LISTED) if row.due_at],
+        upcoming=[(task, task.due_at) for task in app.queries.tasks.soonest(LISTED)],
         failed=app.jobs.list("failed", limit=LISTED),
     )
 

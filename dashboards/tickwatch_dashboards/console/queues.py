@@ -1,17 +1,12 @@
 """The depth of each queue."""
 
 from collections import defaultdict
-from contextlib import suppress
 from datetime import datetime
 
 from msgspec import Struct
 
 from tickwatch import Scheduler
 from tickwatch_health.backlog import BacklogCounter
-from tickwatch_health.per_app import per_app
-
-# A page waits this long for a new count, unless the last took longer, and otherwise shows the one before.
-WAIT = 0.06
 
 
 class Queue(Struct, frozen=True):
@@ -29,10 +24,8 @@ class Depths(Struct, frozen=True):
 
 def read_depths(app: Scheduler) -> Depths | None:
     """Return the latest count, deepest queue first, or None until the first is done."""
-    counter, lanes = per_app(app, BacklogCounter), defaultdict(list)
-    counting = counter.refresh(WAIT)
-    with suppress(TimeoutError):
-        counting.within(0 if counter.is_slow(WAIT) else WAIT)
+    counter, lanes = app.observers.get(BacklogCounter), defaultdict(list)
+    counter.wait(counter.refresh())
     if (count := counter.latest) is None:
         return None
     for lane in count.lanes:

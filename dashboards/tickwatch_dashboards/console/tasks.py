@@ -6,8 +6,7 @@ from starlette.responses import Response
 
 from tickwatch.cron import find_zone
 from tickwatch.errors import InvalidArgumentError, InvalidCronError
-from tickwatch.models import Job, Totals
-from tickwatch.tasks.stats import compute_stats
+from tickwatch.models import Job
 from tickwatch_dashboards.console.charts import describe_run, duration_chart
 from tickwatch_dashboards.console.ledger import read_ledger
 from tickwatch_dashboards.console.listing import list_tasks, status_of
@@ -20,23 +19,23 @@ CHARTED = 150
 
 def tasks_page(visit: Visit) -> Response:
     listing = list_tasks(visit, PAGE)
-    recent = {name: visit.app.repository.history.executions(name, STRIP) for name in listing.totals}
+    recent = {name: visit.app.queries.history.executions(name, STRIP) for name in listing.totals}
     return visit.page("tasks", listing=listing, recent=recent, strip=STRIP, describe_run=describe_run)
 
 
 def task_page(visit: Visit) -> Response:
-    app, task = visit.app, visit.app.tasks.get(_name(visit))
-    totals = app.repository.history.totals([task.name]).get(task.name) or Totals(task=task.name)
+    app, task = visit.app, visit.app.tasks.get(_task_id(visit))
+    totals = app.queries.history.totals([task.name])[task.name]
     runs, ledger = app.tasks.history(task.name, CHARTED), read_ledger(visit, task.name)
     # Oldest first, so that each job is left with its last attempt.
     durations = {run.job_id: run.duration for run in reversed(runs)}
     for job in ledger.entries:
         if isinstance(job, Job) and job.finished and job.id not in durations:
-            durations.update((run.job_id, run.duration) for run in app.repository.history.attempts(job.id))
+            durations.update((run.job_id, run.duration) for run in app.queries.history.attempts(job.id))
     stats = app.tasks.stats(task.name)
-    # Cached figures lag by minutes, which shows when they are of a task's first few runs.
+    # Cached statistics can be minutes old, and would then count fewer runs than this page lists.
     if stats.total_executions < len(runs):
-        stats = compute_stats(app.repository, [task.name])[0]
+        stats = app.tasks.stats(task.name, fresh=True)
     explanation = problem = None
     try:
         explanation = app.tasks.explain(task.name, _asked_time(visit))
@@ -58,23 +57,24 @@ def task_page(visit: Visit) -> Response:
 
 
 def run_now(visit: Visit) -> Response:
-    job = visit.app.tasks.run_now(_name(visit), force=visit.text("force") is not None)
+    job = visit.app.tasks.run_now(_task_id(visit), force=visit.text("force") is not None)
     return visit.redirect(f"/jobs/{job.id}", done="queued")
 
 
 def enable(visit: Visit) -> Response:
-    return visit.redirect("/task", name=visit.app.tasks.enable(_name(visit)).name, done="enabled")
+    return visit.redirect("/task", name=visit.app.tasks.enable(_task_id(visit)).name, done="enabled")
 
 
 def disable(visit: Visit) -> Response:
-    return visit.redirect("/task", name=visit.app.tasks.disable(_name(visit)).name, done="disabled")
+    return visit.redirect("/task", name=visit.app.tasks.disable(_task_id(visit)).name, done="disabled")
 
 
-def _name(visit: Visit) -> str:
-    # In the query and not the path, where proxies and browsers would rewrite slashes and dots.
+def _task_id(visit: Visit) -> int:
+    """Return the id of the task that the address names. A name of digits is never taken for an id."""
+    # The name is in the query and not the path, where proxies and browsers would rewrite slashes and dots.
     if (name := visit.text("name")) is None:
         raise InvalidArgumentError("The address names no task. Choose one from the list of tasks.", "name")
-    return name
+    return visit.app.tasks.named(name, fresh=True).id
 
 
 def _asked_time(visit: Visit) -> datetime | None:

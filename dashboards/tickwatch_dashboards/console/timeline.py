@@ -12,7 +12,7 @@ from starlette.responses import Response
 
 from tickwatch.clock import Instant, to_datetime, to_instant
 from tickwatch.models import Job, TaskInfo
-from tickwatch.repository import HistoryStore
+from tickwatch.monitoring.queries.history import HistoryQueries
 from tickwatch.scheduling.schedule import Schedule
 from tickwatch_dashboards.console import wording
 from tickwatch_dashboards.console.charts import WINDOWS, Axis, Mark, bars, describe_run
@@ -38,7 +38,7 @@ class Span(Struct, frozen=True):
 
 def timeline_page(visit: Visit) -> Response:
     window, listing = visit.choice("window", WINDOWS) or "6h", list_tasks(visit, PAGE)
-    history, now = visit.app.repository.history, to_instant(visit.now)
+    history, now = visit.app.queries.history, to_instant(visit.now)
     axis = Axis.around(now, WINDOWS[window], PAST_SLOTS, FUTURE_SLOTS)
     failed = visit.app.jobs.list("failed", limit=MOST_FAILURES)
     rows, crowd = [], [0.0] * axis.slots
@@ -65,14 +65,14 @@ def timeline_page(visit: Visit) -> Response:
     )
 
 
-def _runs(history: HistoryStore, task: str, axis: Axis, now: Instant, failed: list[Job]) -> Iterator[Span]:
+def _runs(history: HistoryQueries, task: str, axis: Axis, now: Instant, failed: list[Job]) -> Iterator[Span]:
     runs = history.executions(task, MOST_RUNS + 1, axis.start)
     if len(runs) <= MOST_RUNS:
         for run in runs:
             start, end = to_instant(run.started_at), to_instant(run.finished_at)
             yield Span(start, end, wording.tone(run.status), describe_run(run), run.job_id)
         return
-    statuses = history.last_statuses(task, range(axis.start, now + 1, axis.step), axis.step)
+    statuses = history.last_statuses(task, axis.start, now, axis.step)
     tones = {axis.slot(start): wording.tone(status) for start, status in statuses.items()}
     failures = [run.finished_at for run in runs if wording.tone(run.status) == "bad"]
     failures += (job.finished_at for job in failed if job.task == task and job.finished_at)
@@ -98,7 +98,7 @@ def _coming(task: TaskInfo, axis: Axis, now: Instant) -> Iterator[Span]:
         yield from (Span(tick, tick, "due", f"Due {utc(to_datetime(tick))}") for tick in ticks if tick >= now)
 
 
-def _skips(history: HistoryStore, task: str, axis: Axis) -> Iterator[Span]:
+def _skips(history: HistoryQueries, task: str, axis: Axis) -> Iterator[Span]:
     for skip in history.skips(task, MOST_SKIPS):
         if (last := to_instant(skip.last_tick)) >= axis.start:
             title = f"{counted(skip.count, 'tick')} skipped ({skip.reason}) from {utc(skip.first_tick)}"

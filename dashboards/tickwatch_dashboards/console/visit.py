@@ -32,11 +32,11 @@ class Visit:
 
     @cached_property
     def overview(self) -> Overview:
-        return self.app.repository.fleet.overview()
+        return self.app.queries.overview()
 
     @cached_property
     def workers(self) -> list[WorkerInfo]:
-        return self.app.repository.fleet.workers()
+        return self.app.queries.workers()
 
     @property
     def now(self) -> datetime:

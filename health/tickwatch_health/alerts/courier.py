@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from tickwatch.clock import SECOND, Instant
 from tickwatch.scheduler import Scheduler
-from tickwatch_health.alerts.journal import JOURNAL, Entry, Journal, read_note, write_note
+from tickwatch_health.alerts.journal import JOURNAL, Entry, Journal
 from tickwatch_health.alerts.targets import Target
 
 logger = logging.getLogger("tickwatch")
@@ -63,7 +63,7 @@ class Courier:
         """Make the target known to the fleet. The newest process speaks for it, being the likeliest to be alive."""
         while not self._enrolled:
             progress, revision = self._read()
-            number = read_note(self._app.repository.notes, JOURNAL, Journal)[0].number
+            number = self._app.notes.read(JOURNAL, Journal)[0].number
             progress.joined = number if progress.joined is None else progress.joined
             progress.speaker = self._id
             self._enrolled = self._write(progress, revision)
@@ -83,12 +83,12 @@ class Courier:
         if progress.speaker is None:
             self._enrolled = False
             return 0.0
-        journal, _ = read_note(self._app.repository.notes, JOURNAL, Journal)
+        journal, _ = self._app.notes.read(JOURNAL, Journal)
         pending = progress.pending(journal)
         reminders = list(journal.firing.values()) if self.target.forgetful else []
         if not pending and not reminders:
             return POLL
-        now = self._app.repository.now()
+        now = self._app.queries.now()
         due = progress.wait_until if pending else max(progress.wait_until, progress.reminded_at + REMIND_EVERY)
         if now < due:
             return min(POLL, (due - now) / SECOND)
@@ -102,7 +102,7 @@ class Courier:
         return 0.0
 
     def _settle(self, journal: Journal, batch: list[Entry], error: str | None) -> None:
-        now, kept = self._app.repository.now(), {entry.number for entry in journal.entries()}
+        now, kept = self._app.queries.now(), {entry.number for entry in journal.entries()}
         while True:
             progress, revision = self._read()
             progress.failures = progress.failures + 1 if error else 0
@@ -118,7 +118,7 @@ class Courier:
             log_failure(self.target, error, progress.failures)
 
     def _read(self) -> tuple[Progress, int | None]:
-        return read_note(self._app.repository.notes, self._key, Progress)
+        return self._app.notes.read(self._key, Progress)
 
     def _write(self, progress: Progress, revision: int | None) -> bool:
-        return write_note(self._app.repository.notes, self._key, progress, revision)
+        return self._app.notes.write(self._key, progress, revision)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tickwatch.clock import SECOND, Instant, format_duration, to_datetime, to_instant
 from tickwatch.models import Execution, Totals
-from tickwatch.repository import ScheduleRepository
+from tickwatch.monitoring.queries import Queries
 from tickwatch.runtime.redaction import redact
 from tickwatch_health.alerts.alert import Kind
 from tickwatch_health.alerts.durations import FEWEST_SAMPLES, SMALLEST_GAP, is_far, is_unusual
@@ -30,52 +30,58 @@ class Finding(NamedTuple):
     detail: str = ""
 
 
-def failures(repository: ScheduleRepository, since: Instant) -> list[Finding]:
-    return [Finding(*row) for row in repository.history.failed_jobs(since)]
-
-
-def missed_ticks(repository: ScheduleRepository, after: int) -> tuple[int, list[Finding]]:
-    mark, rows = repository.history.missed_ticks(after)
-    return mark, [
-        Finding(task, handler, tick, detail="a tick" if count == 1 else f"{count:,} ticks")
-        for task, handler, tick, count in rows
+def failures(queries: Queries, since: Instant) -> list[Finding]:
+    return [
+        Finding(each.task, each.handler, each.failed_at, each.job_id) for each in queries.history.failed_tasks(since)
     ]
 
 
-def unusual_runs(repository: ScheduleRepository, since: Instant) -> Iterator[Finding]:
-    for task, suspect in _suspects(repository, since):
-        runs = successes(repository, task)
+def missed_ticks(queries: Queries, after: int) -> tuple[int, list[Finding]]:
+    mark, missed = queries.history.missed_ticks(after)
+    return mark, [
+        Finding(
+            each.task, each.handler, each.last_tick, detail="a tick" if each.count == 1 else f"{each.count:,} ticks"
+        )
+        for each in missed
+    ]
+
+
+def unusual_runs(queries: Queries, since: Instant) -> Iterator[Finding]:
+    for task, suspect in _suspects(queries, since):
+        runs = successes(queries, task)
         run = suspect or next(iter(runs), None)
         earlier = [each.duration for each in runs if each != run]
         if run and is_unusual(run.duration, earlier):
-            row = repository.tasks.get(task)
+            row = queries.tasks.find(task)
             took, usual = format_duration(run.duration), format_duration(median(earlier))
             detail = f"succeeded in {took}, and usually takes {usual} (job {run.job_id}). Check that it did its work"
             yield Finding(task, row.handler if row else task, to_instant(run.finished_at), run.job_id, detail)
 
 
-def describe(repository: ScheduleRepository, kind: Kind, finding: Finding) -> str:
+def describe(queries: Queries, kind: Kind, finding: Finding) -> str:
     task = finding.task
     if kind == "missed":
         when = utc(to_datetime(finding.seen))
         return f"{task} missed {finding.detail}, up to {when}, because no scheduler was up or could reach the database."
     if kind == "duration":
         return f"{task} {finding.detail}."
-    job = repository.jobs.get(finding.job_id) if finding.job_id else None
+    job = queries.jobs.find(finding.job_id) if finding.job_id else None
     if job is None or job.error is None:
         return f"{task} failed for good (job {finding.job_id})."
     error = redact(str(job.error)).partition("\n")[0][:LONGEST_ERROR]
     return f"{task} failed after {counted(job.attempts, 'attempt')} (job {job.id}): {error}"
 
 
-def is_over(repository: ScheduleRepository, entry: Entry, totals: Totals, now: Instant) -> bool:
+def is_over(queries: Queries, entry: Entry, totals: Totals, now: Instant) -> bool:
     """Say whether a task's alert has been answered by a later run, or by the task being taken out of service."""
     task, kind = entry.alert.task or "", entry.alert.kind
-    row = repository.tasks.get(task)
-    # An `on_failure` hook has no row either, but it has totals, which a removed task has not.
-    if (row.retired_at or (row.disabled_at or 0) >= entry.seen) if row else not totals.executions:
+    row = queries.tasks.find(task)
+    # With no row and no executions, the task was removed. An `on_failure` hook has no row either, but has executions.
+    if row is None and not totals.executions:
         return True
-    if not (row and row.next_tick) and now - entry.seen > FORGET_AFTER:
+    if row and (row.retired or (row.disabled_at and to_instant(row.disabled_at) >= entry.seen)):
+        return True
+    if not (row and row.has_next_tick) and now - entry.seen > FORGET_AFTER:
         return True
     latest = totals.last_execution if kind == "missed" else totals.last_success
     if latest is None or to_instant(latest) <= entry.seen:
@@ -83,33 +89,35 @@ def is_over(repository: ScheduleRepository, entry: Entry, totals: Totals, now: I
     if kind != "duration":
         return True
     # A lasting change becomes the usual, once it makes up half of the samples.
-    durations = [run.duration for run in successes(repository, task)]
+    durations = [run.duration for run in successes(queries, task)]
     return not durations or not is_far(durations[0], median(durations))
 
 
-def successes(repository: ScheduleRepository, task: str) -> list[Execution]:
-    return [run for run in repository.history.executions(task, SAMPLES) if run.status == "success"]
+def successes(queries: Queries, task: str) -> list[Execution]:
+    return [run for run in queries.history.executions(task, SAMPLES) if run.status == "success"]
 
 
-def _suspects(repository: ScheduleRepository, since: Instant) -> Sequence[tuple[str, Execution | None]]:
-    """Return the tasks whose history is worth reading, each with its oddest new run if that is known."""
-    latest = repository.history.executions(None, LATEST_RUNS, since)
+def _suspects(queries: Queries, since: Instant) -> Sequence[tuple[str, Execution | None]]:
+    """Return the tasks whose history is worth reading, each with its most unusual new run if that is known."""
+    latest = queries.history.executions(None, LATEST_RUNS, since)
     if not latest:
         return []
-    # Other jobs may have pushed a scheduled task's run out of the latest.
-    crowded = [row.name for row in repository.tasks.declared() if row.next_tick] if len(latest) == LATEST_RUNS else []
-    totals = repository.history.totals(list({*crowded, *(run.task for run in latest)}))
+    # Other jobs may fill the whole sample, so then every scheduled task is considered as well.
+    scheduled = (
+        [row.name for row in queries.tasks.declared() if row.has_next_tick] if len(latest) == LATEST_RUNS else []
+    )
+    totals = queries.history.totals(list({*scheduled, *(run.task for run in latest)}))
     means = {name: t.total_duration / t.executions for name, t in totals.items() if t.successes > FEWEST_SAMPLES}
 
-    def oddness(run: Execution) -> float:
+    def deviation(run: Execution) -> float:
         return abs(run.duration - means[run.task])
 
     judged = [run for run in latest if run.status == "success" and run.task in means]
-    suspects = {run.task: run for run in sorted(judged, key=oddness) if oddness(run) >= SMALLEST_GAP / 2}
-    ranked = sorted(suspects, key=lambda task: -oddness(suspects[task]))[:TASKS_EXAMINED]
+    suspects = {run.task: run for run in sorted(judged, key=deviation) if deviation(run) >= SMALLEST_GAP / 2}
+    ranked = sorted(suspects, key=lambda task: -deviation(suspects[task]))[:TASKS_EXAMINED]
     hidden = [
         name
-        for name in crowded
+        for name in scheduled
         if name in means and name not in suspects and (at := totals[name].last_success) and to_instant(at) >= since
     ]
     hidden.sort(key=lambda name: -means[name])

@@ -4,17 +4,12 @@ It is one note, so a single compare-and-set decides that an alert fires and queu
 """
 
 from collections import Counter
-from typing import TypeVar
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from tickwatch.clock import SECOND, Instant, to_datetime
-from tickwatch.repository import NoteStore
 from tickwatch_health.alerts.alert import Alert, Kind
-
-T = TypeVar("T")
 
 JOURNAL = "alerts/journal"
 # How many tasks may have an alert of one kind to themselves, at once or within `CALM`.
@@ -25,21 +20,6 @@ CALM = 600 * SECOND
 # What a target that is down can catch up on. It always learns of the alerts that are still firing.
 KEPT_ENTRIES = 200
 KEPT_FOR = 86400 * SECOND
-
-
-def read_note(notes: NoteStore, key: str, kind: type[T]) -> tuple[T, int | None]:
-    """Return a note's value and revision. One that is missing or unreadable starts afresh."""
-    note = next((note for note in notes.read(key) if note.key == key), None)
-    if note is None:
-        return kind(), None
-    try:
-        return msgspec.json.decode(note.value, type=kind), note.revision
-    except msgspec.DecodeError:
-        return kind(), note.revision
-
-
-def write_note(notes: NoteStore, key: str, value: object, revision: int | None) -> bool:
-    return notes.write(key, msgspec.json.encode(value).decode(), revision)
 
 
 class Entry(Struct, frozen=True):
@@ -98,7 +78,7 @@ class Quota:
         self._per_handler = Counter(handler for task, handler in self._named if task)
 
     def is_news(self, task: str | None, handler: str | None, seen: Instant) -> bool:
-        """Reads overlap, so the same trouble is found more than once."""
+        """Say whether this trouble is newer than its alert. Successive reads overlap, so they repeat findings."""
         known = self._latest.get((task, handler))
         return known is None or seen > known.seen
 

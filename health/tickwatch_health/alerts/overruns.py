@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from statistics import median
 
 from tickwatch.clock import SECOND, Instant, format_duration
-from tickwatch.repository import ScheduleRepository
+from tickwatch.monitoring.queries import Queries
 from tickwatch_health.alerts.durations import is_unusual
 from tickwatch_health.alerts.findings import LATEST_RUNS, TASKS_EXAMINED, Finding, successes
 
@@ -21,10 +21,10 @@ class Stopwatch:
         self._first_seen: dict[tuple[int, int], Instant] = {}
         self._looked_at: Instant = 0
 
-    def overruns(self, repository: ScheduleRepository, now: Instant) -> Iterator[Finding]:
-        for task, (job_id, seconds) in list(self._longest(repository, now).items())[:TASKS_EXAMINED]:
-            row, earlier = repository.tasks.get(task), [run.duration for run in successes(repository, task)]
-            in_service = row is None or not (row.disabled_at or row.retired_at)
+    def overruns(self, queries: Queries, now: Instant) -> Iterator[Finding]:
+        for task, (job_id, seconds) in list(self._longest(queries, now).items())[:TASKS_EXAMINED]:
+            row, earlier = queries.tasks.find(task), [run.duration for run in successes(queries, task)]
+            in_service = row is None or not (row.disabled_at or row.retired)
             if in_service and is_unusual(seconds, earlier) and seconds > (usual := median(earlier)):
                 detail = (
                     f"has been running for over {format_duration(seconds)}, and usually takes {format_duration(usual)} "
@@ -32,9 +32,9 @@ class Stopwatch:
                 )
                 yield Finding(task, row.handler if row else task, now, job_id, detail)
 
-    def _longest(self, repository: ScheduleRepository, now: Instant) -> dict[str, tuple[int, float]]:
+    def _longest(self, queries: Queries, now: Instant) -> dict[str, tuple[int, float]]:
         """Map tasks to their longest-running job and its seconds, longest first."""
-        running = {(job.id, job.attempts): job.task for job in repository.jobs.page("running", None, LATEST_RUNS, None)}
+        running = {(job.id, job.attempts): job.task for job in queries.jobs.running(LATEST_RUNS)}
         known = self._first_seen if now - self._looked_at <= LONGEST_GAP else {}
         self._first_seen, self._looked_at = {attempt: known.get(attempt, now) for attempt in running}, now
         longest: dict[str, tuple[int, float]] = {}

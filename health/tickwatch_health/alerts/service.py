@@ -17,12 +17,11 @@ from tickwatch_health.alerts import targets
 from tickwatch_health.alerts.alert import Alert
 from tickwatch_health.alerts.courier import POLL, Courier
 from tickwatch_health.alerts.health_poller import HealthPoller
-from tickwatch_health.alerts.journal import JOURNAL, Journal, read_note
+from tickwatch_health.alerts.journal import JOURNAL, Journal
 from tickwatch_health.alerts.outage import Contact, OutageNotifier
 from tickwatch_health.alerts.overruns import Stopwatch
 from tickwatch_health.alerts.sending import host_of
 from tickwatch_health.alerts.survey import Survey
-from tickwatch_health.per_app import per_app
 from tickwatch_health.single_flight import SingleFlight
 
 T = TypeVar("T", bound=str | Callable[[Alert], object])
@@ -35,7 +34,7 @@ class Alerts:
     """An app's alerts. Every `Alerts(app)` for one app is the same object."""
 
     def __new__(cls, app: Scheduler) -> Self:
-        return per_app(app, cls._make)
+        return app.observers.get(cls._make)
 
     @classmethod
     def _make(cls, app: Scheduler) -> Self:
@@ -115,7 +114,7 @@ class Alerts:
 
     def firing(self) -> list[Alert]:
         """Return the fleet's unresolved alerts, critical ones first and then the newest."""
-        entries = read_note(self._app.repository.notes, JOURNAL, Journal)[0].firing.values()
+        entries = self._app.notes.read(JOURNAL, Journal)[0].firing.values()
         return [entry.alert for entry in sorted(entries, key=lambda e: (e.alert.severity != "critical", -e.number))]
 
     def test(self) -> list[tuple[str, str | None]]:

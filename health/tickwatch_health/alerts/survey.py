@@ -8,15 +8,14 @@ import msgspec
 from msgspec.structs import replace
 
 from tickwatch.clock import SECOND, to_datetime
-from tickwatch.models import Totals
 from tickwatch.scheduler import Scheduler
 from tickwatch_health.alerts import findings
 from tickwatch_health.alerts.alert import Alert, Kind, Severity
 from tickwatch_health.alerts.findings import Finding
-from tickwatch_health.alerts.journal import CALM, JOURNAL, KEPT_FOR, Journal, Quota, read_note, write_note
+from tickwatch_health.alerts.journal import CALM, JOURNAL, KEPT_FOR, Journal, Quota
 from tickwatch_health.alerts.overruns import Stopwatch
 
-# A row bears the time of its statement, and shows only once its transaction has committed.
+# Each pass reads this far back into the last, because a row is stamped some time before its commit makes it visible.
 OVERLAP = 5 * SECOND
 # How far back the very first pass looks.
 FIRST_LOOK = 3600 * SECOND
@@ -40,9 +39,10 @@ class Survey:
     def __init__(self, app: Scheduler, stopwatch: Stopwatch | None = None) -> None:
         self._stopwatch = stopwatch or Stopwatch()
         self._name = app.name
-        self._repository = app.repository
-        self._journal, self._revision = read_note(self._repository.notes, JOURNAL, Journal)
-        self._now = self._repository.now()
+        self._queries = app.queries
+        self._notes = app.notes
+        self._journal, self._revision = self._notes.read(JOURNAL, Journal)
+        self._now = self._queries.now()
         self._first_number = self._journal.number
 
     @property
@@ -51,23 +51,23 @@ class Survey:
 
     def run(self, condition: Condition) -> bool:
         """Return false if another process wrote the journal first, so that this pass counts for nothing."""
-        journal, repository, now = self._journal, self._repository, self._now
+        journal, queries, now = self._journal, self._queries, self._now
         before, first = msgspec.json.encode(journal), not journal.read_until
         since = now - FIRST_LOOK if first else journal.read_until - OVERLAP
-        # A skip can be committed after one with a higher id, so a mark is passed only by the pass after it was taken.
-        mark, missed = findings.missed_ticks(repository, journal.skips_mark)
+        # A skip can be committed after one with a higher id, so each range of ids is read by two passes.
+        mark, missed = findings.missed_ticks(queries, journal.skips_mark)
         journal.skips_mark, journal.next_skips_mark = min(mark, mark if first else journal.next_skips_mark), mark
         earlier = set(journal.firing)
-        self._fire("failure", "critical", findings.failures(repository, since))
+        self._fire("failure", "critical", findings.failures(queries, since))
         self._fire("missed", "warning", (each for each in missed if not first or now - each.seen < KEPT_FOR))
-        self._fire("duration", "warning", findings.unusual_runs(repository, since))
-        self._fire("duration", "warning", self._stopwatch.overruns(repository, now))
+        self._fire("duration", "warning", findings.unusual_runs(queries, since))
+        self._fire("duration", "warning", self._stopwatch.overruns(queries, now))
         self._resolve(earlier)
         self._judge_health(condition)
         if msgspec.json.encode(journal) == before and now - journal.read_until < SAVE_EVERY:
             return True
         journal.read_until = now
-        return write_note(repository.notes, JOURNAL, journal, self._revision)
+        return self._notes.write(JOURNAL, journal, self._revision)
 
     def _fire(self, kind: Kind, severity: Severity, found: Iterable[Finding]) -> None:
         quota = Quota(self._journal, kind, self._now)
@@ -84,7 +84,7 @@ class Survey:
             if entry := self._journal.firing.get(alert.id):
                 self._journal.see(entry, last.seen)
             elif quota.is_news(task, handler, last.seen):
-                summary = findings.describe(self._repository, kind, last)
+                summary = findings.describe(self._queries, kind, last)
                 if task is None:
                     summary = f"This alert stands for many tasks, {len(group):,} so far. The latest: {summary}"
                 self._journal.record(replace(alert, summary=summary), last.seen, self._now)
@@ -92,14 +92,12 @@ class Survey:
     def _resolve(self, ids: set[str]) -> None:
         entries = [entry for key, entry in self._journal.firing.items() if key in ids and entry.alert.kind != "health"]
         names = [entry.alert.task for entry in entries if entry.alert.task]
-        totals = self._repository.history.totals(names) if names else {}
+        totals = self._queries.history.totals(names)
         for entry in entries:
             task, calm = entry.alert.task, self._now - max(entry.seen, entry.at) >= CALM
             if (task is None or entry.relapse) and not calm:
                 continue
-            if task is None or findings.is_over(
-                self._repository, entry, totals.get(task, Totals(task=task)), self._now
-            ):
+            if task is None or findings.is_over(self._queries, entry, totals[task], self._now):
                 self._journal.resolve(entry, self._now)
 
     def _judge_health(self, condition: Condition) -> None:

@@ -28,7 +28,7 @@ PASSES = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0)
 LOOPS = ("children", "claims", "heartbeat", "leases", "listener", "outcomes", "pruner", "reaper", "ticks")
 
 # Any name can be enqueued, so only this many handlers that the app does not define get series of their own.
-MOST_STRANGERS = 100
+MOST_UNDEFINED_HANDLERS = 100
 # Of each batch, this many events are asked for a trace.
 EXEMPLAR_SAMPLE = 4
 
@@ -38,7 +38,7 @@ class Counters:
         self._app = app
         self._lock = threading.Lock()
         self._tallies: dict[str, Tally] = {}
-        self._strangers = 0
+        self._undefined_handlers = 0
         self._passes = [0] * (len(PASSES) + 1)
         self._pass_seconds = 0.0
         self._loop_errors = Counter(dict.fromkeys(LOOPS, 0))
@@ -71,8 +71,8 @@ class Counters:
 
     def _tally(self, handler: str) -> Tally:
         if handler not in self._tallies and handler not in self._app.registry.handlers:
-            if self._strangers < MOST_STRANGERS:
-                self._strangers += 1
+            if self._undefined_handlers < MOST_UNDEFINED_HANDLERS:
+                self._undefined_handlers += 1
             else:
                 handler = OTHER
         if handler not in self._tallies:

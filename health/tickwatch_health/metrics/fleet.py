@@ -8,41 +8,37 @@ from contextlib import suppress
 from prometheus_client import Metric
 
 from tickwatch import Scheduler
-from tickwatch.clock import SECOND
 from tickwatch.errors import TaskSchedulerError
 from tickwatch.models import FAILURES, Totals
-from tickwatch.repository.records import TaskRow
+from tickwatch.monitoring.queries.tasks import TaskState
 from tickwatch_health.backlog import BacklogCounter, Count
 from tickwatch_health.facts import Facts
 from tickwatch_health.metrics.families import OTHER, gauge
 from tickwatch_health.monitor import Assessment, Monitor
-from tickwatch_health.per_app import per_app
 from tickwatch_health.reports import STATUSES, HealthReport
 from tickwatch_health.single_flight import Call, SingleFlight
 
 logger = logging.getLogger("tickwatch")
 
-# Jobs are counted one by one. A scrape waits this long for the count, and otherwise reports the one before.
-BACKLOG_WAIT = 0.05
 # Any queue can be named when enqueueing, so only this many that no task declares get series of their own.
-MOST_STRANGE_QUEUES = 50
+MOST_UNDECLARED_QUEUES = 50
 
 STATES = ("due", "scheduled", "running")
 
-Tasks = list[tuple[TaskRow, Totals]]
+Tasks = list[tuple[TaskState, Totals]]
 
 
 class FleetGauges:
     def __init__(self, app: Scheduler) -> None:
-        self._app = app
-        self._monitor = per_app(app, Monitor)
+        self._queries = app.queries
+        self._monitor = app.observers.get(Monitor)
         self._tasks = SingleFlight("metrics-tasks", self._read_tasks)
-        self._backlog = per_app(app, BacklogCounter)
-        self._strange_queues: set[str] = set()
+        self._backlog = app.observers.get(BacklogCounter)
+        self._undeclared_queues: set[str] = set()
 
     def collect(self) -> Iterator[Metric]:
         """Begin the reads at once, so that the caller can do other work before it asks for the first gauge."""
-        return self._gauges(self._monitor.assess(), self._tasks.start(), self._backlog.refresh(BACKLOG_WAIT))
+        return self._gauges(self._monitor.assess(), self._tasks.start(), self._backlog.refresh())
 
     def _gauges(self, assessing: Call[Assessment], reading: Call[Tasks], counting: Call[None]) -> Iterator[Metric]:
         assessment, tasks = assessing.result(), None
@@ -63,25 +59,26 @@ class FleetGauges:
             return
         yield from _overview(assessment.facts)
         yield from _per_task(tasks)
-        with suppress(TimeoutError):
-            counting.exception(counting.time_left(BACKLOG_WAIT) if self._backlog.latest else BACKLOG_WAIT)
+        # If this count fails, the one before is reported.
+        with suppress(Exception):
+            self._backlog.wait(counting)
         if count := self._backlog.latest:
             yield from self._queues(count, tasks)
 
     def _read_tasks(self) -> Tasks:
-        declared = self._app.repository.tasks.declared()
-        totals = self._app.repository.history.totals([task.name for task in declared])
-        return [(task, totals.get(task.name) or Totals(task=task.name)) for task in declared]
+        declared = self._queries.tasks.declared()
+        totals = self._queries.history.totals([task.name for task in declared])
+        return [(task, totals[task.name]) for task in declared]
 
     def _queues(self, count: Count, tasks: Tasks) -> Iterator[Metric]:
-        ages = dict.fromkeys(sorted({task.options.queue for task, _ in tasks} | self._strange_queues), 0.0)
+        ages = dict.fromkeys(sorted({task.options.queue for task, _ in tasks} | self._undeclared_queues), 0.0)
         jobs: Counter[tuple[str, str]] = Counter()
         due: Counter[str] = Counter()
         for lane in count.lanes:
             queue = lane.queue
             if queue not in ages:
-                queue = queue if len(self._strange_queues) < MOST_STRANGE_QUEUES else OTHER
-                self._strange_queues.add(queue)
+                queue = queue if len(self._undeclared_queues) < MOST_UNDECLARED_QUEUES else OTHER
+                self._undeclared_queues.add(queue)
             ages[queue] = max(count.waited(lane), ages.get(queue, 0.0))
             jobs.update({(queue, state): getattr(lane, state) for state in STATES})
             due[lane.handler] += lane.due
@@ -155,5 +152,5 @@ def _per_task(tasks: Tasks) -> Iterator[Metric]:
     yield gauge(
         "task_next_due_timestamp_seconds",
         "When an enabled task with a schedule is next due, jitter included.",
-        [(labels, task.due_at / SECOND) for labels, task, _ in rows if task.due_at is not None],
+        [(labels, task.due_at.timestamp()) for labels, task, _ in rows if task.due_at is not None],
     )

@@ -10,36 +10,53 @@ from typing import TYPE_CHECKING
 
 from tickwatch.events import ExecutionEnded
 from tickwatch.models import Job
-from tickwatch.repository.records import NewJob
 from tickwatch.runtime.bus import Events
+from tickwatch.runtime.hooks import NewJob
 from tickwatch.scheduler import Scheduler
-from tickwatch_health.per_app import existing, per_app
 from tickwatch_health.tracing.providers import Providers
 
 if TYPE_CHECKING:
+    from opentelemetry.trace import TracerProvider
+
     from tickwatch_health.tracing.spans import Spans
 
 __all__ = ["attach_tracing", "is_tracing", "sampled_trace_id", "shutdown_tracing", "trace_id"]
 
 CLOSING_EVENTS = ("task.executed", "task.failed")
-# All that a dead collector can add to a shutdown is this, once for making spans and once for sending them.
+CHILD_HOOK = "tickwatch_health.tracing.child:around_attempt"
+# A shutdown waits this long for spans to be made, and as long again for them to be sent.
 SHUTDOWN_WAIT = 1.0
 
 
 class Tracing:
+    """An app's one observer for traces. Making it adds its hooks to the app."""
+
     def __init__(self, app: Scheduler) -> None:
-        self._providers = Providers()
+        self._provider = Providers().current
+        self._hooks = app.hooks
         self._name = app.name
         self._spans: Spans | None = None
         # Spans are made on a receiver's thread, since each costs more than a short job.
         self._relay = Events()
         self._relay.listen(*CLOSING_EVENTS)(self._emit)
+        app.hooks.around_enqueue.append(self._around_enqueue)
+        app.events.tap("worker.started", self._prepare_children)
+        if app.workers:
+            self._prepare_children()
+        for name in CLOSING_EVENTS:
+            app.events.tap(name, self._closed)
+
+    def use(self, provider: "TracerProvider") -> "Spans":
+        """Make spans with this provider from now on, whatever the program or the environment has chosen."""
+        self._provider = lambda: provider
+        return self._spans_of(provider)
 
     def spans(self) -> "Spans | None":
         """Return what makes spans with the provider now in force, or None while tracing is off."""
-        provider = self._providers.current()
-        if provider is None:
-            return None
+        provider = self._provider()
+        return None if provider is None else self._spans_of(provider)
+
+    def _spans_of(self, provider: "TracerProvider") -> "Spans":
         if self._spans is None or not self._spans.serves(provider):
             from tickwatch_health.tracing.spans import Spans
 
@@ -49,11 +66,11 @@ class Tracing:
             atexit.register(self.flush)
         return self._spans
 
-    def around_enqueue(self, job: NewJob) -> AbstractContextManager[str | None]:
+    def _around_enqueue(self, job: NewJob) -> AbstractContextManager[str | None]:
         spans = self.spans()
         return spans.enqueue(job) if spans else nullcontext()
 
-    def closed(self, events: Sequence[ExecutionEnded]) -> None:
+    def _closed(self, events: Sequence[ExecutionEnded]) -> None:
         if self.spans():
             self._relay.publish(events)
 
@@ -62,6 +79,11 @@ class Tracing:
             self._relay.flush(SHUTDOWN_WAIT)
             self._spans.flusher.flush(SHUTDOWN_WAIT)
 
+    def _prepare_children(self, *_: object) -> None:
+        """Children import OpenTelemetry only if tracing is on when their worker starts."""
+        if self.spans() and CHILD_HOOK not in self._hooks.around_attempt:
+            self._hooks.around_attempt.insert(0, CHILD_HOOK)
+
     def _emit(self, event: ExecutionEnded) -> None:
         if self._spans:
             self._spans.emit_attempt(event)
@@ -69,24 +91,7 @@ class Tracing:
 
 def attach_tracing(app: Scheduler) -> None:
     """Trace this app whenever tracing is on. Calling it again changes nothing."""
-    per_app(app, _attach)
-
-
-def _attach(app: Scheduler) -> Tracing:
-    tracing = Tracing(app)
-    app.hooks.around_enqueue.append(tracing.around_enqueue)
-
-    def prepare_children(_: object) -> None:
-        hook = "tickwatch_health.tracing.child:around_attempt"
-        if tracing.spans() and hook not in app.hooks.around_attempt:
-            app.hooks.around_attempt.insert(0, hook)
-
-    app.events.tap("worker.started", prepare_children)
-    if app.workers:
-        prepare_children(None)
-    for name in CLOSING_EVENTS:
-        app.events.tap(name, tracing.closed)
-    return tracing
+    app.observers.get(Tracing)
 
 
 def is_tracing(app: Scheduler) -> bool:
@@ -114,10 +119,10 @@ def sampled_trace_id(app: Scheduler, event: ExecutionEnded) -> str | None:
 
 def shutdown_tracing(app: Scheduler) -> None:
     """Send the spans that are waiting, within two seconds. It also happens when the program exits."""
-    if tracing := existing(app, _attach):
+    if tracing := app.observers.find(Tracing):
         tracing.flush()
 
 
 def _spans(app: Scheduler) -> "Spans | None":
-    tracing = existing(app, _attach)
+    tracing = app.observers.find(Tracing)
     return tracing.spans() if tracing else None

@@ -18,13 +18,13 @@ class Flusher:
         self._pause = IDLE
         self._changed = threading.Condition()
         # When the last flush to finish began.
-        self._covers = -inf
+        self._flushed_until = -inf
         # Started now, because a thread cannot be started once the program is exiting.
         self._loop = Loop("spans", self._step, Events())
         self._loop.start()
 
     def repeat(self, pause: float) -> None:
-        """From now on, also flush unasked."""
+        """From now on, also flush every `pause` seconds."""
         self._pause = pause
         self._loop.wake()
 
@@ -33,12 +33,12 @@ class Flusher:
         self._loop.wake()
         if busy_since is None or asked - busy_since < STUCK_AFTER:
             with self._changed:
-                self._changed.wait_for(lambda: self._covers >= asked, wait)
+                self._changed.wait_for(lambda: self._flushed_until >= asked, wait)
 
     def _step(self) -> float:
         began = time.monotonic()
         self._force_flush()
         with self._changed:
-            self._covers = began
+            self._flushed_until = began
             self._changed.notify_all()
         return self._pause

@@ -11,7 +11,7 @@ from opentelemetry.sdk.trace.id_generator import IdGenerator
 
 from tickwatch.clock import to_instant
 from tickwatch.models import Job
-from tickwatch.repository.records import Claim
+from tickwatch.runtime.hooks import Claim
 
 
 def store_context() -> str | None:

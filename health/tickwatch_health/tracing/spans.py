@@ -14,7 +14,7 @@ from opentelemetry.trace import SpanContext, SpanKind, StatusCode, TraceFlags, T
 
 from tickwatch.clock import to_datetime
 from tickwatch.events import ExecutionEnded, TaskFailed
-from tickwatch.repository.records import Claim, NewJob
+from tickwatch.runtime.hooks import Claim, NewJob
 from tickwatch.runtime.redaction import redact
 from tickwatch_health.tracing.flusher import Flusher
 from tickwatch_health.tracing.identity import GivenIds, SystemIds, span_of, store_context, stored_context, trace_of

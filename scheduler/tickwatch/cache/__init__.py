@@ -14,6 +14,7 @@ import msgspec
 from cachetools import TTLCache
 
 from tickwatch.cache.backends import Backend, MemoryBackend, RedisBackend
+from tickwatch.cache.revisions import RevisionCache
 from tickwatch.models import TaskStats
 from tickwatch.repository import ScheduleRepository
 from tickwatch.repository.records import TaskRow
@@ -21,8 +22,6 @@ from tickwatch.repository.records import TaskRow
 T = TypeVar("T")
 
 TIERS = ("list", "task", "stats")
-LIST_TTL = 3600
-REVISION_TTL = 0.5
 
 _TASK = "scheduler:manager:task:{}"
 _STATS = "scheduler:manager:stats:{}"
@@ -45,13 +44,16 @@ class Cache:
         return self._backend().ping()
 
     def task_list(self) -> list[TaskRow]:
-        revision = self._revision()
+        revision = self._revisions.revision()
         with self._locks["list"]:
-            rows = self._list.get(revision)
-            (self.misses if rows is None else self.hits)["list"] += 1
-            if rows is None:
-                rows = self._list[revision] = self._repository().tasks.all()
+            rows, kept = self._revisions.get("list", revision, self._repository().tasks.all)
+            (self.hits if kept else self.misses)["list"] += 1
             return rows
+
+    def until_tasks_change(self, name: str, read: Callable[[], T]) -> T:
+        """Return what `read` last returned under this name, unless any process has changed a task since."""
+        revisions = self._revisions
+        return revisions.get(name, revisions.revision(fresh=True), read)[0]
 
     def task(self, task: str | int) -> TaskRow | None:
         key = _TASK.format(task if isinstance(task, int) else f"name:{task}")
@@ -65,7 +67,7 @@ class Cache:
         return [stats for stats in found if stats]
 
     def preload_tasks(self) -> None:
-        revision = self._revision()
+        revision = self._revisions.revision()
         entries = {
             _TASK.format(key): msgspec.json.encode((revision, row))
             for row in self.task_list()
@@ -79,12 +81,11 @@ class Cache:
 
     def invalidate(self) -> None:
         """Note that this process has changed a task."""
-        self._changed_at = time.monotonic()
+        self._revisions.invalidate()
 
     def clear(self) -> None:
         """Empty this process's memory and delete this app's keys, and no others, from Redis."""
-        with self._locks["list"]:
-            self._list.clear()
+        self._revisions.clear()
         self._backend().clear()
 
     def close(self) -> None:
@@ -94,11 +95,9 @@ class Cache:
 
     def _reset(self) -> None:
         self._locks = {name: threading.Lock() for name in (*TIERS, "backend")}
-        self._list: TTLCache[int, list[TaskRow]] = TTLCache(1, LIST_TTL)
+        self._revisions = RevisionCache(lambda: self._repository().tasks.revision())
         self._open_backend: Backend | None = None
         self._executed: set[str] = set()
-        self._known = (-REVISION_TTL, 0)
-        self._changed_at = time.monotonic()
 
     def _backend(self) -> Backend:
         with self._locks["backend"]:
@@ -106,13 +105,6 @@ class Cache:
                 url = self._redis_url()
                 self._open_backend = RedisBackend(url, self._repository().identity) if url else MemoryBackend()
             return self._open_backend
-
-    def _revision(self) -> int:
-        (asked_at, revision), now = self._known, time.monotonic()
-        if asked_at <= self._changed_at or now - asked_at > REVISION_TTL:
-            revision = self._repository().tasks.revision()
-            self._known = (now, revision)
-        return revision
 
     def _through(
         self,
@@ -122,7 +114,7 @@ class Cache:
         compute: Callable[[list[str]], Sequence[T | None]],
         outdated: set[str] | None = None,
     ) -> list[T | None]:
-        revision, backend = self._revision(), self._backend()
+        revision, backend = self._revisions.revision(), self._backend()
         found: dict[str, T | None] = {}
 
         def missing(wanted: list[str]) -> list[str]:
@@ -133,7 +125,7 @@ class Cache:
 
         absent = missing(keys)
         if absent:
-            # Whoever waited here finds what the first has computed.
+            # Look again under the lock, so that threads which miss together compute the entries only once.
             with self._locks[tier]:
                 if absent := missing(absent):
                     found.update(zip(absent, compute(absent), strict=True))

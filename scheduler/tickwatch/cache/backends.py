@@ -55,7 +55,7 @@ class MemoryBackend:
 
 
 class RedisBackend:
-    """Redis, with memory standing in while it is down."""
+    """Redis, with this process's memory in its place while it is down."""
 
     def __init__(self, url: str, identity: Callable[[], str]) -> None:
         try:
@@ -72,15 +72,15 @@ class RedisBackend:
             raise ConfigurationError("The Redis URL cannot be read. It should look like redis://host:6379/0.") from None
         self._identity = identity
         self._failure = RedisError
-        self._resting_until = 0.0
-        self._stand_in = MemoryBackend()
+        self._skipped_until = 0.0
+        self._fallback = MemoryBackend()
 
     def get(self, keys: Sequence[str]) -> list[bytes | None]:
         def read() -> list[bytes | None]:
             full = [self._prefix + key for key in keys]
             return [value for part in _parts(full) for value in self._client.mget(part)]
 
-        return self._attempt(read, lambda: self._stand_in.get(keys))
+        return self._attempt(read, lambda: self._fallback.get(keys))
 
     def put(self, entries: Mapping[str, bytes]) -> None:
         def write() -> None:
@@ -90,7 +90,7 @@ class RedisBackend:
                     pipeline.set(self._prefix + key, entries[key], ex=TTL)
                 pipeline.execute()
 
-        self._attempt(write, lambda: self._stand_in.put(entries))
+        self._attempt(write, lambda: self._fallback.put(entries))
 
     def clear(self) -> None:
         def delete() -> None:
@@ -100,8 +100,8 @@ class RedisBackend:
         def refuse() -> None:
             raise StorageError(f"Redis does not answer, so its entries stay until they expire, within {TTL} s.")
 
-        self._stand_in.clear()
-        self._resting_until = 0.0
+        self._fallback.clear()
+        self._skipped_until = 0.0
         self._attempt(delete, refuse)
 
     def ping(self) -> bool:
@@ -115,11 +115,11 @@ class RedisBackend:
         return f"tickwatch:{hashlib.sha256(self._identity().encode()).hexdigest()[:16]}:"
 
     def _attempt(self, call: Callable[[], T], otherwise: Callable[[], T]) -> T:
-        if time.monotonic() >= self._resting_until:
+        if time.monotonic() >= self._skipped_until:
             try:
                 return call()
             except self._failure:
-                self._resting_until = time.monotonic() + REDIS_REST
+                self._skipped_until = time.monotonic() + REDIS_REST
         return otherwise()
 
 

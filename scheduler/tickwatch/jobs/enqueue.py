@@ -21,6 +21,8 @@ from tickwatch.runtime.bus import Events
 from tickwatch.runtime.hooks import Hooks
 
 T = TypeVar("T")
+# A checked request, as `app.jobs.prepare` returns it and `submit_each` takes it.
+PreparedJob = NewJob
 Submitted = tuple[Job, bool] | Exception
 
 

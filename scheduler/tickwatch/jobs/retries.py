@@ -5,15 +5,11 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec.structs import replace
 
-from tickwatch.models import Options
+from tickwatch.models import HOOK_SUFFIX, Options
 from tickwatch.repository.records import NewJob, Outcome
 
 if TYPE_CHECKING:
     pass
-
-
-# A task's `on_failure` runs as a job of its own, under the task's name with this added.
-HOOK_SUFFIX = ":on_failure"
 
 
 def after_failure(outcome: Outcome, options: Options, has_on_failure: bool) -> Outcome:

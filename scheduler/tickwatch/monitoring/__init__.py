@@ -1,1 +1,1 @@
-"""All that health, the console and the API may read."""
+"""What health, alerts, the console, the API and the CLI use beside the managers."""

@@ -1,17 +1,126 @@
-"""What live workers can take. Explanations, health and the console all ask here, so that they agree."""
+"""Why a job that is stored is not running. `why`, health, the API and the console all ask `decide`, so they agree.
+
+A new reason is a class in `Hold`, a branch in `decide`, and its words in `explain_jobs`.
+"""
 
 from collections.abc import Sequence
+from typing import ClassVar, Literal
 
-from tickwatch.models import WorkerInfo
+from msgspec import Struct
+
+from tickwatch.clock import SECOND, Instant
+from tickwatch.models import Options, WorkerInfo
+from tickwatch.repository.records import Maintenance
+
+HoldReason = Literal["time", "retry", "maintenance", "worker", "earlier_job", "limit", "slot"]
 
 
-class Capacity:
-    def __init__(self, workers: Sequence[WorkerInfo]) -> None:
+class NotDue(Struct, frozen=True):
+    reason: ClassVar[HoldReason] = "time"
+    until: Instant
+
+
+class RetryDelay(Struct, frozen=True):
+    reason: ClassVar[HoldReason] = "retry"
+    until: Instant
+
+
+class InMaintenance(Struct, frozen=True):
+    reason: ClassVar[HoldReason] = "maintenance"
+    since: Instant
+
+
+class NoWorker(Struct, frozen=True):
+    """No live worker both has the handler and takes the queue."""
+
+    reason: ClassVar[HoldReason] = "worker"
+    handler: str
+    queue: str
+
+
+class EarlierJob(Struct, frozen=True):
+    """Another job of the task, which this one may not overlap, has not finished."""
+
+    reason: ClassVar[HoldReason] = "earlier_job"
+    job_id: int
+
+
+class Limit(Struct, frozen=True):
+    """A worker has room, and the task has these fleet-wide limits, by option name."""
+
+    reason: ClassVar[HoldReason] = "limit"
+    limits: dict[str, int | str]
+
+
+class Slot(Struct, frozen=True):
+    """The job needs a slot on one of `workers`, of which `full` have none free. If `limited`, a limit applies too."""
+
+    reason: ClassVar[HoldReason] = "slot"
+    workers: list[WorkerInfo]
+    full: int
+    limited: bool
+
+
+Hold = NotDue | RetryDelay | InMaintenance | NoWorker | EarlierJob | Limit | Slot
+
+
+class Candidate(Struct, frozen=True, kw_only=True):
+    """A pending job, or the first job of a lane, with all that `decide` needs to know about it."""
+
+    handler: str
+    queue: str
+    options: Options
+    run_at: Instant
+    attempted: bool = False
+    earlier_job: int | None = None
+
+
+class FleetState:
+    """What is the same for every job at one moment: the time, maintenance and the live workers."""
+
+    def __init__(self, now: Instant, maintenance: Maintenance, workers: Sequence[WorkerInfo]) -> None:
+        self.now = now
+        self.maintenance = maintenance
+        self.workers = list(workers)
         self._offers = [(worker, set(worker.profile.handlers), worker.profile.queues) for worker in workers]
 
-    def able(self, handler: str, queue: str) -> list[WorkerInfo]:
+    def workers_for(self, handler: str, queue: str) -> list[WorkerInfo]:
         return [w for w, handlers, queues in self._offers if handler in handlers and (not queues or queue in queues)]
 
+    def maintenance_hold(self, options: Options) -> InMaintenance | None:
+        """Return the hold that maintenance puts on a task's ticks and jobs, if it puts one."""
+        held = self.maintenance.on and not options.run_in_maintenance_mode
+        return InMaintenance(self.maintenance.since or 0) if held else None
 
-def is_full(worker: WorkerInfo) -> bool:
+    def overdue(self, due_at: Instant | None, options: Options) -> float:
+        """Return the seconds for which a tick or job has been due. If maintenance held it, they count from its end."""
+        if due_at is None or self.maintenance_hold(options):
+            return 0.0
+        released_at = 0 if options.run_in_maintenance_mode else self.maintenance.until or 0
+        return max(0, self.now - max(due_at, released_at)) / SECOND
+
+
+def decide(job: Candidate, fleet: FleetState) -> Hold:
+    """Say what a job waits for. Of several things, the one named is the first that has to change."""
+    if job.run_at > fleet.now:
+        return RetryDelay(job.run_at) if job.attempted else NotDue(job.run_at)
+    if maintenance := fleet.maintenance_hold(job.options):
+        return maintenance
+    workers = fleet.workers_for(job.handler, job.queue)
+    if not workers:
+        return NoWorker(job.handler, job.queue)
+    if job.earlier_job is not None:
+        return EarlierJob(job.earlier_job)
+    full, limits = sum(map(_is_full, workers)), _limits(job.options)
+    if limits and full < len(workers):
+        return Limit(limits)
+    return Slot(workers, full, bool(limits))
+
+
+def _is_full(worker: WorkerInfo) -> bool:
     return worker.profile.busy >= worker.profile.slots or worker.profile.async_busy >= worker.profile.async_slots
+
+
+def _limits(options: Options) -> dict[str, int | str]:
+    limits: dict[str, int | str | None] = {"max_concurrency": options.max_concurrency, "rate_limit": options.rate_limit}
+    return {name: value for name, value in limits.items() if value}

@@ -4,7 +4,10 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
-from tickwatch.repository.records import NewJob
+from tickwatch.repository.records import Claim, NewJob
+
+# A hook is given a `NewJob` or a `Claim`, and the packages above the core import those from here.
+__all__ = ["AroundEnqueue", "Claim", "Hooks", "NewJob"]
 
 AroundEnqueue = Callable[[NewJob], AbstractContextManager[str | None]]
 

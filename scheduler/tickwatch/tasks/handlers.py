@@ -9,8 +9,7 @@ import msgspec
 
 from tickwatch.errors import ConfigurationError, InvalidArgumentError
 from tickwatch.jobs.codec import Codec, to_plain_json
-from tickwatch.jobs.retries import HOOK_SUFFIX
-from tickwatch.models import ErrorInfo, ExecutionError, Options, Status
+from tickwatch.models import HOOK_SUFFIX, ErrorInfo, ExecutionError, Options, Status
 from tickwatch.repository.records import NewJob, TaskRow
 from tickwatch.runtime.checks import check_name
 from tickwatch.tasks.options import build_options

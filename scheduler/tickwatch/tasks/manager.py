@@ -23,7 +23,10 @@ from tickwatch.events import TaskSkipped
 from tickwatch.jobs.codec import to_json, to_loose_json
 from tickwatch.jobs.enqueue import Submitter
 from tickwatch.models import Execution, Job, Page, Skip, TaskInfo, TaskStats
-from tickwatch.monitoring.explain import Explanation, explain
+from tickwatch.monitoring.explain_ticks import explain_tick
+from tickwatch.monitoring.explanation import Explanation
+from tickwatch.monitoring.queries import Queries
+from tickwatch.monitoring.queries.tasks import TaskState, state_of
 from tickwatch.repository import ScheduleRepository
 from tickwatch.repository.records import TaskChanges, TaskRow
 from tickwatch.runtime.bus import Events
@@ -80,6 +83,7 @@ class TaskManager:
         cache: Cache,
         lookup: TaskLookup,
         submitter: Submitter,
+        queries: Queries,
         clock: Clock,
     ) -> None:
         self._repository = repository
@@ -88,6 +92,7 @@ class TaskManager:
         self._cache = cache
         self._lookup = lookup
         self._submitter = submitter
+        self._queries = queries
         self._now = clock
         self._synced: bytes | None = None
 
@@ -199,7 +204,10 @@ class TaskManager:
         """Return the latest ticks that made no job, newest first."""
         return self._repository().history.skips(self.row(task).name, check_limit(limit))
 
-    def stats(self, task: TaskRef) -> TaskStats:
+    def stats(self, task: TaskRef, *, fresh: bool = False) -> TaskStats:
+        """Return the task's statistics, which may be minutes old unless `fresh`."""
+        if fresh:
+            return compute_stats(self._repository(), [self.row(task).name])[0]
         return self._cache.stats([self.row(task)], partial(compute_stats, self._repository()))[0]
 
     def all_stats(self) -> AllStats:
@@ -209,7 +217,7 @@ class TaskManager:
 
     def explain(self, task: TaskRef, at: datetime | None = None) -> Explanation:
         """Say what became of the task's latest tick at or before `at`, which defaults to now."""
-        return explain(self._repository(), self.row(task, fresh=True), at)
+        return explain_tick(self._repository(), self._queries.jobs, self.row(task, fresh=True), at)
 
     def preload(self) -> int:
         count = len(self.all_stats())
@@ -220,16 +228,23 @@ class TaskManager:
         self.sync_once()
         if (row := self._lookup.named_or_numbered(task, fresh)) is not None:
             return row
-        if not isinstance(task, str):
-            raise UnknownTaskError(f"No task has the id {task!r}.")
-        if task in self._registry.handlers:
-            raise UnknownTaskError(f"The running workers do not define task {task!r} yet. Restart them with this code.")
-        known = (row.name for row in self._repository().tasks.page(1000))
-        raise UnknownTaskError(f"No task named {task!r:.200}.{did_you_mean(task[:200], known)}")
+        raise self._unknown(task)
 
-    def find_row(self, name: str, fresh: bool = False) -> TaskRow | None:
-        """Look a task up by its name alone, without syncing."""
-        return self._lookup.named(name, fresh)
+    def named(self, name: str, fresh: bool = False) -> TaskState:
+        """Look a task up by its name alone, as enqueueing does: "2" never means the task whose id is 2."""
+        self.sync_once()
+        if (row := self._lookup.named(name, fresh)) is not None:
+            return state_of(row)
+        raise self._unknown(name)
+
+    def _unknown(self, task: TaskRef) -> UnknownTaskError:
+        if not isinstance(task, str):
+            return UnknownTaskError(f"No task has the id {task!r}.")
+        if task in self._registry.handlers:
+            text = f"The running workers do not define task {task!r} yet. Restart them with this code."
+            return UnknownTaskError(text)
+        known = (row.name for row in self._repository().tasks.page(1000))
+        return UnknownTaskError(f"No task named {task!r:.200}.{did_you_mean(task[:200], known)}")
 
     def _stored_task(self, name: str, handler: Any, args: Mapping[str, Any], options: Mapping[str, Any]) -> TaskRow:
         self.sync_once()

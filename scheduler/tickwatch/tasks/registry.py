@@ -8,7 +8,7 @@ import msgspec
 
 from tickwatch.errors import ConfigurationError, did_you_mean
 from tickwatch.jobs.codec import Codec
-from tickwatch.jobs.retries import HOOK_SUFFIX
+from tickwatch.models import HOOK_SUFFIX
 from tickwatch.repository.records import TaskRow
 from tickwatch.tasks.handlers import Handler
 from tickwatch.tasks.runners import Runner, built_in_runners

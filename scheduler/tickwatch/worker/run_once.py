@@ -4,8 +4,7 @@ import time
 from collections.abc import Iterable
 
 from tickwatch.errors import ConflictError
-from tickwatch.jobs.retries import HOOK_SUFFIX
-from tickwatch.models import MAX_PRIORITY, Job
+from tickwatch.models import HOOK_SUFFIX, MAX_PRIORITY, Job
 from tickwatch.scheduler import Scheduler
 from tickwatch.worker.claiming.messages import Scope
 from tickwatch.worker.configuration import WorkerConfiguration

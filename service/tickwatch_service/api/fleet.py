@@ -32,7 +32,7 @@ def get_status(app: Scheduler) -> SchedulerStatus:
 @api.add("GET", "/maintenance")
 def get_maintenance(app: Scheduler) -> Maintenance:
     """Say whether maintenance is on."""
-    since = app.repository.fleet.overview().maintenance_since
+    since = app.queries.overview().maintenance_since
     return Maintenance(since is not None, since)
 
 

@@ -8,9 +8,8 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from tickwatch import InvalidArgumentError, Job, Scheduler, StorageError, UnknownTaskError
-from tickwatch.jobs.enqueue import Submitted
+from tickwatch.jobs.enqueue import PreparedJob, Submitted
 from tickwatch.jobs.options import JobOptions
-from tickwatch.repository.records import NewJob
 from tickwatch.tasks.handlers import check_task_name
 from tickwatch_health.tracing import is_tracing
 from tickwatch_service.api.threads import Threads
@@ -75,11 +74,11 @@ class Submissions:
 
     def _store(self, group: list[Submission]) -> list[Submitted]:
         prepared = [self._prepared(submission) for submission in group]
-        good = [(job, each.context) for job, each in zip(prepared, group, strict=True) if isinstance(job, NewJob)]
+        good = [(job, each.context) for job, each in zip(prepared, group, strict=True) if isinstance(job, PreparedJob)]
         stored = iter(self._app.jobs.submit_each(good))
-        return [next(stored) if isinstance(job, NewJob) else job for job in prepared]
+        return [next(stored) if isinstance(job, PreparedJob) else job for job in prepared]
 
-    def _prepared(self, submission: Submission) -> NewJob | Exception:
+    def _prepared(self, submission: Submission) -> PreparedJob | Exception:
         try:
             self._check_registered(submission.task)
             return self._app.jobs.prepare(submission.task, submission.args, submission.options)
@@ -92,7 +91,7 @@ class Submissions:
     def _check_registered(self, task: str) -> None:
         """Python may enqueue a name that nothing defines yet. HTTP may not."""
         try:
-            if check_task_name(task) not in self._app.registry.handlers and self._app.tasks.row(task).retired_at:
+            if check_task_name(task) not in self._app.registry.handlers and self._app.tasks.named(task).retired:
                 raise UnknownTaskError(f"Task {task!r} is retired: the code no longer defines it.")
         except (InvalidArgumentError, UnknownTaskError) as error:
             raise InvalidArgumentError(str(error), "task") from None

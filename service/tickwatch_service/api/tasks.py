@@ -7,7 +7,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from tickwatch import ConfigurationError, Execution, InvalidArgumentError, Job, Scheduler, TaskInfo, TaskStats
 from tickwatch.models import Options, Skip
-from tickwatch.monitoring.explain import Explanation
+from tickwatch.monitoring.explanation import Explanation
 from tickwatch.tasks.handlers import check_task_name
 from tickwatch.tasks.options import HANDLER_OPTIONS, build_options
 from tickwatch_service.api.endpoints import After, Endpoints, Limit, Listing, Reply
@@ -65,7 +65,7 @@ def add_task(app: Scheduler, body: TaskRequest) -> Reply[TaskInfo]:
         check_task_name(body.handler)
     except InvalidArgumentError as error:
         raise InvalidArgumentError(str(error), "handler") from None
-    before = app.tasks.find_row(body.name, fresh=True)
+    before = app.queries.tasks.find(body.name)
     try:
         task = app.tasks.add(body.name, body.handler, body.args, body.description, **options)
     except ConfigurationError:

@@ -54,11 +54,11 @@ def list_tasks(
     if not tasks:
         narrowed = group or search or retired or enabled is not None
         return say("No task matches." if narrowed else "There are no tasks yet. Make one with `tickwatch create-task`.")
-    totals = app.repository.history.totals([task.name for task in tasks])
+    totals = app.queries.history.totals([task.name for task in tasks])
     rows = [
         (
             *(task.name, _state(task), task.error or describe_schedule(task.options)),
-            *(relative(task.next_run), _last_run(totals.get(task.name))),
+            *(relative(task.next_run), _last_run(totals[task.name])),
         )
         for task in tasks
     ]
@@ -97,7 +97,7 @@ def _state(task: "TaskInfo") -> State:
     return State("retired" if task.retired else "error" if task.error else "enabled" if task.enabled else "disabled")
 
 
-def _last_run(totals: "Totals | None") -> State:
-    if totals is None or totals.last_status is None:
+def _last_run(totals: "Totals") -> State:
+    if totals.last_status is None:
         return State("never")
     return State(f"{totals.last_status} {relative(totals.last_execution)}")

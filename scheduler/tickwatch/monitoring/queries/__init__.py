@@ -1,0 +1,33 @@
+"""`app.queries`: all that health, alerts, the console, the API and the CLI may read beyond the managers.
+
+Nothing here writes or syncs definitions. A task is always given by its name, and a moment as an `Instant`.
+"""
+
+from collections.abc import Callable
+
+from tickwatch.cache import Cache
+from tickwatch.clock import Instant
+from tickwatch.models import Overview, WorkerInfo
+from tickwatch.monitoring.queries.history import HistoryQueries
+from tickwatch.monitoring.queries.jobs import JobQueries
+from tickwatch.monitoring.queries.tasks import TaskQueries
+from tickwatch.repository import ScheduleRepository
+
+
+class Queries:
+    def __init__(self, repository: Callable[[], ScheduleRepository], cache: Cache) -> None:
+        self._repository = repository
+        self.tasks = TaskQueries(repository, cache)
+        self.jobs = JobQueries(repository, self.tasks)
+        self.history = HistoryQueries(repository)
+
+    def now(self) -> Instant:
+        """Return the time on the database's clock. It is also the cheapest proof that the database answers."""
+        return self._repository().now()
+
+    def overview(self) -> Overview:
+        return self._repository().fleet.overview()
+
+    def workers(self) -> list[WorkerInfo]:
+        """Return the live workers, oldest first."""
+        return self._repository().fleet.workers()

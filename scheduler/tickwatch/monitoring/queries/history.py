@@ -1,0 +1,66 @@
+"""Reads about what has happened."""
+
+from collections.abc import Callable, Sequence
+
+from msgspec import Struct
+
+from tickwatch.clock import Instant
+from tickwatch.models import Activity, Execution, Skip, Status, Totals
+from tickwatch.repository import ScheduleRepository
+
+
+class FailedTask(Struct, frozen=True):
+    """A task with jobs that failed for good: when the last one did, and the newest of them."""
+
+    task: str
+    handler: str
+    failed_at: Instant
+    job_id: int
+
+
+class MissedTicks(Struct, frozen=True):
+    task: str
+    handler: str
+    last_tick: Instant
+    count: int
+
+
+class HistoryQueries:
+    def __init__(self, repository: Callable[[], ScheduleRepository]) -> None:
+        self._repository = repository
+
+    def executions(self, task: str | None, limit: int, since: Instant | None = None) -> list[Execution]:
+        """Return the latest executions of one task or of all, last finished first, without their logs."""
+        return self._repository().history.executions(task, limit, since)
+
+    def attempts(self, job_id: int) -> list[Execution]:
+        """Return one job's executions in order, with their logs. A job that has been pruned has none."""
+        return self._repository().history.attempts(job_id)
+
+    def skips(self, task: str, limit: int, until: Instant | None = None) -> list[Skip]:
+        """Return the latest skips that began at or before `until`, newest first."""
+        return self._repository().history.skips(task, limit, until)
+
+    def last_statuses(self, task: str, start: Instant, end: Instant, step: int) -> dict[Instant, Status]:
+        """Cut a stretch of time into steps, and map the start of each to how its last execution ended, if any did."""
+        return self._repository().history.last_statuses(task, range(start, end + 1, step), step)
+
+    def totals(self, tasks: Sequence[str]) -> dict[str, Totals]:
+        """Return the running counts of each of these tasks. They are zero for one that has never run."""
+        found = self._repository().history.totals(tasks) if tasks else {}
+        return {task: found.get(task) or Totals(task=task) for task in tasks}
+
+    def activity(self, since: Instant) -> list[Activity]:
+        return self._repository().history.activity(since)
+
+    def failed_tasks(self, since: Instant) -> list[FailedTask]:
+        return [FailedTask(*row) for row in self._repository().history.failed_jobs(since)]
+
+    def missed_ticks(self, after: int) -> tuple[int, list[MissedTicks]]:
+        """Return a mark to pass as `after` next time, and the ticks recorded as missed since this mark (0 for all)."""
+        mark, rows = self._repository().history.missed_ticks(after)
+        return mark, [MissedTicks(*row) for row in rows]
+
+    def count_older(self, seconds: float) -> int:
+        """Count the records that cleaning with this age would delete."""
+        return self._repository().history.count_older(seconds)

@@ -1,0 +1,121 @@
+"""Reads about unfinished work, and what holds it."""
+
+from collections.abc import Callable, Iterable
+from datetime import datetime
+
+from msgspec import Struct
+
+from tickwatch.clock import to_datetime, to_instant
+from tickwatch.models import HOOK_SUFFIX, Backlog, Job, Options, WorkerInfo
+from tickwatch.monitoring.holds import Candidate, FleetState, Hold, decide
+from tickwatch.monitoring.queries.tasks import TaskQueries
+from tickwatch.repository import ScheduleRepository
+from tickwatch.repository.records import LEASE, Lane
+
+# How many overdue tasks are read. In maintenance, the few that should still fire may be behind many that should not.
+DUE_SAMPLE, DUE_SAMPLE_IN_MAINTENANCE = 5, 500
+# How many of the newest running jobs are searched for those of a dead worker.
+RUNNING_SAMPLE = 200
+# How many of a task's unfinished jobs are searched for the one that another may not overlap.
+OVERLAP_SAMPLE = 100
+
+_DEFAULTS = Options()
+
+
+class WaitingLane(Struct, frozen=True):
+    """The due jobs of one handler in one queue: for how long the first has waited, and what for."""
+
+    handler: str
+    queue: str
+    waited: float
+    hold: Hold
+
+
+class Overdue(Struct, frozen=True, kw_only=True):
+    """The work that is due and has not started, longest overdue first. What maintenance holds is left out."""
+
+    workers: list[WorkerInfo]
+    # Some of the tasks whose ticks should have been dispatched, each with the seconds since.
+    tasks: list[tuple[str, float]]
+    lanes: list[WaitingLane]
+    # For how long a dated job or a retry has been due without any worker having put it in its lane.
+    unnoticed: float
+
+
+class JobQueries:
+    def __init__(self, repository: Callable[[], ScheduleRepository], tasks: TaskQueries) -> None:
+        self._repository = repository
+        self._tasks = tasks
+
+    def find(self, job_id: int) -> Job | None:
+        return self._repository().jobs.get(job_id)
+
+    def running(self, limit: int) -> list[Job]:
+        """Return the newest running jobs."""
+        return self._repository().jobs.page("running", None, limit, None)
+
+    def orphans(self, workers: Iterable[WorkerInfo], now: datetime) -> list[Job]:
+        """Return running jobs that none of these workers holds.
+
+        Jobs younger than a lease are left out, since their worker may have joined after `workers` was read.
+        """
+        live, running = {worker.id for worker in workers}, self.running(RUNNING_SAMPLE)
+        return [job for job in running if job.worker not in live and (now - job.run_at).total_seconds() > LEASE]
+
+    def backlog(self) -> tuple[datetime, list[Backlog]]:
+        """Count the unfinished jobs, and say when the count began. It visits every one of them."""
+        repository = self._repository()
+        return to_datetime(repository.now()), repository.jobs.backlog()
+
+    def fleet_state(self) -> FleetState:
+        repository = self._repository()
+        due = repository.ticks.due(1)
+        return FleetState(due.now, due.maintenance, repository.fleet.workers())
+
+    def hold(self, job: Job, fleet: FleetState | None = None) -> Hold | None:
+        """Say what a pending job waits for. A job in any other state waits for nothing."""
+        if job.state != "pending":
+            return None
+        # An `on_failure` hook is a handler of its own, with the options of its task.
+        task = self._tasks.find(job.task.removesuffix(HOOK_SUFFIX))
+        options = task.options if task else _DEFAULTS
+        candidate = Candidate(
+            handler=task.handler if task and task.name == job.task else job.task,
+            queue=job.queue,
+            options=options,
+            run_at=to_instant(job.run_at),
+            attempted=job.attempts > 0 or job.error is not None,
+            earlier_job=self._earlier_job(job) if job.tick and options.without_overlapping else None,
+        )
+        return decide(candidate, fleet or self.fleet_state())
+
+    def overdue(self) -> Overdue:
+        """No read here grows with the number of jobs or with history."""
+        repository = self._repository()
+        workers, outlook = repository.fleet.workers(), repository.claims.outlook()
+        due = repository.ticks.due(DUE_SAMPLE_IN_MAINTENANCE if outlook.maintenance else DUE_SAMPLE)
+        fleet = FleetState(due.now, due.maintenance, workers)
+        tasks = [(task.name, late) for task in due.tasks if (late := fleet.overdue(task.due_at, task.options))]
+        return Overdue(
+            workers=workers,
+            tasks=sorted(tasks, key=lambda each: -each[1]),
+            lanes=self._waiting_lanes(outlook.lanes, fleet) if outlook.lanes else [],
+            unnoticed=fleet.overdue(outlook.next_run_at, _DEFAULTS),
+        )
+
+    def _waiting_lanes(self, lanes: list[Lane], fleet: FleetState) -> list[WaitingLane]:
+        waiting, declared = [], self._tasks.handler_options()
+        for lane in lanes:
+            options = declared.get(lane.handler.removesuffix(HOOK_SUFFIX), _DEFAULTS)
+            if waited := fleet.overdue(lane.run_at, options):
+                first = Candidate(handler=lane.handler, queue=lane.queue, options=options, run_at=lane.run_at)
+                waiting.append(WaitingLane(lane.handler, lane.queue, waited, decide(first, fleet)))
+        return sorted(waiting, key=lambda each: -each.waited)
+
+    def _earlier_job(self, job: Job) -> int | None:
+        page = self._repository().jobs.page
+        others = page("running", job.task, OVERLAP_SAMPLE, None) or page(
+            "pending", job.task, OVERLAP_SAMPLE, str(job.id)
+        )
+        # Jobs that were enqueued with arguments of their own take no part in overlap prevention.
+        return next((each.id for each in others if each.id != job.id and (each.tick or each.args == job.args)), None)
