@@ -1,3 +1,5 @@
+from urllib.parse import quote
+
 import pytest
 from sqlalchemy import Engine, event
 
@@ -126,7 +128,7 @@ def links(page):
 
 def test_markup_stays_text_on_every_page(app, client):
     job = add_hostile(app)
-    task = f"/task?name={app.tasks.get(HOSTILE).id}"
+    task = f"/task?name={quote(HOSTILE)}"
     for path in ("/", "/tasks", task, "/timeline", "/jobs", f"/jobs/{job.id}", "/jobs/all?state=failed"):
         page = client.get(path)
         assert HOSTILE in words(page)

@@ -5,13 +5,11 @@ database for the revision at most twice a second, so nothing that Redis does or 
 """
 
 import threading
-import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import msgspec
-from cachetools import TTLCache
 
 from tickwatch.cache.backends import Backend, MemoryBackend, RedisBackend
 from tickwatch.cache.revisions import RevisionCache
