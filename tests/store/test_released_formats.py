@@ -5,14 +5,13 @@ new schema version is released, add its dumps beside them and leave these as the
 """
 
 import re
-import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
-import sqlalchemy
 
+from tests.support.schemas import RELEASED, restore, structure
 from tickwatch import Scheduler
 from tickwatch.models import MAX_PRIORITY
 from tickwatch.repository.records import ClaimRequest
@@ -21,7 +20,7 @@ from tickwatch.store.schema import VERSION
 from tickwatch.testing import Clock, run_jobs
 
 START = datetime(2027, 1, 4, 8, tzinfo=UTC)
-DUMPS = sorted((Path(__file__).parent / "released").glob("*.sql"))
+DUMPS = sorted(RELEASED.glob("*.sql"))
 
 
 def shop(url, now):
@@ -57,36 +56,6 @@ def populate(url):
     app.close()
 
 
-def restore(request, dump):
-    kind = dump.stem.split("-")[0]
-    url = request.getfixturevalue(f"{kind}_url")
-    if kind == "sqlite":
-        with closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as connection:
-            connection.executescript(dump.read_text())
-        return url
-    engine = sqlalchemy.create_engine(url.replace("mysql:", "mysql+pymysql:"), isolation_level="AUTOCOMMIT")
-    with engine.connect() as connection, connection.connection.cursor() as cursor:
-        for statement in filter(str.strip, dump.read_text().split(";\n")):
-            cursor.execute(statement)
-    engine.dispose()
-    return url
-
-
-def structure(repository):
-    repository.migrate()
-    inspector, found = sqlalchemy.inspect(repository.db.engine), {}
-    for table in repository.db.tables.metadata.tables:
-        columns = [(column["name"], str(column["type"]), column["nullable"]) for column in inspector.get_columns(table)]
-        indexes = [index["column_names"] for index in inspector.get_indexes(table)]
-        found[table.split("_", 1)[1]] = (
-            sorted(columns),
-            sorted(indexes),
-            inspector.get_pk_constraint(table)["constrained_columns"],
-        )
-    repository.close()
-    return found
-
-
 def test_each_released_version_has_a_dump_from_each_database():
     sections = (Path(__file__).parents[2] / "CHANGELOG.md").read_text().split("\n## ")
     released = "".join(section for section in sections if not section.startswith("Unreleased"))
@@ -97,8 +66,12 @@ def test_each_released_version_has_a_dump_from_each_database():
 
 @pytest.mark.parametrize("dump", DUMPS, ids=lambda dump: dump.stem)
 def test_a_released_database_opens_whole_and_goes_on(request, dump):
-    url = restore(request, dump)
-    assert structure(SqlRepository(url)) == structure(SqlRepository(url, table_prefix="fresh_"))
+    kind, version = dump.stem.split("-")
+    url = restore(request.getfixturevalue(f"{kind}_url"), version)
+    for prefix in ("tickwatch_", "fresh_"):
+        with closing(SqlRepository(url, table_prefix=prefix)) as repository:
+            assert repository.migrate() == VERSION
+    assert structure(url) == structure(url, "fresh_")
     app, clock = shop(url, START + timedelta(minutes=191))
 
     stored = app.tasks.get("customer-7")

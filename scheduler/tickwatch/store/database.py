@@ -104,7 +104,9 @@ class Database:
         while not (state and state.is_current and self._run(self._has_app, "read", False)):
             if state and not state.is_current:
                 self._upgrade()
-            state = self._run(self._create, "write", True)
+                state = self.stored_state()
+            else:
+                state = self._run(self._create, "write", True)
         self._identity = state.identity
         self.guard.trust()
         return state

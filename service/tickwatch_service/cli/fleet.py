@@ -118,8 +118,18 @@ def cache_clear(project: "Project") -> None:
 
 def migrate(project: "Project") -> None:
     """Create or upgrade the tables."""
+    from tickwatch.store import SqlRepository
+
     repository = project.app.repository
-    say(f"{repository.location} is at schema version {repository.migrate()}.")
+    # Another kind of repository can only say where it ends up.
+    if not isinstance(repository, SqlRepository):
+        say(f"{repository.location} is at schema version {repository.migrate()}.")
+        return
+    before, after = repository.stored_version(), repository.migrate()
+    done = {None: "Created its tables.", after: "There was nothing to do."}
+    say(
+        f"{repository.location} is at schema version {after}. {done.get(before, f'Upgraded it from version {before}.')}"
+    )
 
 
 def try_alerts(project: "Project", as_json: AsJson = False) -> None:

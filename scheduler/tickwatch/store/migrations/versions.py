@@ -1,6 +1,6 @@
 """The steps that lead to each schema version from the one before. Those of a released version never change order."""
 
-from tickwatch.store.migrations.steps import RenameColumn, Step
+from tickwatch.store.migrations.steps import RenameColumn, SetStorageOptions, Step
 
 MIGRATIONS: dict[int, list[Step]] = {
     2: [
@@ -15,5 +15,7 @@ MIGRATIONS: dict[int, list[Step]] = {
         RenameColumn("apps", "digest", "tasks_digest"),
         # Stops its heartbeat, so that it no longer counts as a worker, and its pruner.
         RenameColumn("workers", "seen_at", "heartbeat_at"),
+        # Tables that were made on PostgreSQL 13, or restored without their compression method, lack some of these.
+        SetStorageOptions(),
     ],
 }
