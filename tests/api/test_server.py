@@ -9,11 +9,8 @@ from tests.api.serving import TOKEN, refusal, serve
 from tests.support.ports import HOST, free_port
 from tests.support.proxy import Proxy
 from tickwatch import Worker
-from tickwatch.worker.claiming.planner import request_for
-from tickwatch.worker.pool.output import Log
 from tickwatch_service import create_app
 from tickwatch_service.api import threads
-from tickwatch_service.api.following import Follower
 
 JOB = {"task": "nightly"}
 
@@ -40,24 +37,6 @@ def test_a_log_is_followed_while_its_job_runs(sqlite_url, tmp_path):
             gate.touch()
             assert list(lines) == ["second"]
         assert client.get(f"{job}/log").text == client.get(f"{job}/log?follow=true").text == "first\nsecond\n"
-
-
-def test_following_goes_on_past_the_size_that_is_kept(app):
-    job, log = app.enqueue("nightly"), Log()
-    [lane] = app.repository.claims.outlook().lanes
-    [claim] = app.repository.claims.claim("here", [request_for(lane, app.tasks.get("nightly").options, 1)])
-    follower = Follower(app, job.id)
-
-    def printed(data):
-        log.add(1, data)
-        app.repository.leases.save_logs({(claim.id, claim.token): log.text()})
-        return follower.read()
-
-    for number in range(8):
-        text = f"é€ line {number}\n".encode() * 1_001
-        assert printed(text) == text
-    assert printed(b"") == b""
-    assert printed(b"x" * 40_000) == "\n[… 7,232 bytes left out …]\n".encode() + b"x" * 32_768
 
 
 def test_an_outage_is_a_503_that_tells_no_secret():

@@ -13,6 +13,7 @@ from tickwatch.errors import ConflictError, InvalidArgumentError, UnknownJobErro
 from tickwatch.events import TaskDispatched
 from tickwatch.jobs.codec import to_json, to_plain_json
 from tickwatch.jobs.enqueue import Submitted, Submitter
+from tickwatch.jobs.following import JobFollower
 from tickwatch.jobs.options import MAX_KEY_LENGTH, JobOptions, with_options
 from tickwatch.models import Execution, Job, JobState, Page
 from tickwatch.repository import ScheduleRepository
@@ -87,6 +88,10 @@ class JobManager:
         if job.state == "running":
             return history.live_log(id) or ""
         return next((execution.log or "" for execution in reversed(history.attempts(id))), "")
+
+    def follow(self, id: int, *, all_attempts: bool = False) -> JobFollower:
+        """Follow a job's output through its retries, from the running or last attempt, or from the first."""
+        return JobFollower(self._repository, lambda: self.get(id), all_attempts)
 
     def wait(self, id: int, timeout: Duration | None = None) -> Job:
         """Return the job once it is completed, failed or cancelled."""

@@ -1,14 +1,13 @@
 """Enqueue, list, show, retry and cancel jobs."""
 
-import time
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from tickwatch_service.cli.following import AttemptPrinter
 from tickwatch_service.cli.output import (
     State,
     brief,
-    duration,
     local,
     relative,
     say,
@@ -23,8 +22,6 @@ from tickwatch_service.cli.wiring import FAILED, AsJson, Limit, TaskName, comple
 if TYPE_CHECKING:
     from tickwatch import Job, Scheduler
     from tickwatch_service.project import Project
-
-FOLLOW_POLL = 0.25
 
 JobId = Annotated[int, typer.Argument(metavar="ID", help="The job's id.")]
 
@@ -155,27 +152,9 @@ def _show_fields(job: "Job") -> None:
 
 
 def _show_attempts(app: "Scheduler", job_id: int, follow: bool) -> "Job":
-    """Print each attempt's output once, and then how it ended."""
-    from tickwatch_service.cli.following import LogPrinter
-
-    ended, printer = 0, LogPrinter()
-    while True:
-        # In this order, an attempt that ends between the reads is among the executions.
-        job = app.jobs.get(job_id)
-        live = app.repository.history.live_log(job_id) if job.state == "running" else None
-        executions = app.jobs.executions(job_id)[ended:]
-        for each in executions:
-            printer.update(each.attempt, each.log, live=False)
-            printer.end_line()
-            if each.error:
-                say((each.error.traceback or str(each.error)).rstrip())
-            say(f"--- {each.status} after {duration(each.duration)}, at {local(each.finished_at)}")
-            ended, printer = ended + 1, LogPrinter()
-        if job.state == "running" and not executions:
-            printer.update(job.attempts, live, live=True)
-        elif job.state == "running":
-            continue
-        if job.finished or not follow:
-            printer.end_line()
-            return job
-        time.sleep(FOLLOW_POLL)
+    """Print the attempts so far or, with `follow`, until the job has finished. Returns the job as last read."""
+    follower, printer = app.jobs.follow(job_id, all_attempts=True), AttemptPrinter()
+    for update in follower if follow else [follower.read()]:
+        printer.show(update)
+    printer.end_line()
+    return update.job

@@ -6,7 +6,8 @@ import sys
 import threading
 from contextlib import suppress
 
-HEAD_BYTES = TAIL_BYTES = 32_768
+from tickwatch.jobs.log_text import HEAD_BYTES, TAIL_BYTES, gap_note
+
 # If the worker's own output takes nothing for this long, it loses text. Jobs and their logs do not wait for it.
 ECHO_PATIENCE = 0.5
 
@@ -33,7 +34,7 @@ class Log:
     def text(self) -> str:
         kept = self._kept
         if left_out := self.size - len(kept):
-            kept = kept[:HEAD_BYTES] + f"\n[… {left_out:,} bytes left out …]\n".encode() + kept[HEAD_BYTES:]
+            kept = kept[:HEAD_BYTES] + gap_note(left_out) + kept[HEAD_BYTES:]
         return kept.decode(errors="replace").replace("\0", "\ufffd")
 
 
