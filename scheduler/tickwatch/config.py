@@ -1,82 +1,107 @@
-"""Find and read tickwatch.toml, or [tool.tickwatch] in pyproject.toml, for the command and your own programs alike."""
+"""Read settings from the TICKWATCH_* variables and the config file. The command and users' programs both use this."""
 
 import os
 import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from tickwatch.errors import ConfigurationError
 
 FILE_NAME = "tickwatch.toml"
+VARIABLE_PREFIX = "TICKWATCH_"
 DEFAULT_DATABASE = "tickwatch.db"
 MAX_BYTES = 4 * 1024 * 1024
 
 
-class Config:
-    """What an app takes where its code says nothing: a variable, then the config file, then the default."""
+class Given(NamedTuple):
+    """A setting's value, not yet checked. `source` says where it was given, for error messages."""
 
-    def __init__(self) -> None:
-        self.path = find_config()
-        self._table = {key.replace("-", "_"): v for key, v in read_config(self.path).items()} if self.path else {}
-        self._folder = self.path.parent if self.path else _working_directory() or Path()
+    value: Any
+    source: str
+    in_file: bool = False
+
+
+class Config:
+    """The settings that an app uses where its code gives none: a variable, then the config file, then the default.
+
+    The file is tickwatch.toml, or [tool.tickwatch] in pyproject.toml. It is read once, and variables on each call.
+    """
+
+    def __init__(self, file: str | None = None) -> None:
+        self.path = _find_config(file)
+        # Relative paths in the file, and the default database, are relative to this folder.
+        self.folder = self.path.parent if self.path else _working_directory() or Path()
+        self._table = _read_config(self.path) if self.path else {}
+        # Each setting in the file, with its key as written there: "database-url" and "database_url" are the same.
+        self.file_keys = {key.replace("-", "_"): key for key in self._table}
+
+    def given(self, name: str, *, is_table: bool = False) -> Iterator[Given]:
+        """Yield the setting's value in the file and then in its variable, where they have one, ready for `combine`."""
+        if key := self.file_keys.get(name):
+            yield Given(self._table[key], f"{self.path}: {key}", in_file=True)
+        if text := read_variable(name):
+            yield Given(_json_table(name, text) if is_table else text, variable_of(name))
 
     def text(self, name: str) -> str | None:
-        return _variable(name) or self._from_file(name, str, "text")
+        return combine(each.value for each in self._typed(name, str)) or None
 
     def database_url(self) -> str:
-        written = self._from_file("database_url", str, "text")
-        return _variable("database_url") or anchored_url(written or f"sqlite:///{DEFAULT_DATABASE}", self._folder)
+        urls = (self.anchored_url(url.value) if url.in_file else url.value for url in self._typed("database_url", str))
+        return combine(urls) or self.anchored_url(f"sqlite:///{DEFAULT_DATABASE}")
 
     def defaults(self) -> dict[str, Any]:
-        return (self._from_file("defaults", dict, "a table") or {}) | table_variable("defaults")
+        return combine(each.value for each in self._typed("defaults", dict)) or {}
 
-    def _from_file(self, name: str, kind: type, expected: str) -> Any:
-        value = self._table.get(name)
-        if value is not None and not isinstance(value, kind):
-            raise ConfigurationError(f"{self.path}: {name} must be {expected}.")
-        return value
+    def anchored_url(self, url: str) -> str:
+        """Make the relative path of a SQLite URL mean the same from any working directory."""
+        match = re.fullmatch(r"(sqlite[\w+]*:///)([^/~:].*)", url)
+        return f"{match[1]}{self.folder / match[2]}" if match else url
 
-
-def find_config(given: str | None = None) -> Path | None:
-    """Return the file that was named, or else the nearest in the working directory or above it."""
-    if given := given or _variable("config"):
-        return Path(given).expanduser().absolute()
-    if (here := _working_directory()) is None:
-        return None
-    # A config file runs code, so one that a stranger left in a folder such as /tmp is passed over.
-    trusted = {0, os.geteuid(), os.stat(os.curdir).st_uid}
-    for folder in (here, *here.parents):
-        for path in (folder / FILE_NAME, folder / "pyproject.toml"):
-            usable = os.path.isfile(path) and (folder == here or path.stat().st_uid in trusted)
-            if usable and (path.name == FILE_NAME or our_table(_parsed(path)) is not None):
-                return path
-    return None
+    def _typed(self, name: str, kind: type) -> Iterator[Given]:
+        for given in self.given(name, is_table=kind is dict):
+            if not isinstance(given.value, kind):
+                raise ConfigurationError(f"{given.source} must be {'a table' if kind is dict else 'text'}.")
+            yield given
 
 
-def read_config(path: Path) -> dict[str, Any]:
-    document = _parsed(path)
-    table = our_table(document)
-    if table is None and path.name == "pyproject.toml":
-        raise ConfigurationError(f"{path} has no [tool.tickwatch] table. Add one, or name another file.")
-    return document if table is None else table
+def combine(values: Iterable[Any]) -> Any:
+    """Return the last value, or None if there is none. Tables are merged instead, and later keys win."""
+    combined = None
+    for value in values:
+        combined = (combined or {}) | value if isinstance(value, dict) else value
+    return combined
 
 
-def anchored_url(url: str, folder: Path) -> str:
-    """Make the relative path of a SQLite URL mean the same from any working directory."""
-    match = re.fullmatch(r"(sqlite[\w+]*:///)([^/~:].*)", url)
-    return f"{match[1]}{folder / match[2]}" if match else url
+def variable_of(name: str) -> str:
+    return VARIABLE_PREFIX + name.upper()
 
 
-def table_variable(name: str) -> dict[str, Any]:
+def read_variable(name: str) -> str:
+    """Return the text of a setting's variable. A blank variable counts as unset."""
+    return os.environ.get(variable_of(name), "").strip()
+
+
+@contextmanager
+def exported(name: str, value: str | dict[str, Any]) -> Iterator[None]:
+    """Set a setting's variable during the block, for the apps that this process and its children create."""
+    variable = variable_of(name)
+    before = os.environ.get(variable)
+    os.environ[variable] = value if isinstance(value, str) else msgspec.json.encode(value).decode()
     try:
-        return msgspec.json.decode(_variable(name) or "{}", type=dict[str, Any])
-    except msgspec.DecodeError:
-        raise ConfigurationError(f'TICKWATCH_{name.upper()} must be a JSON object, as in {{"name": 1}}.') from None
+        yield
+    finally:
+        if before is None:
+            os.environ.pop(variable, None)
+        else:
+            os.environ[variable] = before
 
 
 def our_table(document: dict[str, Any]) -> dict[str, Any] | None:
+    """Return the [tool.tickwatch] table of a TOML document, if it has one."""
     tool = document.get("tool")
     table = tool.get("tickwatch") if isinstance(tool, dict) else None
     return table if isinstance(table, dict) else None
@@ -95,6 +120,30 @@ def read_text(path: Path) -> str:
         raise ConfigurationError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
+def _find_config(given: str | None) -> Path | None:
+    """Return the file that was named, or else the nearest in the working directory or above it."""
+    if given := given or read_variable("config"):
+        return Path(given).expanduser().absolute()
+    if (here := _working_directory()) is None:
+        return None
+    # A config file can run commands. In a parent folder such as /tmp, one that another user owns is therefore ignored.
+    trusted = {0, os.geteuid(), os.stat(os.curdir).st_uid}
+    for folder in (here, *here.parents):
+        for path in (folder / FILE_NAME, folder / "pyproject.toml"):
+            usable = os.path.isfile(path) and (folder == here or path.stat().st_uid in trusted)
+            if usable and (path.name == FILE_NAME or our_table(_parsed(path)) is not None):
+                return path
+    return None
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    document = _parsed(path)
+    table = our_table(document)
+    if table is None and path.name == "pyproject.toml":
+        raise ConfigurationError(f"{path} has no [tool.tickwatch] table. Add one, or name another file.")
+    return document if table is None else table
+
+
 def _parsed(path: Path) -> dict[str, Any]:
     import tomllib
 
@@ -104,12 +153,15 @@ def _parsed(path: Path) -> dict[str, Any]:
         raise ConfigurationError(f"{path} is not valid TOML: {error}.") from None
 
 
-def _variable(name: str) -> str:
-    return os.environ.get(f"TICKWATCH_{name.upper()}", "").strip()
+def _json_table(name: str, text: str) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(text, type=dict[str, Any])
+    except msgspec.DecodeError:
+        raise ConfigurationError(f'{variable_of(name)} must be a JSON object, as in {{"name": 1}}.') from None
 
 
 def _working_directory() -> Path | None:
-    """A service may be started in a folder that it cannot enter, or that a deploy has since deleted."""
+    """Return None if this process may not enter its working directory, or a deploy has deleted it."""
     try:
         os.stat(os.curdir)
         return Path.cwd()

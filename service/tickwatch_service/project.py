@@ -1,21 +1,18 @@
 """From settings to an app with all its tasks, pointed at the right database."""
 
 import logging
-import os
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import msgspec
-
 from tickwatch import Scheduler
-from tickwatch.config import DEFAULT_DATABASE
+from tickwatch.config import DEFAULT_DATABASE, exported, read_variable
 from tickwatch.errors import ConfigurationError
 from tickwatch.tasks.options import build_options
 from tickwatch_service.declared import add_declared_tasks
 from tickwatch_service.importing import import_app, search_first
-from tickwatch_service.settings import Settings, flags_of, variable_of
+from tickwatch_service.settings import Settings, flags_of
 
 if TYPE_CHECKING:
     from tickwatch_service.crontab.tasks import CrontabTasks
@@ -47,14 +44,13 @@ class Project(ExitStack):
         if not (self.defines_tasks or settings.database_url or (settings.folder / DEFAULT_DATABASE).exists()):
             raise ConfigurationError(f"There are no tasks and no database in {settings.folder}. {HOW_TO_START}")
         build_options("defaults", settings.defaults)
-        # A Scheduler reads the variables and the file itself, here and in children. Flags reach it as variables.
-        self._export("config", settings.config)
-        for name in settings.flagged & {"name", "defaults", *_STORAGE.values()}:
-            value = getattr(settings, name)
-            self._export(name, msgspec.json.encode(value).decode() if name == "defaults" else value)
+        # Each Scheduler reads the variables and the file itself, here and in children, so flags are set as variables.
+        for name in {"config"} | (settings.flagged & {"name", "defaults", *_STORAGE.values()}):
+            if value := getattr(settings, name):
+                self.enter_context(exported(name, value))
         app = self._load()
         self.callback(app.close)
-        self._settle_storage(app)
+        self._apply_storage_settings(app)
         add_declared_tasks(app, settings)
         if settings.crontab or settings.system_crontab:
             from tickwatch_service.crontab.tasks import CrontabTasks
@@ -64,7 +60,7 @@ class Project(ExitStack):
 
     def app_to_run(self) -> Scheduler:
         """Return the app for a command that runs its tasks."""
-        # A worker's definitions replace the stored ones, so one that had none would retire them all.
+        # A worker's task definitions replace the stored ones, so a worker with no tasks would retire every task.
         if not self.defines_tasks:
             raise ConfigurationError(f"There are no tasks to run in {self.settings.folder}. {HOW_TO_START}")
         app = self.app
@@ -75,7 +71,7 @@ class Project(ExitStack):
     def _load(self) -> Scheduler:
         settings = self.settings
         if settings.app or settings.registered_tasks or any("call" in task for task in settings.tasks.values()):
-            from_file = settings.config and "app" not in settings.flagged and not os.environ.get(variable_of("app"))
+            from_file = settings.config and "app" not in settings.flagged and not read_variable("app")
             search_first(*([settings.folder] if from_file else [Path.cwd(), settings.folder]))
         if not settings.app:
             app = Scheduler()
@@ -89,8 +85,11 @@ class Project(ExitStack):
             )
         return app
 
-    def _settle_storage(self, app: Scheduler) -> None:
-        """Let only a flag override the code: the user's other programs follow the code, and must meet us there."""
+    def _apply_storage_settings(self, app: Scheduler) -> None:
+        """Let a flag override the storage that the app's code names, but not a variable or the config file.
+
+        The user's other programs use what the code names, and a worker must use the same database as they do.
+        """
         for attribute, name in _STORAGE.items():
             wanted, in_code = getattr(self.settings, name), getattr(app, attribute)
             if not wanted or in_code in (None, wanted):
@@ -100,10 +99,3 @@ class Project(ExitStack):
             elif isinstance(in_code, str):
                 message = "The %s setting is ignored, since the app's code gives its own. %s overrides both."
                 logger.warning(message, name, flags_of(name)[0])
-
-    def _export(self, name: str, value: str | None) -> None:
-        variable = variable_of(name)
-        if value:
-            before = os.environ.get(variable)
-            self.callback(lambda: os.environ.update({variable: before}) if before else os.environ.pop(variable, None))
-            os.environ[variable] = value

@@ -18,7 +18,7 @@ class Setting:
     metavar: str
     help: str
     kind: Kind = "value"
-    # Given where the flag is not the name: a flag that is repeated takes one item at a time.
+    # Set where the flag differs from the setting's name, as with --alert-url, which adds one item to alert_urls.
     flags: tuple[str, ...] = ()
 
 
@@ -29,7 +29,7 @@ def _setting(default: Any, section: Section, metavar: str, help: str, kind: Kind
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Settings:
-    """None means that the app, the worker or the store applies its own default."""
+    """A setting that is None was not given, and the app, the worker or the store applies its own default."""
 
     config: str | None = _setting(None, "app", "FILE", "The config file. Default: the nearest one.")
     app: str | None = _setting(None, "app", "MODULE[:ATTR]", "The app's module or file.", "value", "--app", "-A")
@@ -73,11 +73,8 @@ class Settings:
     tasks: dict[str, dict[str, Any]] = field(default_factory=dict)
     # The names of the settings that a flag gave.
     flagged: frozenset[str] = frozenset()
-
-    @property
-    def folder(self) -> Path:
-        """Return the folder that holds the default database and generated tasks."""
-        return Path(self.config).parent if self.config else Path.cwd()
+    # The folder that holds the default database and generated tasks: the config file's, or the working directory.
+    folder: Path = field(default_factory=Path)
 
 
 SETTINGS: dict[str, Setting] = {each.name: each.metadata["setting"] for each in fields(Settings) if each.metadata}
@@ -85,7 +82,3 @@ SETTINGS: dict[str, Setting] = {each.name: each.metadata["setting"] for each in 
 
 def flags_of(name: str) -> tuple[str, ...]:
     return SETTINGS[name].flags or ("--" + name.replace("_", "-"),)
-
-
-def variable_of(name: str) -> str:
-    return "TICKWATCH_" + name.upper()

@@ -1,6 +1,5 @@
 """Assemble the probes, the REST API and the console into one app."""
 
-import os
 from functools import cache
 from typing import Any
 from urllib.parse import quote
@@ -13,6 +12,7 @@ from starlette.routing import Mount, Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tickwatch import ConfigurationError, Scheduler
+from tickwatch.config import read_variable
 from tickwatch.jobs.codec import MAX_BYTES
 from tickwatch_dashboards.console import console_routes, sign_in_page, static_routes
 from tickwatch_health import instrument
@@ -29,8 +29,8 @@ def assemble(app: Scheduler, token: str | None) -> Starlette:
     if not isinstance(app, Scheduler):
         raise ConfigurationError(f"create_app takes your Scheduler, not a {type(app).__name__}.")
     instrument(app)
-    auth, backend = Auth(token or os.environ.get("TICKWATCH_TOKEN"), sign_in_page), Backend(app)
-    # A redirect would name the host that a proxy called, and not the one that the client did.
+    auth, backend = Auth(token or read_variable("token"), sign_in_page), Backend(app)
+    # No redirects for trailing slashes: behind a proxy they would name the internal host, not the public one.
     api = Router([*routes(backend, API), Route("/openapi.json", _describe)], redirect_slashes=False)
     pages = [Middleware(auth.guard, pages=True)]
     return Starlette(
@@ -42,7 +42,7 @@ def assemble(app: Scheduler, token: str | None) -> Starlette:
             *static_routes(),
             Mount("", routes=console_routes(app), middleware=pages, max_body_size=MAX_BYTES),
         ],
-        middleware=[Middleware(_restoring_prefix), Middleware(_express_lane, auth, backend)],
+        middleware=[Middleware(_restoring_prefix), Middleware(_direct_submissions, auth, backend)],
         exception_handlers=ERROR_HANDLERS,
     )
 
@@ -68,8 +68,8 @@ def _restoring_prefix(app: ASGIApp) -> ASGIApp:
     return restored
 
 
-def _express_lane(app: ASGIApp, auth: Auth, backend: Backend) -> ASGIApp:
-    """Take submissions straight to their endpoint. Two routers and their wrappers cost a third of answering one."""
+def _direct_submissions(app: ASGIApp, auth: Auth, backend: Backend) -> ASGIApp:
+    """Send POST /api/jobs straight to its endpoint. The two routers would take a third of the time to answer it."""
     submit = next(endpoint for endpoint in API if endpoint.function is jobs.submit_job)
 
     async def answer(scope: Scope, receive: Receive, send: Send) -> None:

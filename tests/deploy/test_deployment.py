@@ -13,8 +13,9 @@ import yaml
 
 from tests.support.nodes import Node
 from tests.support.servers import find_program
+from tickwatch.config import variable_of
 from tickwatch.worker.configuration import WorkerConfiguration
-from tickwatch_service.settings import SETTINGS, variable_of
+from tickwatch_service.settings import SETTINGS
 
 ROOT = Path(__file__).parents[2]
 SERVICES = yaml.safe_load((ROOT / "compose.yaml").read_text())["services"]
