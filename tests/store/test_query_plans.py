@@ -52,9 +52,9 @@ def meter(db, monkeypatch):
             end(cursor.connection)
 
     def run_metered(statement, connection, values):
-        begin(connection.driver_connection)
+        begin(connection.connection.driver_connection)
         rows = run(statement, connection, values)
-        end(connection.driver_connection)
+        end(connection.connection.driver_connection)
         return rows
 
     monkeypatch.setattr(DirectStatement, "run", run_metered)

@@ -15,7 +15,7 @@ from tickwatch.errors import DuplicateJobError, InvalidArgumentError
 from tickwatch.jobs.announcer import Announcer
 from tickwatch.jobs.codec import Codec
 from tickwatch.models import Job
-from tickwatch.repository import ScheduleRepository
+from tickwatch.repository import ScheduleRepository, fast_paths
 from tickwatch.repository.records import NewJob, Receipt
 from tickwatch.runtime.bus import Events
 from tickwatch.runtime.hooks import Hooks
@@ -63,7 +63,7 @@ class Submitter:
                 hooks = ExitStack()
                 all_hooks.push(partial(_exit_in, context, hooks))
                 jobs.append(context.run(self._enter_hooks, job, hooks))
-            stored = list(zip(jobs, self._repository().intake.add_each(jobs), strict=True))
+            stored = list(zip(jobs, fast_paths.add_each(self._repository().intake, jobs), strict=True))
         self._announce((job, receipt) for job, receipt in stored if isinstance(receipt, Receipt) and receipt.created)
         answers: list[Submitted] = []
         for job, receipt in stored:

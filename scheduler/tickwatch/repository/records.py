@@ -8,9 +8,9 @@ from msgspec import Struct
 from tickwatch.clock import Instant
 from tickwatch.models import ErrorInfo, JobState, Options, Skip, Status
 
-# A worker renews every 2 s and others look as a lease runs out, so a dead worker's jobs move within 15 s.
+# Seconds. A worker renews its leases every 2 s, and a dead worker's jobs are taken over within 15 s.
 LEASE = 10.0
-# Under an overlap or concurrency limit a wrong verdict breaks the limit, so the holder gets much longer.
+# For jobs under an overlap or concurrency limit, which would be broken if a slow worker were taken for dead.
 LIMITED_LEASE = 60.0
 
 # Stands in for stored options that cannot be decoded, so that one bad row does not hide the others.
@@ -44,6 +44,8 @@ class NewJob(Struct, frozen=True, kw_only=True):
     overrides: str | None = None
     max_attempts: int | None = None
     trace: str | None = None
+    # The time to record in place of now, for a tick that is written before it is due.
+    enqueued_at: Instant | None = None
 
 
 class Receipt(Struct, frozen=True):

@@ -6,7 +6,7 @@ from math import inf
 
 from tickwatch.clock import SECOND, Instant
 from tickwatch.events import SchedulerCompleted, SchedulerFailed, TaskDispatched, TaskError, TaskSkipped
-from tickwatch.repository import Applied, ScheduleRepository
+from tickwatch.repository import Applied, ScheduleRepository, fast_paths
 from tickwatch.repository.records import DueTasks, Maintenance
 from tickwatch.runtime.bus import Events
 from tickwatch.scheduling.plan import plan
@@ -75,11 +75,11 @@ class Ticker:
 
     def _look_ahead(self, due: DueTasks) -> tuple[Applied, float]:
         """With nothing due, write ahead for a crowd, or say how many seconds to wait before looking again."""
-        ticks, at = self._ticks, due.next_due_at
+        ticks, at = fast_paths.ticks_ahead(self._ticks), due.next_due_at
         if at is None:
             return [], inf
         wait = (at - due.now) / SECOND
-        if due.maintenance.on or not CROWD * CROWD_COST < wait < 2 * LONGEST_SLEEP:
+        if ticks is None or due.maintenance.on or not CROWD * CROWD_COST < wait < 2 * LONGEST_SLEEP:
             return [], wait
         if self._crowd[0] != at:
             self._crowd = at, ticks.crowd(at, int(LONGEST_SLEEP / CROWD_COST))

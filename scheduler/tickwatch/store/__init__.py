@@ -1,10 +1,23 @@
 """The repository on SQLite, PostgreSQL and MySQL."""
 
+from functools import cached_property
 from typing import Any
 
 from tickwatch.clock import Clock, Instant
-from tickwatch.repository import Watcher
+from tickwatch.repository import (
+    ClaimStore,
+    FleetStore,
+    HistoryStore,
+    Intake,
+    JobStore,
+    LeaseStore,
+    NoteStore,
+    TaskStore,
+    TickStore,
+    Watcher,
+)
 from tickwatch.store.claims import SqlClaims
+from tickwatch.store.closing import Closing
 from tickwatch.store.database import Database
 from tickwatch.store.fleet import SqlFleet
 from tickwatch.store.history import SqlHistory
@@ -12,6 +25,7 @@ from tickwatch.store.intake import SqlIntake
 from tickwatch.store.jobs import SqlJobs
 from tickwatch.store.leases import SqlLeases
 from tickwatch.store.notes import SqlNotes
+from tickwatch.store.router import IntakeRouter
 from tickwatch.store.tasks import SqlTasks
 from tickwatch.store.ticks import SqlTicks
 
@@ -24,15 +38,47 @@ class SqlRepository:
     ) -> None:
         self.db = db = Database(database, app, table_prefix, clock)
         self.location = db.location
-        self.intake = SqlIntake(db)
-        self.jobs = SqlJobs(db, self.intake)
-        self.claims = SqlClaims(db, self.intake)
-        self.leases = SqlLeases(db)
-        self.fleet = SqlFleet(db)
-        self.tasks = SqlTasks(db, self.fleet)
-        self.ticks = SqlTicks(db, self.tasks, self.intake)
-        self.history = SqlHistory(db, self.jobs)
-        self.notes = SqlNotes(db)
+        # The built-in parts look each other up on each use, so that a part that is replaced later is honoured.
+        self._intake, self._fleet = SqlIntake(db), SqlFleet(db)
+        self._router = IntakeRouter(self._intake, lambda: self.intake)
+        self._closing = Closing(db, self._router)
+        self._tasks = SqlTasks(db, lambda tx: self._fleet.newest_daemon(tx, self.fleet))
+
+    @cached_property
+    def intake(self) -> Intake:
+        return self._intake
+
+    @cached_property
+    def jobs(self) -> JobStore:
+        return SqlJobs(self.db, self._closing)
+
+    @cached_property
+    def claims(self) -> ClaimStore:
+        return SqlClaims(self.db, self._closing)
+
+    @cached_property
+    def leases(self) -> LeaseStore:
+        return SqlLeases(self.db, self._closing)
+
+    @cached_property
+    def fleet(self) -> FleetStore:
+        return self._fleet
+
+    @cached_property
+    def tasks(self) -> TaskStore:
+        return self._tasks
+
+    @cached_property
+    def ticks(self) -> TickStore:
+        return SqlTicks(self.db, self._tasks, self._router)
+
+    @cached_property
+    def history(self) -> HistoryStore:
+        return SqlHistory(self.db, lambda: self.jobs)
+
+    @cached_property
+    def notes(self) -> NoteStore:
+        return SqlNotes(self.db)
 
     def migrate(self) -> int:
         return self.db.migrate().version

@@ -1,15 +1,14 @@
 """Work inside a transaction that belongs to the caller."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection
 
 from tickwatch.errors import InvalidArgumentError, SchemaError
 from tickwatch.store import migrations
-from tickwatch.store.database import Database, Tx
-from tickwatch.store.dialects.sqlite import SQLite
+from tickwatch.store.database import Database
+from tickwatch.store.dialects.tx import Tx
 from tickwatch.store.migrations.state import read_state, read_version
 
 T = TypeVar("T")
@@ -44,16 +43,23 @@ def within(db: Database, given: object, work: Callable[[Tx], T]) -> T:
 
 
 def _reaches(db: Database, connection: Connection) -> bool:
-    if not isinstance(db.dialect, SQLite):
-        identity = db.identity()
-        if identity not in connection.info:
-            state = read_state(connection, db.tables)
-            if state is None or state.identity != identity:
-                return False
-            connection.info[identity] = True
-        db.guard.check(lambda: read_version(connection, db.tables))
-        return True
-    if connection.dialect.name != "sqlite" or Path(connection.engine.url.database or "").resolve() != db.dialect.path:
+    return _reaches_server(db, connection) if db.dialect.is_server else _reaches_file(db, connection)
+
+
+def _reaches_server(db: Database, connection: Connection) -> bool:
+    """Many addresses can lead to one server, so the random name that the tables were given is compared."""
+    identity = db.identity()
+    if identity not in connection.info:
+        state = read_state(connection, db.tables)
+        if state is None or state.identity != identity:
+            return False
+        connection.info[identity] = True
+    db.guard.check(lambda: read_version(connection, db.tables))
+    return True
+
+
+def _reaches_file(db: Database, connection: Connection) -> bool:
+    if not db.dialect.has_same_file(connection):
         return False
     # The caller may hold SQLite's only write lock, so missing tables are made through the caller's connection.
     state = read_state(connection, db.tables) or migrations.create(connection, db.tables, db.dialect, db.app)

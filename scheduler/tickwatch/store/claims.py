@@ -1,18 +1,15 @@
 """Lease due jobs to a worker."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import starmap
 from operator import attrgetter
 from typing import Any
 
 from sqlalchemy import (
     BigInteger,
     ColumnElement,
-    Executable,
     Text,
     Update,
-    any_,
     case,
     func,
     select,
@@ -29,10 +26,11 @@ from tickwatch.repository.records import (
     ClaimRequest,
     Outcome,
 )
-from tickwatch.store.database import Database, Tx
+from tickwatch.store.closing import Closing
+from tickwatch.store.database import Database
 from tickwatch.store.dialects.base import Query, param
-from tickwatch.store.dialects.direct import DirectStatement
-from tickwatch.store.intake import SqlIntake
+from tickwatch.store.dialects.queue import Values
+from tickwatch.store.dialects.tx import Tx
 from tickwatch.store.lanes import SqlLanes, in_line
 from tickwatch.store.limits import Limits
 from tickwatch.store.outcomes import SqlOutcomes
@@ -48,37 +46,24 @@ def claim_columns(tables: Tables) -> list[Any]:
 
 
 class SqlClaims(SqlLanes):
-    def __init__(self, db: Database, intake: SqlIntake) -> None:
-        super().__init__(db, intake)
+    def __init__(self, db: Database, closing: Closing) -> None:
+        super().__init__(db)
         self._limits = Limits(db)
-        self._outcomes = SqlOutcomes(db, intake)
+        self._outcomes = SqlOutcomes(db, closing)
 
     def claim(self, worker: str, requests: Sequence[ClaimRequest]) -> list[Claim]:
-        one_statement = self.dialect.compound and not any(each.max_concurrency or each.rate for each in requests)
-        if one_statement and self.db.allows_direct_steps:
-            rows = self.db.direct(self._direct_claim, rows=self._wanted(requests), worker=worker, limited=[])
-            claims = list(starmap(Claim, rows))
-        else:
-            claims = self.db.write(lambda tx: self._claim(tx, worker, requests), "step" if one_statement else "write")
-        claims.sort(key=attrgetter("priority", "run_at", "id"))
-        return claims
-
-    def _claim(self, tx: Tx, worker: str, requests: Sequence[ClaimRequest]) -> list[Claim]:
-        requests, windows = self._limits.apply(tx, requests)
-        if not requests:
-            return []
-        lease = {"worker": worker, "limited": [{"handler": r.handler} for r in requests if r.max_concurrency]}
-        wanted, unpack = self._wanted(requests), self.dialect.unpack
-        if self.dialect.compound:
-            claims = unpack(tx(self._claim_at_once, rows=wanted, **lease), list[Claim])
-        else:
-            picks = (unpack(tx(self._pick_one_lane, **lane), list[tuple[int, bool]]) for lane in wanted)
-            ids = [job_id for picked in picks for job_id, allowed in picked if allowed]
-            if not ids:
+        def work(tx: Tx) -> list[Claim]:
+            allowed, windows = self._limits.apply(tx, requests)
+            if not allowed:
                 return []
-            tx(self._lease_picked, ids=ids, **lease)
-            claims = unpack(tx(self._select_picked, ids=ids), list[Claim])
-        self._limits.spend(tx, windows, claims)
+            limited = [{"handler": request.handler} for request in allowed if request.max_concurrency]
+            claims = self._leaser(tx, self._wanted(allowed), {"worker": worker, "limited": limited})
+            self._limits.spend(tx, windows, claims)
+            return claims
+
+        locks_limits = any(request.max_concurrency or request.rate for request in requests)
+        claims = self.db.write(work, "write" if locks_limits else self.dialect.lease_mode)
+        claims.sort(key=attrgetter("priority", "run_at", "id"))
         return claims
 
     def _wanted(self, requests: Sequence[ClaimRequest]) -> list[dict[str, Any]]:
@@ -98,7 +83,10 @@ class SqlClaims(SqlLanes):
         return self._outcomes.finish(outcomes)
 
     def _pick(self, request: Any) -> Query:
-        """Lock the head of a lane. What is allowed is judged after the limit, so no claim reads further."""
+        """Lock the first jobs of a lane.
+
+        `allowed` is a column and not a condition, so that a lane full of jobs that are not allowed is never scanned.
+        """
         jobs = self.t.jobs.alias("line")
         j = jobs.c
         attempt_kind = case(
@@ -131,26 +119,5 @@ class SqlClaims(SqlLanes):
         )
 
     @cached_property
-    def _direct_claim(self) -> DirectStatement:
-        return DirectStatement(self._claim_at_once, self.db.engine)
-
-    @cached_property
-    def _claim_at_once(self) -> Update:
-        requests = self.dialect.rows(**_REQUEST)
-        picked = self._pick(requests.c).lateral("picked")
-        ids = select(picked.c.id).select_from(requests.join(picked, true())).where(picked.c.allowed)
-        return self._lease(self.t.jobs.c.id == any_(func.array(ids.scalar_subquery()))).returning(
-            *claim_columns(self.t)
-        )
-
-    @cached_property
-    def _pick_one_lane(self) -> Executable:
-        return self.dialect.packed(self._pick({name: param(name, kind) for name, kind in _REQUEST.items()}))
-
-    @cached_property
-    def _lease_picked(self) -> Executable:
-        return self._lease(self.dialect.among(self.t.jobs.c.id))
-
-    @cached_property
-    def _select_picked(self) -> Executable:
-        return self.dialect.packed(select(*claim_columns(self.t)).where(self.dialect.among(self.t.jobs.c.id)))
+    def _leaser(self) -> Callable[[Tx, Sequence[Values], Values], list[Claim]]:
+        return self.dialect.leaser(_REQUEST, self._pick, self._lease, claim_columns(self.t), Claim)

@@ -10,11 +10,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from sqlalchemy import (
     BigInteger,
     ColumnElement,
-    Connection,
-    CursorResult,
-    Executable,
     NullPool,
-    PoolProxiedConnection,
     and_,
     bindparam,
     select,
@@ -26,8 +22,7 @@ from tickwatch.errors import SchemaError, StorageError
 from tickwatch.runtime.redaction import redact
 from tickwatch.store import migrations
 from tickwatch.store.dialects.base import UPGRADE_NETWORK_TIMEOUT, Mode
-from tickwatch.store.dialects.direct import DirectStatement
-from tickwatch.store.dialects.sqlite import SQLite
+from tickwatch.store.dialects.tx import Tx
 from tickwatch.store.engines import open_engine
 from tickwatch.store.migrations.guard import VersionGuard
 from tickwatch.store.migrations.state import State, read_state, read_version
@@ -38,16 +33,6 @@ T = TypeVar("T")
 
 # How long a transaction is repeated while it keeps losing to others.
 PATIENCE = 60.0
-
-
-class Tx:
-    """Runs statements whose parameters were made by `param`."""
-
-    def __init__(self, connection: Connection) -> None:
-        self.connection = connection
-
-    def __call__(self, statement: Executable, /, **values: Any) -> CursorResult[*tuple[Any, ...]]:
-        return self.connection.execute(statement, {name + "_": value for name, value in values.items()})
 
 
 class Database:
@@ -65,12 +50,7 @@ class Database:
         self._notify = None if notification is None else select(notification)
         self._identity: str | None = None
         self.guard = VersionGuard()
-        url = self.dialect.url
-        self.location = (
-            str(self.dialect.path)
-            if isinstance(self.dialect, SQLite)
-            else url.set(drivername=url.get_backend_name(), query={}).render_as_string(hide_password=True)
-        )
+        self.location = self.dialect.location
 
     def lane(self, handler: str, queue: str) -> str:
         return SEPARATOR.join((self.app, handler, queue))
@@ -85,7 +65,7 @@ class Database:
 
     def notify(self, tx: Tx) -> None:
         if self._notify is not None:
-            tx(self._notify)
+            tx.rows(self._notify)
 
     def identity(self) -> str:
         """Return the random name that the tables were given, creating or upgrading them if need be."""
@@ -146,43 +126,6 @@ class Database:
     def write(self, work: Callable[[Tx], T], mode: Mode = "write") -> T:
         self._before_writing()
         return self._run(work, mode, True)
-
-    @property
-    def allows_direct(self) -> bool:
-        return self._owned and self.dialect.compound
-
-    @property
-    def allows_direct_steps(self) -> bool:
-        """Say whether a direct statement may also rely on the settings of the session."""
-        return self.allows_direct and self.dialect.keeps_settings
-
-    def direct(self, statement: DirectStatement, **values: Any) -> list[tuple[Any, ...]]:
-        self._before_writing()
-
-        def attempt() -> list[tuple[Any, ...]]:
-            connection = None
-            try:
-                connection = self.engine.raw_connection()
-                rows = statement.run(connection, values)
-            except BaseException:
-                with self.driving(connection):
-                    raise
-            connection.close()
-            return rows
-
-        return self._patiently(attempt)
-
-    @contextmanager
-    def driving(self, connection: Connection | PoolProxiedConnection | None) -> Iterator[None]:
-        """Around direct use of the driver: wrap its errors as SQLAlchemy would, and trust the connection no further."""
-        try:
-            yield
-        except BaseException as error:
-            if connection is not None:
-                connection.invalidate()
-            if isinstance(error, self.engine.dialect.loaded_dbapi.Error):
-                raise DBAPIError(None, None, error) from error
-            raise
 
     def close(self) -> None:
         if self._owned:

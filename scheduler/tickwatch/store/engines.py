@@ -12,7 +12,7 @@ from sqlalchemy.exc import ArgumentError, DisconnectionError
 
 from tickwatch.errors import ConfigurationError, MissingExtraError, did_you_mean
 from tickwatch.store.dialects.base import Dialect
-from tickwatch.store.dialects.sqlite import SQLite
+from tickwatch.store.dialects.queue import QueueDialect
 
 # By name, so that only the one in use is imported.
 DIALECTS = {
@@ -30,7 +30,7 @@ PING_AFTER = 1.5
 _engines: WeakKeyDictionary[Engine, Dialect] = WeakKeyDictionary()
 
 
-def open_engine(source: Any, prefix: str) -> tuple[Dialect, Engine, bool]:
+def open_engine(source: Any, prefix: str) -> tuple[QueueDialect, Engine, bool]:
     """Return the dialect, an engine that begins no transactions itself, and whether the engine is ours to close."""
     url = _parse(source) if isinstance(source, str | URL) else getattr(source, "url", None)
     if not isinstance(url, URL):
@@ -40,10 +40,10 @@ def open_engine(source: Any, prefix: str) -> tuple[Dialect, Engine, bool]:
         raise ConfigurationError(
             f"Tickwatch cannot use a {backend!r} database.{did_you_mean(backend, DIALECTS)} Use {_EXAMPLES}."
         )
-    kind: type[Dialect] = pkgutil.resolve_name(f"tickwatch.store.dialects.{DIALECTS[backend]}")
+    kind: type[QueueDialect] = pkgutil.resolve_name(f"tickwatch.store.dialects.{DIALECTS[backend]}")
     dialect = kind(url.set(drivername=kind.driver), prefix)
-    # Any other driver, such as an async one, lends only its address.
-    borrowed = isinstance(source, Engine) and f"{source.name}+{source.driver}" == kind.driver and kind is not SQLite
+    # From an engine with another driver, such as an async one, only the URL is used.
+    borrowed = isinstance(source, Engine) and f"{source.name}+{source.driver}" == kind.driver and kind.is_server
     engine = source.execution_options(isolation_level="AUTOCOMMIT") if borrowed else _create(dialect)
     _engines[engine] = dialect
     return dialect, engine, not borrowed
@@ -72,14 +72,14 @@ def _create(dialect: Dialect) -> Engine:
         )
     except ImportError:
         raise MissingExtraError(f"A {dialect.url.get_backend_name()} database", dialect.extra) from None
-    if not isinstance(dialect, SQLite):
+    if dialect.is_server:
         _ping_when_rested(engine)
     _close_when_dropped(engine)
     return engine
 
 
 def _close_when_dropped(engine: Engine) -> None:
-    """An app need not be closed, and one that was may still get a connection back from a slow thread."""
+    """Close the connections when the engine is collected: `close` may never be called, or miss one still in use."""
     opened: dict[int, Any] = {}
     event.listen(engine, "connect", lambda connection, _: opened.update({id(connection): (os.getpid(), connection)}))
     for name in ("close", "detach"):
@@ -111,10 +111,8 @@ def _ping_when_rested(engine: Engine) -> None:
 
 
 def _before_fork() -> None:
-    # A child would inherit SQLite's record of the file's locks without the locks themselves.
     for engine, dialect in list(_engines.items()):
-        if isinstance(dialect, SQLite):
-            engine.dispose()
+        dialect.before_fork(engine)
 
 
 def _after_fork() -> None:

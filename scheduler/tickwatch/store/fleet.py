@@ -7,9 +7,11 @@ from sqlalchemy import Boolean, Executable, Text, case, delete, func, literal, s
 
 from tickwatch.clock import SECOND, optional_datetime, to_datetime
 from tickwatch.models import Overview, WorkerInfo, WorkerProfile
+from tickwatch.repository import FleetStore
 from tickwatch.repository.records import LEASE, Maintenance
-from tickwatch.store.database import Part, Tx, peeking, writing
+from tickwatch.store.database import Part, peeking, writing
 from tickwatch.store.dialects.base import Query, param
+from tickwatch.store.dialects.tx import Tx
 from tickwatch.store.schema import RUNNING, phase
 
 
@@ -34,8 +36,12 @@ class SqlFleet(Part):
             for row in tx(self._select_live)
         ]
 
-    def newest_daemon(self, tx: Tx) -> str | None:
-        return next((row.id for row in reversed(tx(self._select_live).all()) if row.daemon), None)
+    def newest_daemon(self, tx: Tx, current: FleetStore) -> str | None:
+        """Return the live daemon that started last. `current` is the repository's `fleet`, which may be a wrapper."""
+        live = tx(self._select_live).all()
+        ids = [row.id for row in live] if current is self else [worker.id for worker in current.workers()]
+        one_offs = {row.id for row in live if not row.daemon}
+        return next((worker for worker in reversed(ids) if worker not in one_offs), None)
 
     @peeking
     def overview(self, tx: Tx) -> Overview:
@@ -58,7 +64,7 @@ class SqlFleet(Part):
     @cached_property
     def _select_overview(self) -> Executable:
         apps, t, j, app, now = self.t.apps.c, self.t.tasks.c, self.t.jobs.c, self.db.app, self.db.now
-        # In one scan: during a drain, it passes every job that has ended since the last.
+        # Both are counted in one scan, because during a drain the index of running jobs is full of dead entries.
         locks, expired = func.count(case((j.exclusive == true(), 1))), func.count(case((j.lease_until < now, 1)))
         running = select(locks, expired).where(j.phase == phase(RUNNING), j.app == app).subquery()
         # The order keeps the planner to the index of due times, whatever its statistics say.

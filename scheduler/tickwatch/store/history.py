@@ -1,15 +1,17 @@
 """Read and prune what has happened: executions, skips and their running counts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from sqlalchemy import BigInteger, ColumnElement, delete, func, null, select, text, tuple_
 
 from tickwatch.clock import SECOND, Instant, optional_datetime, to_datetime
 from tickwatch.models import FAILURES, Activity, Execution, Job, Skip, Status, Totals
-from tickwatch.store.database import Database, Part, Tx, peeking, reading, writing
+from tickwatch.repository import JobStore
+from tickwatch.store.database import Database, Part, peeking, reading, writing
 from tickwatch.store.dialects.base import Query
-from tickwatch.store.jobs import SqlJobs, read_error
+from tickwatch.store.dialects.tx import Tx
+from tickwatch.store.jobs import read_error
 
 _SHOWN = "job_id task attempts status started_at run_at duration memory peak_memory worker tick error".split()  # noqa: SIM905
 # More names than this are cheaper to filter here than to send.
@@ -36,7 +38,7 @@ def _execution(row: Any) -> Execution:
 
 
 class SqlHistory(Part):
-    def __init__(self, db: Database, jobs: SqlJobs) -> None:
+    def __init__(self, db: Database, jobs: Callable[[], JobStore]) -> None:
         super().__init__(db)
         self._jobs = jobs
 
@@ -102,7 +104,7 @@ class SqlHistory(Part):
         mark = tx(select(func.max(s.id))).scalar() or 0
         if mark <= after:
             return mark, []
-        # The concatenation keeps a planner to the range of ids, where it would read all of the app's skips.
+        # Concatenating hides the index on `app`, so the planner reads only the new ids and not all of the app's skips.
         own = s.app.concat("") == self.db.app
         missed = (
             select(s.task, t.handler, func.max(s.last_tick), func.sum(s["count"]))
@@ -112,15 +114,19 @@ class SqlHistory(Part):
         rows = tx(missed.group_by(s.task, t.handler))
         return mark, [(task, handler, tick, int(count)) for task, handler, tick, count in rows]
 
+    def job_for_tick(self, task: str, until: Instant) -> Job | None:
+        job_id = self._id_for_tick(task, until)
+        return None if job_id is None else self._jobs().get(job_id)
+
     @reading
-    def job_for_tick(self, tx: Tx, task: str, until: Instant) -> Job | None:
+    def _id_for_tick(self, tx: Tx, task: str, until: Instant) -> int | None:
         found: list[Any] = []
         for columns, job_id in ((self.t.jobs.c, self.t.jobs.c.id), (self.t.history.c, self.t.history.c.job_id)):
             ticks = select(columns.tick, job_id).where(columns.app == self.db.app, columns.task == task)
             found += tx(
                 ticks.where(columns.tick.is_not(None), columns.tick <= until).order_by(columns.tick.desc()).limit(1)
             ).all()
-        return self._jobs.find(tx, max(found)[1]) if found else None
+        return max(found)[1] if found else None
 
     @reading
     def totals(self, tx: Tx, tasks: Sequence[str] | None = None) -> dict[str, Totals]:

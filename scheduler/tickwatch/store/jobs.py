@@ -12,10 +12,13 @@ from tickwatch.clock import Instant, optional_datetime, to_datetime
 from tickwatch.errors import InvalidArgumentError
 from tickwatch.models import Backlog, ErrorInfo, Job, JobState, Page
 from tickwatch.store import borrowed
-from tickwatch.store.archive import Archive, Entry
-from tickwatch.store.database import Database, Part, Tx, peeking, reading, writing
+from tickwatch.store.archive import Entry
+from tickwatch.store.closing import Closing
+from tickwatch.store.database import Database, Part, peeking, reading, writing
 from tickwatch.store.dialects.base import Query, param
-from tickwatch.store.intake import SqlIntake
+from tickwatch.store.dialects.tx import Tx
+from tickwatch.store.exclusive import ExclusiveJobs
+from tickwatch.store.keys import Keys
 from tickwatch.store.schema import BLOCKED, JOB_COLUMNS, READY, RUNNING, SEPARATOR, WAITING, phase
 
 _SHOWN = ("task", "args", "run_at", "enqueued_at", "queue", "priority", "key", "metadata", "attempts", "tick", "trace")
@@ -50,21 +53,19 @@ def _job(row: Any) -> Job:
 
 
 class SqlJobs(Part):
-    def __init__(self, db: Database, intake: SqlIntake) -> None:
+    def __init__(self, db: Database, closing: Closing) -> None:
         super().__init__(db)
-        self._intake = intake
-        self._archive = Archive(db)
+        self._closing = closing
+        self._keys = Keys(db)
+        self._exclusive = ExclusiveJobs(db)
 
     def get(self, job_id: int, connection: object = None) -> Job | None:
-        return borrowed.read(self.db, connection, lambda tx: self.find(tx, job_id))
-
-    def find(self, tx: Tx, job_id: int) -> Job | None:
-        row = tx(self._select_one, job=job_id).first()
+        row = borrowed.read(self.db, connection, lambda tx: tx(self._select_one, job=job_id).first())
         return _job(row) if row else None
 
     @peeking
     def id_for_key(self, tx: Tx, key: str) -> int | None:
-        return self._intake.keys.holder(tx, key)
+        return self._keys.holder(tx, key)
 
     @reading
     def page(self, tx: Tx, state: JobState | None, task: str | None, limit: int, after: str | None) -> Page[Job]:
@@ -93,7 +94,7 @@ class SqlJobs(Part):
         if row and row.phase == RUNNING:
             self._update(tx, job_id, cancelled=True)
         elif row:
-            self._archive.write(tx, [Entry(job_id, row.token, "cancelled")])
+            self._closing.close(tx, [Entry(job_id, row.token, "cancelled")])
         return row is not None
 
     @writing
@@ -104,8 +105,8 @@ class SqlJobs(Part):
         if row is None or row.job_state == "completed":
             return False
         if row.exclusive:
-            self._intake.lock_task(tx, row.task)
-        blocked = row.exclusive and self._intake.live_exclusive(tx, [row.task])
+            self._exclusive.lock_task(tx, row.task)
+        blocked = row.exclusive and self._exclusive.oldest(tx, [row.task])
         values = {name: getattr(row, name) for name in JOB_COLUMNS} | {
             "id": job_id,
             "token": row.token + 1,
@@ -146,15 +147,15 @@ class SqlJobs(Part):
         return [Backlog(**entry) for _, entry in sorted(lanes.items())]
 
     def _few(self, tx: Tx, task: str) -> list[int] | None:
-        """Return ids among which are all of a task's unfinished jobs, or None if a scan would soon meet them anyway.
+        """Return ids that include all of a task's unfinished jobs, or None if there are too many to be worth listing.
 
-        An index on the task would serve, but every enqueue and claim would pay for it.
+        One index on the task would be simpler, but every enqueue and claim would have to write to it.
         """
-        j, t = self.t.jobs.c, self.t.tasks.c
-        handler = tx(select(t.handler).where(t.app == self.db.app, t.name == task)).scalar() or task
+        j = self.t.jobs.c
+        # A due job is either in a lane of the handler with its task's name, or in the index of stored tasks' jobs.
+        places = [(READY, self.db.lanes(j.lane, task)), (READY, (j.task == task) & (j.task != j.handler))]
         ids: list[int] = []
-        for number in (READY, WAITING, RUNNING, BLOCKED):
-            own = self.db.lanes(j.lane, handler) if number == READY else j.task == task
+        for number, own in (*places, *((number, j.task == task) for number in (WAITING, RUNNING, BLOCKED))):
             ids += tx(select(j.id).where(j.phase == phase(number), own).limit(_FEW)).scalars().all()
             if len(ids) >= _FEW:
                 return None

@@ -5,38 +5,40 @@ from functools import cached_property
 
 from sqlalchemy import BigInteger, ColumnElement, Executable, Insert, Select, Text, delete, literal, select
 
-from tickwatch.store.database import Part, Tx
+from tickwatch.repository.records import Receipt
+from tickwatch.store.database import Part
 from tickwatch.store.dialects.base import param
+from tickwatch.store.dialects.tx import Tx
+
+
+def key_taken(holder: int) -> Receipt:
+    return Receipt([holder], None, 0, 0, created=False)
 
 
 class Keys(Part):
     def holder(self, tx: Tx, key: str | None) -> int | None:
         return tx(self._select_holder, key=key).scalar()
 
-    def take(self, tx: Tx, key: str, job_id: int) -> int:
-        """Give the key to this job, or take the job back and return the one that has it."""
-        jobs = self.t.jobs
-        while not tx(self._insert_key, key=key, job=job_id).rowcount:
-            # The holder may have been pruned between the two statements.
-            if (owner := tx(self._select_holder.with_for_update(read=True), key=key).scalar()) is not None:
-                tx(delete(jobs).where(jobs.c.id == job_id))
-                return int(owner)
-        return job_id
-
-    def take_each(self, tx: Tx, wanted: Mapping[int, str]) -> dict[int, int]:
-        """Like `take` for many jobs. Maps each that was taken back to the job that has its key."""
-        # In one order everywhere, so that two groups cannot each wait for a key that the other took.
+    def take(self, tx: Tx, wanted: Mapping[int, str]) -> dict[int, int]:
+        """Give new jobs their keys. A job whose key is taken is deleted, and is mapped to the job that has the key."""
+        # Sorted by key, so that two transactions cannot each wait for a key that the other took.
         rows = [{"key": key, "job": job_id} for job_id, key in sorted(wanted.items(), key=lambda pair: pair[1])]
         if not rows or tx(self._insert_keys, rows=rows).rowcount == len(rows):
             return {}
         keys = self.t.keys.c
         holders = select(keys.job_id).where(keys.app == self.db.app, self.dialect.among_names(keys.key))
-        taken = set(tx(holders, names=list(set(wanted.values()))).scalars())
-        return {
-            job_id: owner
-            for job_id, key in wanted.items()
-            if job_id not in taken and (owner := self.take(tx, key, job_id)) != job_id
-        }
+        served = set(tx(holders, names=list(set(wanted.values()))).scalars())
+        lost, freed = {}, {}
+        for job_id in wanted.keys() - served:
+            # A locking read sees the holder even if the caller's transaction has an older snapshot.
+            if (holder := tx(self._select_holder.with_for_update(read=True), key=wanted[job_id]).scalar()) is None:
+                freed[job_id] = wanted[job_id]
+            else:
+                lost[job_id] = holder
+        if lost:
+            tx(delete(self.t.jobs).where(self.dialect.among(self.t.jobs.c.id)), ids=list(lost))
+        # Pruning may have freed a key since the insert.
+        return lost | self.take(tx, freed)
 
     def giving(self, key: ColumnElement[str], job: ColumnElement[int]) -> Insert:
         """Return the statement that gives keys to jobs, and passes over those that are taken."""
@@ -51,7 +53,3 @@ class Keys(Part):
     @cached_property
     def _insert_keys(self) -> Executable:
         return self.giving(*self.dialect.rows(key=Text, job=BigInteger).c)
-
-    @cached_property
-    def _insert_key(self) -> Executable:
-        return self.giving(param("key", Text), param("job"))

@@ -1,6 +1,6 @@
 """Find out what is due, at a cost that depends on the number of lanes and not on the number of jobs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,28 +9,26 @@ from sqlalchemy import (
     Executable,
     Select,
     Text,
-    any_,
     case,
     exists,
-    func,
-    literal_column,
     select,
     true,
     update,
 )
 
 from tickwatch.repository.records import Lane, Outlook
-from tickwatch.store.database import Database, Part, Tx
+from tickwatch.store.database import Part
 from tickwatch.store.dialects.base import Query, param
-from tickwatch.store.intake import SqlIntake
-from tickwatch.store.schema import AFTER_SEPARATOR, BLOCKED, READY, RUNNING, SEPARATOR, WAITING, phase
+from tickwatch.store.dialects.tx import Row, Tx
+from tickwatch.store.exclusive import ExclusiveJobs
+from tickwatch.store.schema import BLOCKED, READY, RUNNING, WAITING, phase
 
 # Enough to keep ahead of a worker at full speed, and few enough not to hold SQLite's writer for long.
 PROMOTE_BATCH = 5_000
 
 
 def _next_in(line: Sequence[Any]) -> int | None:
-    """Return the blocked job that should go next among a task's exclusive jobs. It may pass one that awaits a retry."""
+    """Return the id of a task's exclusive job that is due first, if it is blocked and none is ready or running."""
     if not line or any(job.phase in (READY, RUNNING) for job in line):
         return None
     first = min(line)
@@ -38,23 +36,9 @@ def _next_in(line: Sequence[Any]) -> int | None:
 
 
 class SqlLanes(Part):
-    def __init__(self, db: Database, intake: SqlIntake) -> None:
-        super().__init__(db)
-        self._intake = intake
-
     def outlook(self) -> Outlook:
-        def work(tx: Tx) -> Outlook:
-            if self.dialect.partial_indexes:
-                rows = tx(self._select_outlook).all()
-                summary, heads = rows[0][:4], [row[4:] for row in rows if row.handler is not None]
-            else:
-                summary = tuple(tx(self._select_summary).one())
-                lanes = tx(self._select_lanes).scalars().all()
-                heads = [tuple(head) for lane in lanes for head in tx(self._select_head, lane=lane)]
-            now, next_run_at, blocked, maintenance = summary
-            return Outlook(now, [Lane(*head) for head in heads], next_run_at, bool(blocked), bool(maintenance))
-
-        return self.db.read(work, "peek")
+        (now, next_run_at, blocked, maintenance), heads = self.db.read(self._lane_reader, "peek")
+        return Outlook(now, [Lane(*head) for head in heads], next_run_at, bool(blocked), bool(maintenance))
 
     def promote(self) -> int:
         def look(tx: Tx) -> tuple[bool, list[str]]:
@@ -68,7 +52,7 @@ class SqlLanes(Part):
     def _promote(self, tx: Tx, stuck: list[str]) -> int:
         j = self.t.jobs.c
         for task in stuck:
-            self._intake.lock_task(tx, task)
+            ExclusiveJobs(self.db).lock_task(tx, task)
             line = tx(self._select_line.with_for_update(), task=task).all()
             if (first := _next_in(line)) is not None:
                 turn = case((j.id == first, phase(WAITING)), else_=phase(BLOCKED))
@@ -121,40 +105,10 @@ class SqlLanes(Part):
         )
 
     @cached_property
-    def _select_outlook(self) -> Executable:
-        """Hop along the index from each lane to the next. Each row, of which there is always one, has the summary."""
-        jobs, first = self.t.jobs, self.t.jobs.alias("first")
-        lanes = select(self._lane_after(self.db.app + SEPARATOR).label("lane")).cte("lanes", recursive=True)
-        lanes = lanes.union_all(select(self._lane_after(lanes.c.lane)).where(lanes.c.lane.is_not(None)))
-        ids = select(in_line(select(first.c.id), first, lanes.c.lane).limit(1).scalar_subquery()).select_from(lanes)
-        match = jobs.c.id == any_(func.array(ids.scalar_subquery())) if self.dialect.compound else jobs.c.id.in_(ids)
-        one = select(literal_column("1")).subquery("one")
-        heads = self._select_summary.add_columns(*self._head_columns().selected_columns)
-        return heads.select_from(one.outerjoin(jobs, match))
-
-    def _lane_after(self, previous: Any) -> ColumnElement[str]:
-        j = self.t.jobs.alias().c
-        return (
-            select(j.lane)
-            .where(j.phase == phase(READY), j.lane > previous, j.lane < self.db.app + AFTER_SEPARATOR)
-            .order_by(j.lane)
-            .limit(1)
-            .scalar_subquery()
-        )
-
-    @cached_property
-    def _select_lanes(self) -> Executable:
-        """MySQL hops by itself when it groups by the start of an index."""
+    def _lane_reader(self) -> Callable[[Tx], tuple[Row, list[Row]]]:
         j = self.t.jobs.c
-        return select(j.lane).where(j.phase == phase(READY), self.db.lanes(j.lane)).group_by(j.phase, j.lane)
-
-    @cached_property
-    def _select_head(self) -> Executable:
-        return in_line(self._head_columns(), self.t.jobs, param("lane", Text)).limit(1)
-
-    def _head_columns(self) -> Query:
-        j = self.t.jobs.c
-        return select(j.handler, j.queue, j.priority, j.run_at, j.attempts, j.max_attempts, j.lost.is_(true()))
+        head = select(j.handler, j.queue, j.priority, j.run_at, j.attempts, j.max_attempts, j.lost.is_(true()))
+        return self.dialect.lane_reader(self.t.jobs, self.db.app, self._select_summary, head, in_line)
 
 
 def in_line(statement: Query, jobs: Any, lane: Any) -> Query:

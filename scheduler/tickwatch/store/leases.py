@@ -8,14 +8,20 @@ from sqlalchemy import ColumnElement, Executable, Text, func, select, update
 
 from tickwatch.clock import SECOND
 from tickwatch.repository.records import LEASE, Claim
-from tickwatch.store.archive import Archive, Entry
+from tickwatch.store.archive import Entry
 from tickwatch.store.claims import claim_columns
-from tickwatch.store.database import Part, Tx, peeking, writing
+from tickwatch.store.closing import Closing
+from tickwatch.store.database import Database, Part, peeking, writing
 from tickwatch.store.dialects.base import Query, param
+from tickwatch.store.dialects.tx import Tx
 from tickwatch.store.schema import READY, RUNNING, phase
 
 
 class SqlLeases(Part):
+    def __init__(self, db: Database, closing: Closing) -> None:
+        super().__init__(db)
+        self._closing = closing
+
     @peeking
     def held_by(self, tx: Tx, worker: str, ids: Sequence[int] | None = None) -> dict[tuple[int, int], bool]:
         rows = tx(self._select_held if ids is None else self._select_held_among, worker=worker, ids=ids)
@@ -36,7 +42,7 @@ class SqlLeases(Part):
     def release(self, tx: Tx, claims: Sequence[tuple[int, int]]) -> None:
         j, rows = self.t.jobs.c, self._lock(tx, claims, wait=True)
         self._update(tx, [row.id for row in rows], phase=READY, token=j.token + 1, attempts=j.attempts - 1)
-        Archive(self.db).write(tx, [Entry(row.id, row.token + 1, "cancelled") for row in rows if row.cancelled])
+        self._closing.close(tx, [Entry(row.id, row.token + 1, "cancelled") for row in rows if row.cancelled])
         self.db.notify(tx)
 
     @peeking
@@ -48,7 +54,7 @@ class SqlLeases(Part):
     def take_expired(self, tx: Tx, limit: int) -> list[Claim]:
         j = self.t.jobs.c
         ids = tx(select(j.id).where(self.expired).limit(limit).with_for_update(skip_locked=True)).scalars().all()
-        # With no `lease` the job is nobody's, and if its loss is never recorded it expires again.
+        # Clearing `lease` hides the job from `held_by`. The new deadline makes it expire again if no loss is recorded.
         self._update(tx, ids, token=j.token + 1, lease=None, lease_until=self.db.now + int(LEASE * SECOND))
         return [Claim(*row) for row in tx(select(*claim_columns(self.t)).where(self.dialect.among(j.id)), ids=ids)]
 
@@ -76,7 +82,7 @@ class SqlLeases(Part):
         return select(func.min(self.t.jobs.c.lease_until) - self.db.now).where(self._running)
 
     def _lock(self, tx: Tx, claims: Iterable[tuple[int, int]], wait: bool) -> list[Any]:
-        """Lock the jobs whose tokens match. Not waiting passes over those whose outcomes are being stored."""
+        """Lock the jobs whose tokens match. Without `wait`, skip any that are locked, as while an outcome is stored."""
         j, wanted = self.t.jobs.c, set(claims)
         locked = (
             select(j.id, j.token, j.cancelled).where(self.dialect.among(j.id)).with_for_update(skip_locked=not wait)

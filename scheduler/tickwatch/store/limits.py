@@ -10,8 +10,9 @@ from sqlalchemy import Executable, Text, func, literal, select, update
 
 from tickwatch.clock import SECOND, Instant
 from tickwatch.repository.records import Claim, ClaimRequest, Rate
-from tickwatch.store.database import Part, Tx
+from tickwatch.store.database import Part
 from tickwatch.store.dialects.base import param
+from tickwatch.store.dialects.tx import Tx
 from tickwatch.store.schema import RUNNING, phase
 
 # The times and counts of recent starts, oldest first.
@@ -45,7 +46,7 @@ class Limits(Part):
             starts, now = self._lock(tx, handler)
             rooms = []
             if request.max_concurrency:
-                rooms.append(request.max_concurrency - tx(self._count_running, handler=handler).scalar_one())
+                rooms.append(request.max_concurrency - tx.rows(self._count_running, handler=handler)[0][0])
             if request.rate:
                 starts = within_period(starts, request.rate, now)
                 windows[handler] = (request.rate, starts)
@@ -70,10 +71,11 @@ class Limits(Part):
             tx(update(limits).where(limits.c.app == self.db.app, limits.c.handler == handler).values(starts=text))
 
     def _lock(self, tx: Tx, handler: str) -> tuple[Starts, Instant]:
-        while (row := tx(self._select_row, handler=handler).first()) is None:
+        while not (rows := tx.rows(self._select_row, handler=handler)):
             values = {"app": self.db.app, "handler": handler, "starts": "[]"}
             tx(self.dialect.upsert(self.t.limits, select(*(literal(v).label(k) for k, v in values.items()))))
-        return msgspec.json.decode(row[0], type=Starts), row[1]
+        [(starts, now)] = rows
+        return msgspec.json.decode(starts, type=Starts), now
 
     @cached_property
     def _select_row(self) -> Executable:

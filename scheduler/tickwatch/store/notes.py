@@ -7,7 +7,8 @@ from sqlalchemy import delete, literal, select, update
 
 from tickwatch.clock import to_datetime
 from tickwatch.repository.records import Note
-from tickwatch.store.database import Part, Tx, reading, writing
+from tickwatch.store.database import Part, reading, writing
+from tickwatch.store.dialects.tx import Tx
 
 
 class SqlNotes(Part):

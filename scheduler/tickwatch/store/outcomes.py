@@ -1,45 +1,44 @@
 """Store how attempts ended: a history row each, and the job either closed or put back."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cached_property
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import BigInteger, Executable, Text, case, func, select, update
+from sqlalchemy import BigInteger, Executable, Text, case, select, update
 
 from tickwatch.clock import SECOND
 from tickwatch.repository.records import Outcome
-from tickwatch.store.archive import Archive, Entry, move_values, result_size
-from tickwatch.store.chunks import STATEMENT_BYTES, in_chunks
-from tickwatch.store.database import Database, Part, Tx, writing
-from tickwatch.store.dialects.direct import DirectStatement
-from tickwatch.store.intake import SqlIntake
+from tickwatch.store.archive import Archive, Entry
+from tickwatch.store.chunks import in_chunks
+from tickwatch.store.closing import Closing
+from tickwatch.store.database import Database, Part, writing
+from tickwatch.store.dialects.tx import Tx
 from tickwatch.store.schema import WAITING
-from tickwatch.store.tallies import Tallies, tally_values
-
-# For more than this, locking each job first costs more than the round trips.
-FEW = 100
+from tickwatch.store.tallies import Tallies
 
 
-class _Stale(Exception):
-    """Some of a batch's claims no longer hold."""
+def _entries(outcomes: Sequence[Outcome]) -> list[Entry]:
+    return [
+        Entry(
+            outcome.claim.id,
+            outcome.claim.token,
+            None if outcome.state == "pending" else outcome.state,
+            outcome.status,
+            outcome.started_at,
+            round(outcome.duration * SECOND),
+            outcome.memory,
+            outcome.peak_memory,
+            outcome.result,
+            None if outcome.error is None else msgspec.json.encode(outcome.error).decode(),
+            outcome.log,
+        )
+        for outcome in outcomes
+    ]
 
 
-def _entry(outcome: Outcome) -> Entry:
-    return Entry(
-        outcome.claim.id,
-        outcome.claim.token,
-        None if outcome.state == "pending" else outcome.state,
-        outcome.status,
-        outcome.started_at,
-        round(outcome.duration * SECOND),
-        outcome.memory,
-        outcome.peak_memory,
-        outcome.result,
-        None if outcome.error is None else msgspec.json.encode(outcome.error).decode(),
-        outcome.log,
-    )
+def _key(outcome: Outcome) -> tuple[int, int]:
+    return outcome.claim.id, outcome.claim.token
 
 
 def _cancelled(outcome: Outcome) -> Outcome:
@@ -47,62 +46,54 @@ def _cancelled(outcome: Outcome) -> Outcome:
 
 
 class SqlOutcomes(Part):
-    def __init__(self, db: Database, intake: SqlIntake) -> None:
+    def __init__(self, db: Database, closing: Closing) -> None:
         super().__init__(db)
-        self._intake = intake
+        self._closing = closing
         self._archive = Archive(db)
         self._tallies = Tallies(db)
 
-    def finish(self, outcomes: Sequence[Outcome]) -> list[Outcome]:
-        if self.dialect.compound:
-            simple = [outcome for outcome in outcomes if outcome.state == "completed" and outcome.log is None]
-            if len(simple) == len(outcomes) and self._finish_at_once(simple):
-                return simple
-            with suppress(_Stale):
-                others = [outcome for outcome in outcomes if outcome.state != "completed" or outcome.log is not None]
-                return self._finish(simple, others)
-        return self._finish([], outcomes)
-
-    def _finish_at_once(self, simple: list[Outcome]) -> bool:
-        """Store a few silent successes without the round trips of a transaction. False if none was stored."""
-        few = 0 < len(simple) <= FEW and sum(map(result_size, simple)) < STATEMENT_BYTES
-        if not (few and self.db.allows_direct_steps):
-            return False
-        return bool(self.db.direct(self._direct_finish, **move_values(simple), **tally_values(simple)))
-
-    @cached_property
-    def _direct_finish(self) -> DirectStatement:
-        moved = select(func.count()).select_from(self._archive.moving_all()).scalar_subquery()
-        return DirectStatement(self._tallies.adding(moved > 0).returning(self.t.totals.c.task), self.db.engine)
-
     @writing
-    def _finish(self, tx: Tx, simple: list[Outcome], others: Sequence[Outcome]) -> list[Outcome]:
-        if self._archive.move(tx, simple) < len(simple):
-            raise _Stale
-        held, stale = self._lock(tx, others) if others else ([], [])
-        self._store(tx, held)
-        repeated = self._recorded(tx, stale) if stale else []
-        if stored := simple + held:
+    def finish(self, tx: Tx, outcomes: Sequence[Outcome]) -> list[Outcome]:
+        # A cancel cannot change a completed job's outcome, so only the others are looked up first.
+        completed = [outcome for outcome in outcomes if outcome.state == "completed"]
+        others = self._apply_cancels(tx, [outcome for outcome in outcomes if outcome.state != "completed"])
+        stored = self._close(tx, completed + [outcome for outcome in others if outcome.state != "pending"])
+        if again := [outcome for outcome in others if outcome.state == "pending"]:
+            self._put_back(tx, again)
+            stored += again
+        repeated = []
+        if len(stored) < len(outcomes):
+            done = set(map(_key, stored))
+            repeated = self._recorded(tx, [outcome for outcome in outcomes if _key(outcome) not in done])
+        if stored:
             self._tallies.add(tx, stored)
         return stored + repeated
 
-    def _lock(self, tx: Tx, outcomes: Sequence[Outcome]) -> tuple[list[Outcome], list[Outcome]]:
+    def _apply_cancels(self, tx: Tx, outcomes: Sequence[Outcome]) -> list[Outcome]:
+        """Lock the jobs, leave out those whose claims no longer hold, and cancel those that were flagged."""
+        if not outcomes:
+            return []
         locked = tx(self._select_locked, ids=[outcome.claim.id for outcome in outcomes])
         rows = self.dialect.unpack(locked, list[tuple[int, int, bool | None]])
-        flags = {(job_id, token): bool(cancelled) for job_id, token, cancelled in rows}
-        held, stale = [], []
-        for outcome in outcomes:
-            cancelled = flags.get((outcome.claim.id, outcome.claim.token))
-            if cancelled is None:
-                stale.append(outcome)
-            else:
-                held.append(_cancelled(outcome) if cancelled and outcome.status != "success" else outcome)
-        return held, stale
+        flags = {(job_id, token): cancelled for job_id, token, cancelled in rows}
+        return [
+            _cancelled(outcome) if flags[_key(outcome)] and outcome.status != "success" else outcome
+            for outcome in outcomes
+            if _key(outcome) in flags
+        ]
 
-    def _store(self, tx: Tx, outcomes: Sequence[Outcome]) -> None:
-        entries = [_entry(outcome) for outcome in outcomes]
-        self._archive.write(tx, entries)
-        again = [
+    def _close(self, tx: Tx, outcomes: list[Outcome]) -> list[Outcome]:
+        follow_ups = {_key(outcome): outcome.follow_up for outcome in outcomes if outcome.follow_up}
+        closed = self._closing.close(tx, _entries(outcomes), follow_ups)
+        if len(closed) == len(outcomes):
+            return outcomes
+        keys = {(job.id, job.token) for job in closed}
+        return [outcome for outcome in outcomes if _key(outcome) in keys]
+
+    def _put_back(self, tx: Tx, outcomes: Sequence[Outcome]) -> None:
+        entries = _entries(outcomes)
+        self._archive.add_attempts(tx, entries)
+        rows = [
             {
                 "job": entry.job,
                 "wait": round(outcome.retry_in * SECOND),
@@ -111,17 +102,13 @@ class SqlOutcomes(Part):
                 "failure": entry.failure,
             }
             for outcome, entry in zip(outcomes, entries, strict=True)
-            if outcome.state == "pending"
         ]
-        for chunk in in_chunks(again, lambda row: len(str(row["failure"]))):
-            tx(self._requeue, rows=chunk, ids=[row["job"] for row in chunk])
-        if again:
-            self.db.notify(tx)
-        if follow_ups := [outcome.follow_up for outcome in outcomes if outcome.follow_up]:
-            self._intake.insert(tx, follow_ups)
+        for chunk in in_chunks(rows, lambda row: len(str(row["failure"]))):
+            tx.rows(self._requeue, rows=chunk, ids=[row["job"] for row in chunk])
+        self.db.notify(tx)
 
     def _recorded(self, tx: Tx, outcomes: Sequence[Outcome]) -> list[Outcome]:
-        """Return those that history has already."""
+        """Return the outcomes that an earlier call stored, whose answer may have been lost."""
         h = self.t.history.c
         found = select(h.job_id, h.token, h.status).where(self.dialect.among(h.job_id))
         statuses = {(row[0], row[1]): row[2] for row in tx(found, ids=[outcome.claim.id for outcome in outcomes])}

@@ -34,6 +34,9 @@ VERSION = 2
 # The phases of an unfinished job: not yet due; in its lane; leased; behind another exclusive job of its task.
 WAITING, READY, RUNNING, BLOCKED = range(4)
 
+# Matches the due jobs of stored tasks. A task that code defines has the name of its handler.
+_READY_STORED = f"phase = {READY} AND task <> handler"
+
 # Joins app, handler and queue into a lane. It sorts before every character that a name may hold.
 SEPARATOR = "\x1f"
 # Above every lane with a given start. It is not a bare space, which MySQL would ignore at the end of a text.
@@ -152,6 +155,8 @@ class Tables:
             self._phase_index("ready", READY, "lane", "priority", "run_at", "id"),
             self._phase_index("waiting", WAITING, "app", "run_at"),
             self._phase_index("waiting_task", WAITING, "task"),
+            # Finds the due jobs of a stored task, whatever its handler was. MySQL's "waiting_task" covers every phase.
+            *([self._index("jobs_ready_task", _READY_STORED, ["task"])] if partial_indexes else []),
             *([self._phase_index("running", RUNNING, "id")] if partial_indexes else []),
             *([self._phase_index("blocked", BLOCKED, "app", "task")] if partial_indexes else []),
             self._index("jobs_tick", "tick IS NOT NULL", ["app", "task", "tick"]),

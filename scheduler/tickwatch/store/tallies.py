@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from sqlalchemy import BigInteger, ColumnElement, Double, Insert, Text, case, func, literal, select
+from sqlalchemy import BigInteger, Double, Executable, Insert, Text, case, func, literal, select
 
 from tickwatch.clock import SECOND
 from tickwatch.models import FAILURES
 from tickwatch.repository.records import Outcome
-from tickwatch.store.database import Part, Tx
+from tickwatch.store.database import Part
 from tickwatch.store.dialects.base import param
+from tickwatch.store.dialects.tx import Tx
 
 _COUNTS = ("executions", "successes", "failures")
 
@@ -22,7 +23,7 @@ def _count(outcomes: Sequence[Outcome]) -> dict[str, int]:
     return {"executions": len(outcomes), "successes": len(outcomes) - len(others), "failures": failures}
 
 
-def tally_values(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+def _values(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     by_task = defaultdict(list)
     for outcome in outcomes:
         by_task[outcome.claim.task].append(outcome)
@@ -44,19 +45,15 @@ def tally_values(outcomes: Sequence[Outcome]) -> dict[str, Any]:
 class Tallies(Part):
     def add(self, tx: Tx, outcomes: Sequence[Outcome]) -> None:
         """Call last in a transaction: other workers wait for these rows until it commits."""
-        values = tally_values(outcomes)
+        values = _values(outcomes)
         for statement in self._statements:
-            tx(statement, **values)
-
-    def adding(self, *conditions: ColumnElement[bool]) -> Insert:
-        """On PostgreSQL, add both kinds in one statement. It runs the attached one last, so locks have one order."""
-        return self._add_totals(*conditions).add_cte(self._add_activity(*conditions).cte("minute"))
+            tx.rows(statement, **values)
 
     @cached_property
-    def _statements(self) -> list[Insert]:
-        return [self.adding()] if self.dialect.compound else [self._add_totals(), self._add_activity()]
+    def _statements(self) -> list[Executable]:
+        return self.dialect.together(self._add_totals(), self._add_activity())
 
-    def _add_totals(self, *conditions: ColumnElement[bool]) -> Insert:
+    def _add_totals(self) -> Insert:
         old, now = self.t.totals.c, self.db.now
         given = self.dialect.rows(task=Text, seconds=Double, last_status=Text, **dict.fromkeys(_COUNTS, BigInteger)).c
         source = select(
@@ -73,9 +70,9 @@ class Tallies(Part):
                 "last_success_at": func.coalesce(new.last_success_at, old.last_success_at),
             }
 
-        return self.dialect.upsert(self.t.totals, source.where(*conditions), merge)
+        return self.dialect.upsert(self.t.totals, source, merge)
 
-    def _add_activity(self, *conditions: ColumnElement[bool]) -> Insert:
+    def _add_activity(self) -> Insert:
         old, now = self.t.activity.c, self.db.now
         source = select(
             literal(self.db.app).label("app"),
@@ -89,4 +86,4 @@ class Tallies(Part):
             sums = {name: old[name] + new[name] for name in (*_COUNTS, "lag_seconds")}
             return sums | {"max_lag_seconds": self.dialect.greatest(old.max_lag_seconds, new.max_lag_seconds)}
 
-        return self.dialect.upsert(self.t.activity, source.where(*conditions), merge)
+        return self.dialect.upsert(self.t.activity, source, merge)

@@ -1,6 +1,6 @@
 """Read and change the stored tasks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -13,9 +13,9 @@ from tickwatch.models import Options, Page, Skip, TaskCounts
 from tickwatch.repository import Decide
 from tickwatch.repository.records import UNREADABLE, TaskChanges, TaskRow
 from tickwatch.store import borrowed
-from tickwatch.store.database import Database, Part, Tx, peeking, reading, writing
+from tickwatch.store.database import Database, Part, peeking, reading, writing
 from tickwatch.store.dialects.base import Query, param
-from tickwatch.store.fleet import SqlFleet
+from tickwatch.store.dialects.tx import Tx
 
 _decode_options = msgspec.json.Decoder(Options).decode
 _OWN_COLUMNS = ("cron", "timezone", "group")
@@ -24,7 +24,7 @@ _FIELDS = TaskRow.__struct_fields__
 
 @lru_cache(1024)
 def _options(text: str, cron: str | None, timezone: str, group: str) -> Options:
-    """Stored tasks tend to share their options."""
+    """Decode options. The result is cached because many stored tasks have the same ones."""
     return replace(_decode_options(text), cron=cron, timezone=timezone, group=group)
 
 
@@ -38,9 +38,9 @@ def read_task(row: Sequence[Any]) -> TaskRow:
 
 
 class SqlTasks(Part):
-    def __init__(self, db: Database, fleet: SqlFleet) -> None:
+    def __init__(self, db: Database, newest_daemon: Callable[[Tx], str | None]) -> None:
         super().__init__(db)
-        self._fleet = fleet
+        self._newest_daemon = newest_daemon
         t = self.t.tasks.c
         self.select: Query = select(*(t[name] for name in _FIELDS + _OWN_COLUMNS)).where(t.app == db.app)
         self._current = self.select.where(t.retired_at.is_(None))
@@ -54,7 +54,7 @@ class SqlTasks(Part):
     def all(self, tx: Tx) -> list[TaskRow]:
         return self._read(tx, self.select.order_by(self.t.tasks.c.name))
 
-    # Statistics lag behind a bulk of new tasks, and would have them all sorted for one page.
+    # Peeking keeps to the index. After many tasks are added, old statistics would make the planner sort them all.
     @peeking
     def page(
         self,
@@ -110,8 +110,8 @@ class SqlTasks(Part):
     def sync(self, digest: str, names: Sequence[str], worker: str | None, decide: Decide) -> TaskChanges | None:
         def needed(tx: Tx, app: Executable) -> bool:
             last = tx(app).scalar_one()
-            # When a whole fleet starts at once, none of it should have to wait for the newest to define the tasks.
-            return last is None or (last != digest and self._fleet.newest_daemon(tx) == worker)
+            # Any worker may make the first sync, so that a new fleet need not wait for its newest worker.
+            return last is None or (last != digest and self._newest_daemon(tx) == worker)
 
         def work(tx: Tx) -> TaskChanges | None:
             if not needed(tx, self._lock_app):
@@ -121,8 +121,10 @@ class SqlTasks(Part):
                 existing += map(read_task, tx(self._lock_named, name=name))
             changed = [task.name for task in decide(existing, self.db.time(tx)).save if task.id and task.name in names]
             t = self.t.tasks.c
-            heirs = self.select.where(t.stored == true(), self.dialect.among_names(t.handler)).with_for_update()
-            existing += (read_task(row) for row in tx(heirs, names=changed) if row.name not in names) if changed else ()
+            dependants = self.select.where(t.stored == true(), self.dialect.among_names(t.handler)).with_for_update()
+            existing += (
+                (read_task(row) for row in tx(dependants, names=changed) if row.name not in names) if changed else ()
+            )
             tx(update(self.t.apps).where(self._app).values(digest=digest))
             return self._apply(tx, existing, decide)
 

@@ -5,17 +5,20 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 
+from msgspec.structs import replace
 from sqlalchemy import BigInteger, Executable, Select, Text, func, select, update
 
 from tickwatch.clock import SECOND, Instant
 from tickwatch.repository import Applied
 from tickwatch.repository.records import Advance, DueTasks, Maintenance, TaskRow
-from tickwatch.store.database import Database, Part, Tx, writing
+from tickwatch.store.database import Database, Part, writing
 from tickwatch.store.dialects.base import Query, param
-from tickwatch.store.intake import SqlIntake
+from tickwatch.store.dialects.tx import Tx
+from tickwatch.store.exclusive import ExclusiveJobs
+from tickwatch.store.router import IntakeRouter
 from tickwatch.store.tasks import SqlTasks, read_task
 
-# Well inside the time after which a server ends an idle transaction.
+# The most seconds to wait for a tick with the transaction open. The server ends one that idles for five.
 LONGEST_HOLD = 1.0
 
 
@@ -24,10 +27,11 @@ class _CalledOff(Exception):
 
 
 class SqlTicks(Part):
-    def __init__(self, db: Database, tasks: SqlTasks, intake: SqlIntake) -> None:
+    def __init__(self, db: Database, tasks: SqlTasks, intake: IntakeRouter) -> None:
         super().__init__(db)
         self._tasks = tasks
         self._intake = intake
+        self._exclusive = ExclusiveJobs(db)
         self._app = self.t.apps.c.app == db.app
 
     def due(self, limit: int) -> DueTasks:
@@ -35,7 +39,7 @@ class SqlTicks(Part):
             since, until, now, next_due_at = tx(self._select_summary).one()
             due = next_due_at is not None and next_due_at <= now
             tasks = self._due_by(tx, now, limit) if due else []
-            live_jobs = self._intake.live_exclusive(tx, [task.name for task in tasks])
+            live_jobs = self._exclusive.oldest(tx, [task.name for task in tasks])
             return DueTasks(
                 now=now,
                 maintenance=Maintenance(since, until),
@@ -53,7 +57,8 @@ class SqlTicks(Part):
         return self._apply(tx, self._compare(tx, advances))
 
     def crowd(self, at: Instant, limit: int) -> int:
-        if not self.dialect.patient:
+        # A replaced intake takes the jobs one by one, which is too slow to finish ahead of the tick.
+        if not self.dialect.writes_ahead or self._intake.replaced:
             return 0
         return int(self.db.read(lambda tx: tx(self._count_due, at=at, size=limit).scalar_one(), "peek"))
 
@@ -63,8 +68,8 @@ class SqlTicks(Part):
 
         def work(tx: Tx) -> Applied:
             won = self._compare(tx, advances)
-            # Whether such a job is in the way depends on when it ends. No other can be added while the task is locked.
-            live = self._intake.live_exclusive(tx, [advance.task.name for advance in won])
+            # A task with an unfinished exclusive job is left for `advance`, since the job may end before the tick.
+            live = self._exclusive.oldest(tx, [advance.task.name for advance in won])
             applied = self._apply(tx, [advance for advance in won if advance.task.name not in live], at)
             if applied:
                 time.sleep(min(max(0, at - self.db.time(tx)) / SECOND, LONGEST_HOLD))
@@ -103,7 +108,8 @@ class SqlTicks(Part):
             return []
         cursors = [{"task": a.task.id, "tick": a.next_tick, "due": a.due_at, "problem": a.error} for a in won]
         tx(self._move_cursors, rows=cursors, ids=[advance.task.id for advance in won])
-        ids = iter([row[0] for row in self._intake.insert(tx, [job for advance in won for job in advance.jobs], at)])
+        jobs = [job if at is None else replace(job, enqueued_at=at) for advance in won for job in advance.jobs]
+        ids = iter(self._intake.add(tx, jobs))
         self._tasks.add_skips(tx, [skip for advance in won for skip in advance.skips])
         if any(advance.error != advance.task.error for advance in won):
             self._tasks.touch(tx)

@@ -1,12 +1,13 @@
 """Send lists to PostgreSQL as text, and read them there as arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
-from sqlalchemy import ARRAY, BigInteger, ColumnElement, Text, TypeDecorator, cast, func
+from msgspec.structs import astuple
+from sqlalchemy import ARRAY, JSON, BigInteger, ColumnElement, TableValuedAlias, Text, TypeDecorator, cast, func, select
 
-from tickwatch.store.dialects.base import param
+from tickwatch.store.dialects.base import JsonParameter, Line, param
 
 # Neither a name nor JSON can hold this character.
 _BETWEEN_LINES = "\x1e"
@@ -22,12 +23,12 @@ class _ArrayText(TypeDecorator[Sequence[int | None]]):
         return "{" + msgspec.json.encode(value)[1:-1].decode() + "}"
 
 
-class _LinesText(TypeDecorator[Sequence[str]]):
+class _LinesText(TypeDecorator[Sequence[str | None]]):
     impl = Text
     cache_ok = True
 
-    def process_bind_param(self, value: Sequence[str] | None, dialect: object) -> str:
-        return _BETWEEN_LINES.join(value or ())
+    def process_bind_param(self, value: Sequence[str | None] | None, dialect: object) -> str:
+        return _BETWEEN_LINES.join([each or "" for each in value or ()])
 
 
 def integers(name: str) -> ColumnElement[Any]:
@@ -38,3 +39,22 @@ def integers(name: str) -> ColumnElement[Any]:
 def texts(name: str) -> ColumnElement[Any]:
     """Read a parameter that is a list of names or JSON texts as an array, with NULL for each that is empty."""
     return func.string_to_array(param(name, _LinesText), func.chr(ord(_BETWEEN_LINES)), "")
+
+
+def _free_texts(name: str) -> ColumnElement[Any]:
+    """Read a parameter that is a list of any strings and Nones as an array."""
+    items = func.json_array_elements_text(cast(param(name, JsonParameter), JSON))
+    return func.array(select(items).scalar_subquery())
+
+
+def table(types: Mapping[str, Any]) -> TableValuedAlias:
+    """Read one parameter for each column as a table. For many rows this is quicker than `Dialect.rows`."""
+    readers = {BigInteger: integers, Line: texts, Text: _free_texts}
+    unnested = func.unnest(*(readers[kind](name) for name, kind in types.items()))
+    return unnested.table_valued(*types).render_derived("given")
+
+
+def columns(structs: Sequence[Any]) -> dict[str, Sequence[Any]]:
+    """Turn structs into the parameters of `table`. A column of Nones is sent empty, since `unnest` pads with NULL."""
+    lists = zip(structs[0].__struct_fields__, zip(*map(astuple, structs), strict=True), strict=True)
+    return {name: () if each[0] is None and each.count(None) == len(each) else each for name, each in lists}

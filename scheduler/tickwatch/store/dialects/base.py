@@ -31,7 +31,12 @@ from sqlalchemy.types import TypeEngine
 
 from tickwatch.repository import Watcher
 
-# "peek" reads the queue, "step" changes it in one statement, and "plain" is one statement with only one possible plan.
+# What a piece of work needs from its connection:
+#   "write"  a transaction
+#   "read"   a report, planned for the tables as they are now
+#   "peek"   reads that must follow an index, whatever the statistics say
+#   "step"   one statement that writes, and must follow an index
+#   "plain"  one statement that has only one possible plan
 Mode = Literal["read", "write", "peek", "step", "plain"]
 T = TypeVar("T")
 Query = Select[*tuple[Any, ...]]
@@ -68,6 +73,10 @@ def transaction(
         raise
 
 
+class Line(Text):
+    """The type of a name or a JSON text. It is never empty and has no control separators, so it needs no escaping."""
+
+
 class JsonParameter(TypeDecorator[Any]):
     impl = Text
     cache_ok = True
@@ -81,21 +90,22 @@ class Dialect(ABC):
     driver: ClassVar[str]
     begin_write: ClassVar[Sequence[str]]
     partial_indexes: ClassVar[bool] = True
-    returning: ClassVar[bool] = True
-    # Whether a statement may hold LATERAL joins and data-changing CTEs, which lets one do the work of several.
-    compound: ClassVar[bool] = False
-    # Whether a write transaction shuts out all others, so that the ids it takes are consecutive.
-    one_writer: ClassVar[bool] = False
-    # Whether an open transaction holds up only those who want its rows, and is ended if its process freezes.
-    patient: ClassVar[bool] = False
+    # Whether ticks may be written before they are due. That needs an open transaction to hold up only those who want
+    # its rows, and to be ended by the server if its process freezes.
+    writes_ahead: ClassVar[bool] = False
+    # Whether the database is a server, whose connections can go stale and can be borrowed from the caller's engine.
+    is_server: ClassVar[bool] = True
     # None where the database shares this machine's clock.
     now: ClassVar[ColumnElement[int] | None] = None
 
     def __init__(self, url: URL, prefix: str) -> None:
         self.url = url
         self.prefix = prefix
-        # Whether the latest connection was a session of our own, where no statement needs settings to go with it.
-        self.keeps_settings = False
+
+    @property
+    def location(self) -> str:
+        """Say where the database is, without its password."""
+        return self.url.set(drivername=self.url.get_backend_name(), query={}).render_as_string(hide_password=True)
 
     @abstractmethod
     def create_engine(self, network_timeout: int | None = None, **options: Any) -> Engine: ...
@@ -196,6 +206,13 @@ class Dialect(ABC):
     def blocks_upgrade(self, connection: Connection) -> bool:
         """Say whether a caller's connection is known to be in the way of a migration on another."""
         return False
+
+    def has_same_file(self, connection: Connection) -> bool:
+        """For a database that is not a server, say whether a connection of the caller's is to its file."""
+        return False
+
+    def before_fork(self, engine: Engine) -> None:
+        return
 
     def after_fork(self) -> None:
         return

@@ -4,12 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
-from sqlalchemy import Table
 
 from tickwatch.store.chunks import in_chunks
 
-# For fewer jobs, the extra statements cost more than COPY saves.
-FEWEST = 1_000
 # The server starts on one piece of about this many bytes while the next is being made.
 _PIECE = 200_000
 
@@ -20,7 +17,7 @@ _ESCAPES = (("\\", r"\\"), ("\n", r"\n"), ("\r", r"\r"), ("\t", r"\t"))
 
 
 def add_copies(
-    driver: Any, jobs: Table, model: int, args: Sequence[str], meanwhile: Callable[[list[int]], object]
+    driver: Any, jobs: Any, model: int, args: Sequence[str], meanwhile: Callable[[list[int]], object]
 ) -> list[int]:
     """For each of `args`, add a job like the one that this transaction has just stored. Returns its id and theirs.
 
@@ -29,7 +26,7 @@ def add_copies(
     likely = list(range(model, model + len(args) + 1))
     names = [f'"{column.name}"' for column in jobs.c if column.name not in ("id", "args")]
     with driver.cursor() as cursor:
-        # The server itself spells out what the rows share.
+        # Reading the stored job through COPY gives the shared fields already in COPY's format.
         with cursor.copy(f"COPY (SELECT {', '.join(names)} FROM {jobs.name} WHERE id = {model:d}) TO STDOUT") as copy:
             fields = b"".join(copy).decode().removesuffix("\n").split("\t")
         shared = {name: field for name, field in zip(names, fields, strict=True) if field != _NULL}

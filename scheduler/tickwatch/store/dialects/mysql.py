@@ -1,6 +1,7 @@
 """MySQL 8 and MariaDB 10.6 or later."""
 
-from collections.abc import Iterator, Mapping
+import secrets
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,6 +11,7 @@ from sqlalchemy import (
     Connection,
     Double,
     Engine,
+    Insert,
     Table,
     Text,
     bindparam,
@@ -26,14 +28,19 @@ from tickwatch.store.dialects.base import (
     CONNECT_TIMEOUT,
     NETWORK_TIMEOUT,
     UPGRADE_IDLE_TIMEOUT,
-    Dialect,
     JsonParameter,
+    Line,
     Merge,
+    Query,
     param,
 )
+from tickwatch.store.dialects.queue import InLine, Inserter, QueueDialect, Values
+from tickwatch.store.dialects.tx import Row, Tx
 from tickwatch.store.dialects.watchers import Poller
+from tickwatch.store.schema import AFTER_SEPARATOR, READY, SEPARATOR, phase
 
-_TYPES = {BigInteger: "BIGINT", Double: "DOUBLE", Text: "LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_bin"}
+_TEXT = "LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_bin"
+_TYPES = {BigInteger: "BIGINT", Double: "DOUBLE", Text: _TEXT, Line: _TEXT}
 _LOCK_WAIT_TIMEOUT, _DEADLOCK = 1205, 1213
 _FOR_UPGRADE = (
     f"SET lock_wait_timeout=1, innodb_lock_wait_timeout=1, wait_timeout={UPGRADE_IDLE_TIMEOUT}"
@@ -41,13 +48,13 @@ _FOR_UPGRADE = (
 )
 
 
-class MySQL(Dialect):
+class MySQL(QueueDialect):
     extra = "mysql"
     driver = "mysql+pymysql"
     # The default level also locks the gaps between rows, which makes producers and workers deadlock.
     begin_write = ("SET TRANSACTION ISOLATION LEVEL READ COMMITTED", "START TRANSACTION")
     partial_indexes = False
-    returning = False
+    insert_mode = "write"
     now = literal_column("TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))", BigInteger)
 
     def create_engine(self, network_timeout: int | None = None, **options: Any) -> Engine:
@@ -95,6 +102,30 @@ class MySQL(Dialect):
         finally:
             if locked and not connection.invalidated:
                 connection.execute(select(func.release_lock(name)))
+
+    def inserter(self, statement: Insert, columns: Sequence[Any], notification: ColumnElement[Any] | None) -> Inserter:
+        j = statement.table.c
+        select_new = select(*columns).where(j.id >= param("first"), j.token == param("token")).order_by(j.id)
+
+        def run(tx: Tx, values: Values) -> list[Row]:
+            # MySQL has no RETURNING. A first token may be any number, so a random one serves to find the new rows.
+            token = secrets.randbits(52)
+            return tx.rows(select_new, token=token, first=tx(statement, token=token, **values).lastrowid)
+
+        return run
+
+    def lane_reader(
+        self, jobs: Table, app: str, summary: Query, head: Query, in_line: InLine
+    ) -> Callable[[Tx], tuple[Row, list[Row]]]:
+        j = jobs.c
+        ours = (j.phase == phase(READY), j.lane > app + SEPARATOR, j.lane < app + AFTER_SEPARATOR)
+        # MySQL skips from one lane to the next by itself when it groups by the start of an index.
+        lanes = select(j.lane).where(*ours).group_by(j.phase, j.lane)
+        first = in_line(head, jobs, param("lane", Text)).limit(1)
+        return lambda tx: (
+            tx.rows(summary)[0],
+            [row for (lane,) in tx.rows(lanes) for row in tx.rows(first, lane=lane)],
+        )
 
     def _on_conflict(self, statement: Any, table: Table, merge: Merge | None) -> Any:
         if merge is None:

@@ -31,13 +31,16 @@ from tickwatch.store.dialects.base import (
     CONNECT_TIMEOUT,
     NETWORK_TIMEOUT,
     UPGRADE_IDLE_TIMEOUT,
-    Dialect,
+    Line,
     Mode,
     transaction,
 )
+from tickwatch.store.dialects.direct import DirectRunner
+from tickwatch.store.dialects.postgres_queue import PostgresQueue
+from tickwatch.store.dialects.tx import RUN_DIRECTLY
 from tickwatch.store.dialects.watchers import Listener
 
-_TYPES = {BigInteger: "bigint", Double: "float8", Text: 'text COLLATE "C"'}
+_TYPES = {BigInteger: "bigint", Double: "float8", Text: 'text COLLATE "C"', Line: 'text COLLATE "C"'}
 _DEADLOCK, _SERIALIZATION_FAILURE, _LOCK_NOT_AVAILABLE = "40P01", "40001", "55P03"
 
 # A queue goes from empty to huge faster than statistics follow, and a plan that suits an empty table is quadratic on
@@ -51,7 +54,7 @@ _ALWAYS = {
     "idle_in_transaction_session_timeout": "5s",
 }
 _METHODS = ("enable_bitmapscan", "enable_sort", "enable_nestloop", "enable_mergejoin")
-# With so little left to choose, planning a small batch anew would take longer than running it.
+# The queue's statements keep one plan: planning a small batch anew would take longer than running it.
 _FOR_QUEUE = _ALWAYS | dict.fromkeys(_METHODS, "off") | {"plan_cache_mode": "force_generic_plan"}
 # Other reads are rare enough to be planned each time, for the tables as they are then.
 _FOR_READS = _ALWAYS | dict.fromkeys(_METHODS, "on") | {"plan_cache_mode": "force_custom_plan"}
@@ -71,26 +74,26 @@ def _setting(values: Mapping[str, str], local: bool) -> str:
 _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
 _BEGIN_READ, _BEGIN_QUEUE = (f"{_BEGIN}; {_setting(values, True)}" for values in (_FOR_READS, _FOR_QUEUE))
 _FOR_SESSION = _setting(_FOR_QUEUE | {"default_transaction_isolation": "read committed"}, False)
-# A server before version 14 knows no other method, and a later one may be built without it.
+# The errors are ignored because PostgreSQL has lz4 only from version 14, and only if it was built with it.
 _PREFER_LZ4 = """DO $$ BEGIN
     EXECUTE 'ALTER TABLE {table} ALTER args SET COMPRESSION lz4, ALTER log SET COMPRESSION lz4';
 EXCEPTION WHEN syntax_error OR feature_not_supported THEN NULL; END $$"""
 
 
-class Postgres(Dialect):
+class Postgres(PostgresQueue):
     extra = "postgres"
     driver = "postgresql+psycopg"
-    compound = True
-    patient = True
+    writes_ahead = True
     now = literal_column("(date_part('epoch', statement_timestamp()) * 1000000)::bigint", BigInteger)
 
     def create_engine(self, network_timeout: int | None = None, **options: Any) -> Engine:
         engine = create_engine(self.url, use_native_hstore=False, **options)
+        runner = DirectRunner()
 
         @event.listens_for(engine, "do_connect")
         def connect(_: object, record: Any, args: Sequence[Any], settings: dict[str, Any]) -> Any:
             connection = _connect(args, settings, record.info, network_timeout)
-            self.keeps_settings = "own_session" in record.info
+            record.info[RUN_DIRECTLY] = runner
             return connection
 
         return engine

@@ -4,7 +4,7 @@ import fcntl
 import os
 import sqlite3
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from sqlalchemy import (
     CursorResult,
     Engine,
     Executable,
+    Insert,
     Table,
     create_engine,
     func,
@@ -25,7 +26,10 @@ from sqlalchemy import (
 from sqlalchemy.dialects.sqlite import insert
 
 from tickwatch.errors import ConfigurationError, StorageError
-from tickwatch.store.dialects.base import Dialect, JsonParameter, Query, T, param
+from tickwatch.store.chunks import in_chunks
+from tickwatch.store.dialects.base import JsonParameter, Query, T, param
+from tickwatch.store.dialects.queue import Copier, QueueDialect, Values
+from tickwatch.store.dialects.tx import Tx
 from tickwatch.store.dialects.watchers import CommitWatcher
 
 OLDEST_VERSION = (3, 35)
@@ -33,12 +37,13 @@ OLDEST_VERSION = (3, 35)
 BUSY_MILLISECONDS = 20
 
 
-class SQLite(Dialect):
+class SQLite(QueueDialect):
     extra = "all"
     driver = "sqlite+pysqlite"
     # A transaction that reads first cannot wait for the write lock later.
     begin_write = ("BEGIN IMMEDIATE",)
-    one_writer = True
+    is_server = False
+    copy_from = 50
 
     def __init__(self, url: URL, prefix: str) -> None:
         if url.database in (None, "", ":memory:") or url.query.get("mode") == "memory":
@@ -50,6 +55,10 @@ class SQLite(Dialect):
         self.path = Path(str(url.database)).expanduser().resolve()
         super().__init__(url.set(database=str(self.path)), prefix)
         self.after_fork()
+
+    @property
+    def location(self) -> str:
+        return str(self.path)
 
     def create_engine(self, network_timeout: int | None = None, **options: Any) -> Engine:
         return create_engine(self.url, creator=self._connect, **options)
@@ -105,6 +114,13 @@ class SQLite(Dialect):
         # A transaction either has the only write lock, or has read and could not write after another's commit.
         return bool(getattr(connection.connection.driver_connection, "in_transaction", False))
 
+    def has_same_file(self, connection: Connection) -> bool:
+        return connection.dialect.name == "sqlite" and Path(connection.engine.url.database or "").resolve() == self.path
+
+    def before_fork(self, engine: Engine) -> None:
+        # A child would inherit SQLite's record of the file's locks without the locks themselves.
+        engine.dispose()
+
     def after_fork(self) -> None:
         # Threads queue here, and so are woken at once instead of polling the file.
         self._writer = threading.RLock()
@@ -125,11 +141,22 @@ class SQLite(Dialect):
         return target == given
 
     def packed(self, query: Query) -> Executable:
-        # sqlite3 gives up the GIL for every row, and waits to get it back.
+        # All rows come as one JSON value, because sqlite3 gives up the GIL for each row and waits to get it back.
         return select(func.json_group_array(func.json_array(*query.subquery().c)))
 
     def unpack(self, result: CursorResult[*tuple[Any, ...]], kind: type[T]) -> T:
         return msgspec.json.decode(result.scalar_one(), type=kind, strict=False)
+
+    def copier(self, statement: Insert) -> Copier:
+        def copy(tx: Tx, first: int, values: Values, args: Sequence[str], _: object) -> list[int]:
+            ids = [first]
+            for lines in in_chunks(args, len):
+                # With one writer at a time a statement's ids are consecutive. Reading them back would be slower.
+                last = tx(statement, token=0, **{**values, "lines": lines}).lastrowid
+                ids += range(last - len(lines) + 1, last + 1)
+            return ids
+
+        return copy
 
     def greatest(self, *values: ColumnElement[Any]) -> ColumnElement[Any]:
         return func.max(*values)

@@ -1,6 +1,6 @@
 """The steps that lead to each schema version from the one before. Those of a released version never change order."""
 
-from tickwatch.store.migrations.steps import RenameColumn, SetStorageOptions, Step
+from tickwatch.store.migrations.steps import CreateIndex, RenameColumn, SetStorageOptions, Step
 
 MIGRATIONS: dict[int, list[Step]] = {
     2: [
@@ -17,5 +17,6 @@ MIGRATIONS: dict[int, list[Step]] = {
         RenameColumn("workers", "seen_at", "heartbeat_at"),
         # Tables that were made on PostgreSQL 13, or restored without their compression method, lack some of these.
         SetStorageOptions(),
+        CreateIndex("jobs", "jobs_ready_task"),
     ],
 }

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 from tickwatch.clock import SECOND
+from tickwatch.repository import fast_paths
 from tickwatch.repository.records import NewJob
 from tickwatch.testing.conformance.rig import START, Opener, Rig, ids, keys
 
@@ -42,7 +43,7 @@ class JobConformance:
         rig = Rig(open_repository)
         old = rig.add(key="old")
         jobs = [NewJob(task="work", handler="work", queue="main", key=key) for key in (None, "old", "new")]
-        receipts = [each for each in rig.store.intake.add_each(jobs) if not isinstance(each, Exception)]
+        receipts = [each for each in fast_paths.add_each(rig.store.intake, jobs) if not isinstance(each, Exception)]
         assert [each.created for each in receipts] == [True, False, True]
         assert [each.ids[0] for each in receipts[1:]] == [old, rig.store.jobs.id_for_key("new")]
         assert sorted(claim.id for claim in rig.claim()) == sorted(each.ids[0] for each in receipts)

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 from tickwatch.clock import to_instant
+from tickwatch.repository import fast_paths
 from tickwatch.repository.records import LEASE, Advance, Maintenance, TaskRow
 from tickwatch.scheduler import Scheduler
 from tickwatch.scheduling.plan import plan
@@ -27,7 +28,15 @@ def _write_ahead(rig: Rig, passing: float, meanwhile: Callable[[], object] = lam
             meanwhile()
         return plan(task, at, Maintenance(), None)
 
-    return [advance.task.name for advance, _ in rig.store.ticks.advance_at(at, 10, planned)]
+    if ahead := fast_paths.ticks_ahead(rig.store.ticks):
+        applied = ahead.advance_at(at, 10, planned)
+    else:
+        # A repository without the fast path is held to the same result by the plain way.
+        advances = [planned(task) for task in rig.store.tasks.soonest(10)]
+        due = rig.store.ticks.due(10)
+        ready = {task.name for task in due.tasks} - due.live_jobs.keys() if not due.maintenance.on else set()
+        applied = rig.store.ticks.advance([each for each in advances if each.task.name in ready], False)
+    return [advance.task.name for advance, _ in applied]
 
 
 class TaskConformance:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from tickwatch.repository import Hint, ScheduleRepository, Watcher
+from tickwatch.repository import Hint, ScheduleRepository, Watcher, fast_paths
 
 # Well under the time after which a step counts as stuck.
 LISTEN_FOR = 5.0
@@ -19,7 +19,7 @@ class Listener:
 
     def step(self) -> float:
         try:
-            self._watcher = self._watcher or self._repository.watch()
+            self._watcher = self._watcher or fast_paths.watch(self._repository)
             if not self._stopping and (hints := self._watcher.wait(LISTEN_FOR)):
                 self._on_hint(hints)
         except BaseException:

@@ -1,0 +1,138 @@
+"""The operations that accept, schedule, lease and finish jobs."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Protocol
+
+from tickwatch.clock import Instant
+from tickwatch.models import (
+    Job,
+    WorkerProfile,
+)
+from tickwatch.repository.records import (
+    Advance,
+    Claim,
+    ClaimRequest,
+    DueTasks,
+    NewJob,
+    Outcome,
+    Outlook,
+    Receipt,
+    TaskChanges,
+    TaskRow,
+)
+
+Decide = Callable[[list[TaskRow], Instant], TaskChanges]
+Meanwhile = Callable[[Receipt], object]
+Applied = list[tuple[Advance, list[int]]]
+
+
+class Intake(Protocol):
+    def add(self, job: NewJob, connection: object = None) -> Receipt:
+        """Store a job, inside the caller's transaction if one is given. A key that is taken stores nothing."""
+
+    def add_many(
+        self, job: NewJob, args: Sequence[str], connection: object = None, meanwhile: Meanwhile = lambda _: None
+    ) -> Receipt:
+        """Store a copy of `job`, which has no key, for each of `args`: all of them or none.
+
+        While it waits for the storage, it may call `meanwhile` with the receipt that it expects to return.
+        """
+
+    def after_commit(self, connection: object, callback: Callable[[], None]) -> None:
+        """Call back when the caller's transaction is about to commit. A rollback drops the callback."""
+
+
+class JobOperations(Protocol):
+    def get(self, job_id: int, connection: object = None) -> Job | None: ...
+
+    def id_for_key(self, key: str) -> int | None: ...
+
+    def cancel(self, job_id: int) -> bool:
+        """Close a pending job, or flag a running one for its worker to stop. False if it is neither."""
+
+    def retry(self, job_id: int) -> bool:
+        """Make a failed or cancelled job due again, keeping its id and its count of attempts."""
+
+    def reschedule(self, job_id: int, run_at: Instant | None, merge: Callable[[str | None], str | None]) -> bool:
+        """Move a pending job and pass its metadata through `merge`."""
+
+
+class ClaimStore(Protocol):
+    def outlook(self) -> Outlook: ...
+
+    def promote(self) -> int:
+        """Put jobs in their lanes whose time has come or whose exclusive predecessor has finished."""
+
+    def claim(self, worker: str, requests: Sequence[ClaimRequest]) -> list[Claim]:
+        """Lease jobs by priority, due time and id within each lane, keeping to fleet-wide limits. Uses an attempt."""
+
+    def finish(self, outcomes: Sequence[Outcome]) -> list[Outcome]:
+        """Store the outcomes whose claims still hold, and return them as stored.
+
+        An outcome that was stored before is returned again, so that a commit whose answer was lost can be repeated.
+        A job flagged by `cancel` is cancelled unless it succeeded.
+        """
+
+
+class LeaseStore(Protocol):
+    def held_by(self, worker: str, ids: Sequence[int] | None = None) -> dict[tuple[int, int], bool]:
+        """Map the id and token of each job that this worker holds to whether it should be cancelled."""
+
+    def renew(self, claims: Sequence[tuple[int, int]]) -> list[int]:
+        """Extend leases, by id and token, and return the ids of those that were extended."""
+
+    def save_logs(self, logs: Mapping[tuple[int, int], str]) -> None:
+        """Store the output so far of running jobs, by id and token."""
+
+    def release(self, claims: Sequence[tuple[int, int]]) -> None:
+        """Hand back jobs that never started, by id and token, with their attempts."""
+
+    def until_expiry(self) -> float:
+        """Return the seconds before any lease, even one taken from now on, can run out. Negative if one has."""
+
+    def take_expired(self, limit: int) -> list[Claim]:
+        """Fence off the holders of expired leases, and return claims with which to record the loss."""
+
+
+class TaskOperations(Protocol):
+    def get(self, task: str | int, connection: object = None) -> TaskRow | None: ...
+
+    def all(self) -> list[TaskRow]:
+        """Return every task, retired ones included, by name."""
+
+    def declared(self) -> list[TaskRow]:
+        """Return the tasks that code defines today."""
+
+    def revision(self) -> int:
+        """Return a number that changes whenever any task's definition, error or enabled state does."""
+
+    def change(self, name: str, decide: Decide) -> TaskChanges:
+        """Show `decide` this task, if it exists, and the time; store its answer before anyone else changes the task."""
+
+    def sync(self, digest: str, names: Sequence[str], worker: str | None, decide: Decide) -> TaskChanges | None:
+        """Like `change`, for these names, all tasks that code has defined, and the stored tasks on any that change.
+
+        Nothing happens if `digest` was the last synced, or if `worker` is not the most recently started live daemon
+        (None when there is none). An app's very first sync is anyone's to make.
+        """
+
+
+class TickStore(Protocol):
+    def due(self, limit: int) -> DueTasks: ...
+
+    def advance(self, advances: Sequence[Advance], in_maintenance: bool) -> Applied:
+        """Apply each advance whose task is unchanged, and return those with the ids of their jobs.
+
+        Advances that were planned during maintenance are dropped if it has ended since.
+        """
+
+    def set_maintenance(self, on: bool) -> None:
+        """Open or close the window. Closing it makes the ticks that were held due again."""
+
+    def note_pass(self) -> None: ...
+
+
+class FleetOperations(Protocol):
+    def heartbeat(self, worker: str, profile: WorkerProfile, daemon: bool) -> None: ...
+
+    def leave(self, worker: str) -> None: ...

@@ -1,0 +1,43 @@
+"""The one step in which a job ends, whether by its outcome, by a cancel or by the loss of its worker."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+
+from msgspec import Struct
+
+from tickwatch.repository.records import NewJob
+from tickwatch.store.archive import ENTRY_TYPES, Archive, Entry, entry_size
+from tickwatch.store.chunks import in_chunks
+from tickwatch.store.database import Database, Part
+from tickwatch.store.dialects.tx import Tx
+from tickwatch.store.router import IntakeRouter
+
+
+class Closed(Struct, gc=False, array_like=True):
+    """A job that was closed. Any column of the jobs table can be added as a field, and costs no further statement."""
+
+    id: int
+    token: int
+
+
+class Closing(Part):
+    def __init__(self, db: Database, intake: IntakeRouter) -> None:
+        super().__init__(db)
+        self._intake = intake
+
+    def close(
+        self, tx: Tx, entries: Sequence[Entry], follow_ups: Mapping[tuple[int, int], NewJob] | None = None
+    ) -> list[Closed]:
+        """Move jobs into history, and return those that moved. An entry whose token is out of date closes nothing.
+
+        Whatever must happen exactly once when a job ends belongs here, where it shares the transaction. So far that is
+        storing the `follow_ups`, which are given by the id and token of the job that they follow.
+        """
+        closed = [job for chunk in in_chunks(entries, entry_size) for job in self._move(tx, chunk)]
+        if follow_ups:
+            self._intake.add(tx, [new for job in closed if (new := follow_ups.get((job.id, job.token)))])
+        return closed
+
+    @cached_property
+    def _move(self) -> Callable[[Tx, Sequence[Entry]], list[Closed]]:
+        return self.dialect.mover(self.t.jobs, ENTRY_TYPES, Archive(self.db).copying, Closed)

@@ -1,0 +1,66 @@
+"""PostgreSQL's LATERAL joins and data-changing CTEs let one statement take each step of the queue."""
+
+from collections.abc import Callable, Sequence
+from itertools import starmap
+from typing import Any
+
+from sqlalchemy import ColumnElement, Executable, Insert, Table, Update, any_, delete, func, select, true
+
+from tickwatch.store.dialects import arrays, copying
+from tickwatch.store.dialects.base import Query
+from tickwatch.store.dialects.direct import using_driver
+from tickwatch.store.dialects.queue import Copier, QueueDialect, R, Values
+from tickwatch.store.dialects.tx import RUN_DIRECTLY, Tx
+
+
+class PostgresQueue(QueueDialect):
+    lease_mode = "step"
+
+    def copier(self, statement: Insert) -> Copier:
+        insert_copies = super().copier(statement)
+
+        def copy(tx: Tx, first: int, values: Values, args: Sequence[str], meanwhile: Any) -> list[int]:
+            # A connection that the caller opened may use another driver.
+            if RUN_DIRECTLY not in tx.connection.info:
+                return insert_copies(tx, first, values, args, meanwhile)
+            with using_driver(tx.connection):
+                return copying.add_copies(tx.connection.connection, statement.table, first, args, meanwhile)
+
+        return copy
+
+    def insert_with_key(
+        self, jobs: Table, give_key: Callable[[Any], Insert], insert: Callable[[Any], Insert]
+    ) -> Insert:
+        giving = give_key(func.nextval(func.pg_get_serial_sequence(jobs.name, "id")))
+        return insert(giving.returning(giving.table.c.job_id).cte("taken").c.job_id)
+
+    def leaser(
+        self,
+        request: Values,
+        pick: Callable[[Any], Query],
+        lease: Callable[[ColumnElement[bool]], Update],
+        columns: Sequence[Any],
+        kind: type[R],
+    ) -> Callable[[Tx, Sequence[Values], Values], list[R]]:
+        given = self.rows(**request)
+        picked = pick(given.c).lateral("picked")
+        ids = select(picked.c.id).select_from(given.join(picked, true())).where(picked.c.allowed)
+        statement = lease(self.among_results(columns[0], ids)).returning(*columns)
+        return lambda tx, requests, values: list(starmap(kind, tx.rows(statement, rows=requests, **values)))
+
+    def mover(
+        self, jobs: Table, entry: Values, copy: Callable[[Any, Any, Any], Insert], kind: type[R]
+    ) -> Callable[[Tx, Sequence[Any]], list[R]]:
+        given = arrays.table(entry)
+        held = (jobs.c.id == given.c.job, jobs.c.token == given.c.fence, self.among(jobs.c.id, "job"))
+        gone = delete(jobs).where(*held).returning(*jobs.c, *given.c).cte("gone")
+        read = select(*(gone.c[name] for name in kind.__struct_fields__))
+        statement = read.add_cte(copy(gone.c, gone.c, gone).cte("copied"))
+        return lambda tx, entries: list(starmap(kind, tx.rows(statement, **arrays.columns(entries))))
+
+    def among_results(self, target: ColumnElement[int], ids: Query) -> ColumnElement[bool]:
+        return target == any_(func.array(ids.scalar_subquery()))
+
+    def together(self, first: Insert, second: Insert) -> list[Executable]:
+        # A CTE that nothing reads is run after the main statement.
+        return [first.add_cte(second.cte("second"))]

@@ -1,0 +1,113 @@
+"""The statement that makes the rows of new jobs. It reads either many like jobs, or a list of unlike ones."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+from msgspec.structs import asdict
+from sqlalchemy import BigInteger, Insert, Text, case, func, insert, literal, literal_column, select
+
+from tickwatch.repository.records import NewJob, Receipt
+from tickwatch.store.chunks import in_chunks
+from tickwatch.store.database import Part
+from tickwatch.store.dialects.base import param
+from tickwatch.store.dialects.queue import Copier, Inserter
+from tickwatch.store.dialects.tx import Tx
+from tickwatch.store.keys import Keys, key_taken
+from tickwatch.store.schema import BLOCKED, READY, WAITING, phase
+
+_NUMBERS = ("priority", "run_at", "enqueued_at", "delay", "tick", "exclusive", "max_attempts", "blocked")
+_TEXTS = ("task", "handler", "queue", "lane", "args", "key", "metadata", "overrides", "trace")
+_FIELDS = dict.fromkeys(_NUMBERS, BigInteger) | dict.fromkeys(_TEXTS, Text)
+
+
+class Inserts(Part):
+    def like(self, tx: Tx, job: NewJob, args: Sequence[str], blocked: bool = False) -> Receipt:
+        """Insert a copy of `job` for each of `args`, with one statement."""
+        rows = self._like(tx, self._values(job, blocked) | {"lines": args})
+        return Receipt([row[0] for row in rows], *rows[0][1:4])
+
+    def in_bulk(self, tx: Tx, job: NewJob, args: Sequence[str], meanwhile: Callable[[Receipt], object]) -> Receipt:
+        """Like `like`, for any number of jobs, inside a transaction."""
+        first = self.like(tx, job, args[:1])
+
+        def receipt(ids: list[int]) -> Receipt:
+            return Receipt(ids, first.task_id, first.run_at, first.enqueued_at)
+
+        values = self._values(job, False) | {"run_at": first.run_at, "enqueued_at": first.enqueued_at}
+        return receipt(self._copier(tx, first.ids[0], values, args[1:], lambda ids: meanwhile(receipt(ids))))
+
+    def unlike(self, tx: Tx, jobs: Sequence[NewJob], blocked: Sequence[bool]) -> list[Receipt]:
+        given = [
+            {name: value for name, value in values.items() if value is not None}
+            for values in map(self._values, jobs, blocked)
+        ]
+        chunks = in_chunks(given, lambda values: len(values["args"]) + 400)
+        return [Receipt([row[0]], *row[1:4]) for chunk in chunks for row in self._unlike(tx, {"rows": chunk})]
+
+    def with_key(self, job: NewJob) -> Receipt | None:
+        """Take a job's key and insert the job with one statement. None if the general way must be taken."""
+        if (run := self._with_key) is None:
+            return None
+        rows = self.db.write(lambda tx: run(tx, self._values(job, False) | {"lines": [job.args]}), "step")
+        if rows:
+            return Receipt([rows[0][0]], *rows[0][1:4])
+        # The key was taken, but its job may have been pruned since.
+        holder = self.db.read(lambda tx: self._keys.holder(tx, job.key), "peek")
+        return None if holder is None else key_taken(holder)
+
+    def _values(self, job: NewJob, blocked: bool) -> dict[str, Any]:
+        values = asdict(job)
+        values.update(lane=self.db.lane(job.handler, job.queue), exclusive=int(job.exclusive), blocked=int(blocked))
+        return values
+
+    @cached_property
+    def _keys(self) -> Keys:
+        return Keys(self.db)
+
+    @cached_property
+    def _like(self) -> Inserter:
+        return self._inserter(self._from_parameters(), param("lane", Text))
+
+    @cached_property
+    def _copier(self) -> Copier:
+        return self.dialect.copier(self._from_parameters())
+
+    @cached_property
+    def _unlike(self) -> Inserter:
+        return self._inserter(self._statement(dict(self.dialect.rows(**_FIELDS).c.items())), None)
+
+    @cached_property
+    def _with_key(self) -> Inserter | None:
+        statement = self.dialect.insert_with_key(
+            self.t.jobs,
+            lambda job_id: self._keys.giving(param("key", Text), job_id),
+            lambda job_id: self._from_parameters(id=job_id),
+        )
+        return None if statement is None else self._inserter(statement, param("lane", Text))
+
+    def _inserter(self, statement: Insert, lane: Any) -> Inserter:
+        j, notification = self.t.jobs.c, self.dialect.notification(self.db.app, lane)
+        return self.dialect.inserter(statement, (j.id, j.task_id, j.run_at, j.enqueued_at), notification)
+
+    def _from_parameters(self, **more: Any) -> Insert:
+        shared = {name: param(name, kind) for name, kind in _FIELDS.items()}
+        return self._statement(shared | {"args": self.dialect.lines()} | more)
+
+    def _statement(self, given: dict[str, Any]) -> Insert:
+        now = func.coalesce(given["enqueued_at"], self.db.now)
+        tasks, app, one = self.t.tasks.c, literal(self.db.app), literal_column("1", BigInteger)
+        blocked, delay = given.pop("blocked"), given.pop("delay")
+        run_at = func.coalesce(given["run_at"], now + delay)
+        values = given | {
+            "app": app,
+            "task_id": select(tasks.id).where(tasks.app == app, tasks.name == given["task"]).scalar_subquery(),
+            "token": param("token"),
+            "phase": case((blocked == one, phase(BLOCKED)), (run_at <= now, phase(READY)), else_=phase(WAITING)),
+            "run_at": run_at,
+            "enqueued_at": now,
+            "exclusive": given["exclusive"] == one,
+            "attempts": literal_column("0"),
+        }
+        source = select(*(value.label(name) for name, value in values.items()))
+        return insert(self.t.jobs).from_select(list(values), source)
