@@ -11,6 +11,7 @@ from tickwatch.store.dialects.base import Query
 from tickwatch.store.dialects.direct import using_driver
 from tickwatch.store.dialects.queue import Copier, QueueDialect, R, Values
 from tickwatch.store.dialects.tx import RUN_DIRECTLY, Tx
+from tickwatch.store.schema import JOB_COLUMNS
 
 
 class PostgresQueue(QueueDialect):
@@ -53,7 +54,8 @@ class PostgresQueue(QueueDialect):
     ) -> Callable[[Tx, Sequence[Any]], list[R]]:
         given = arrays.table(entry)
         held = (jobs.c.id == given.c.job, jobs.c.token == given.c.fence, self.among(jobs.c.id, "job"))
-        gone = delete(jobs).where(*held).returning(*jobs.c, *given.c).cte("gone")
+        needed = dict.fromkeys([*kind.__struct_fields__, *JOB_COLUMNS, "log"])
+        gone = delete(jobs).where(*held).returning(*(jobs.c[name] for name in needed), *given.c).cte("gone")
         read = select(*(gone.c[name] for name in kind.__struct_fields__))
         statement = read.add_cte(copy(gone.c, gone.c, gone).cte("copied"))
         return lambda tx, entries: list(starmap(kind, tx.rows(statement, **arrays.columns(entries))))
