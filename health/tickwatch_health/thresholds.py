@@ -1,4 +1,4 @@
-"""Where health draws its lines."""
+"""The limits by which health is graded."""
 
 from msgspec import Struct
 from msgspec.structs import asdict

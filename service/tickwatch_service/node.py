@@ -13,7 +13,6 @@ from typing import Any
 from tickwatch import Scheduler, TaskSchedulerError, Worker
 from tickwatch.runtime.loop import SIGNAL_CHECK, Bell
 from tickwatch.worker.configuration import WorkerOptions
-from tickwatch.worker.worker import KEPT_FAILURES
 from tickwatch_service import http_server, signals
 from tickwatch_service.monitoring import alerts_of, health_of
 from tickwatch_service.project import Project
@@ -100,8 +99,7 @@ def run_daemon(project: Project, worker: Worker, start_http: Callable[[], Callab
             pause = STOP_POLL if bell.sleep(pause) else pause
     finally:
         _stop(worker, requests)
-    limit = worker.configuration.failure_limit
-    within_limit = limit is None or len(worker.failed_tasks) < min(limit, KEPT_FAILURES)
+    within_limit = not worker.reached_failure_limit
     signals.exit_on_signal(int(not within_limit))
     return within_limit
 

@@ -78,9 +78,9 @@ def receiver():
 @pytest.fixture
 def hurried(monkeypatch):
     """Make the background loops, which go by the real clock, a hundred times quicker."""
-    from tickwatch_health.alerts import courier, health_poller, outage, service
+    from tickwatch_health.alerts import deliverer, health_poller, outage, service
 
-    for module in (courier, outage, service, health_poller):
+    for module in (deliverer, outage, service, health_poller):
         monkeypatch.setattr(module, "POLL", 0.05)
     monkeypatch.setattr(health_poller, "SETTLE", 0.1)
     monkeypatch.setattr(health_poller, "PING_EVERY", 0.05)

@@ -8,8 +8,8 @@ from tickwatch.repository.records import ClaimRequest, Outcome
 from tickwatch.testing import run_jobs
 from tickwatch_health.alerts import Alerts, findings
 from tickwatch_health.alerts.durations import is_unusual
+from tickwatch_health.alerts.evaluation import Evaluation, Unhealthy
 from tickwatch_health.alerts.journal import NAMED_PER_HANDLER, NAMED_PER_KIND
-from tickwatch_health.alerts.survey import Illness, Survey
 
 
 def finish(fleet, handler, duration=0.0, status="success", state="completed"):
@@ -241,12 +241,12 @@ def test_noisy_durations_hardly_ever_look_unusual(noise):
 
 def test_nodes_that_disagree_on_health_make_one_alert_which_only_escalates(fleet):
     alerts = fleet.watcher()
-    warning, critical = Illness("warning", "Redis is down."), Illness("critical", "No worker is live.")
-    for illness in [warning, "well", warning, critical, "well", warning, critical, *["unknown"] * 5]:
+    warning, critical = Unhealthy("warning", "Redis is down."), Unhealthy("critical", "No worker is live.")
+    for condition in [warning, "healthy", warning, critical, "healthy", warning, critical, *["unknown"] * 5]:
         fleet.clock.advance(5)
-        assert Survey(fleet.app).run(illness)
+        assert Evaluation(fleet.app).run(condition)
     assert [alert.summary for alert in alerts.firing()] == ["No worker is live."]
-    assert Survey(fleet.app).run("well")
+    assert Evaluation(fleet.app).run("healthy")
     alerts.run_once()
     assert [(alert.status, alert.severity) for alert in fleet.told] == [
         ("firing", "warning"),

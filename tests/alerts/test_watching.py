@@ -52,8 +52,8 @@ def test_one_node_says_that_the_database_is_down_and_that_it_is_back(
             SchedulerHealthCheck(app, Thresholds(timeout=20))
         for alerts in watchers:
             alerts.start()
-        couriers = [alerts._couriers[0] for alerts in watchers]
-        wait_until(lambda: all(c._enrolled for c in couriers) and sum(c.is_speaker for c in couriers) == 1)
+        deliverers = [alerts._deliverers[0] for alerts in watchers]
+        wait_until(lambda: all(c._registered for c in deliverers) and sum(c.reports_outages for c in deliverers) == 1)
 
         def database_news():
             return [alert.status for alert in fleet.told if alert.kind == "database"]
@@ -65,7 +65,7 @@ def test_one_node_says_that_the_database_is_down_and_that_it_is_back(
             postgres.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
             postgres.execute(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}'")
         monkeypatch.setattr(outage, "DOWN_AFTER", 1.0)
-        wait_until(lambda: all(alerts._contact.failing_for() > 1.5 for alerts in watchers) and database_news())
+        wait_until(lambda: all(alerts._database.failing_for() > 1.5 for alerts in watchers) and database_news())
         [down] = [alert for alert in fleet.told if alert.kind == "database"]
         assert (down.status, down.severity) == ("firing", "critical")
         proxy.resume()

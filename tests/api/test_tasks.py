@@ -104,3 +104,19 @@ def test_the_detailed_health_report_has_a_row_for_each_task(client):
     report = client.get("/health/scheduler/details?limit=2").json()
     assert [row["name"] for row in report["tasks"]] == ["anything", "broken"]
     assert report["summary"]["total"] == 7
+
+
+def test_digits_are_a_name_in_a_body_and_a_name_or_else_an_id_in_a_path(app, client):
+    digits = str(app.tasks.get("nightly").id)
+    for path, body in (("/api/jobs", {"task": digits}), ("/api/tasks", {"name": "copy", "handler": digits})):
+        refused = client.post(path, json=body)
+        assert refused.is_client_error
+        assert f"named '{digits}'" in refused.json()["error"]
+    assert app.jobs.list() == []
+    assert client.get(f"/api/tasks/{digits}").json()["name"] == "nightly"
+
+    stored = STORED | {"name": digits}
+    assert [client.post("/api/tasks", json=stored).status_code for _ in range(2)] == [201, 200]
+    job = client.post("/api/jobs", json={"task": digits}).json()
+    assert (job["task"], job["args"]["order_id"]) == (digits, 7)
+    assert app.tasks.get("nightly").cron == "0 3 * * *"

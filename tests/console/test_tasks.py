@@ -133,3 +133,15 @@ def test_markup_stays_text_on_every_page(app, client):
         page = client.get(path)
         assert HOSTILE in words(page)
         assert "<img src=x" not in page.text
+
+
+def test_a_name_of_digits_never_leads_to_the_task_with_that_id(app, client):
+    digits = str(app.tasks.get("report").id)
+    job = app.enqueue(digits)
+    assert "not among this app's tasks" in words(client.get(f"/jobs/{job.id}"))
+    app.tasks.add(digits, "echo")
+    page = client.get(f"/task?name={digits}")
+    app.tasks.remove(digits)
+    assert [press(client, page, button).status_code for button in ("Run now", "Disable")] == [404, 404]
+    assert client.get(f"/task?name={digits}").status_code == 404
+    assert (app.jobs.list(task="report"), app.tasks.get("report").enabled) == ([], True)

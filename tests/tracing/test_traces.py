@@ -312,3 +312,26 @@ def test_an_exporter_that_cannot_be_had_is_reported_once_and_stops_no_job(tmp_pa
 
     assert result.state == "completed"
     assert result.log.count("OTEL_TRACES_EXPORTER names 'pigeon'") == 1
+
+
+def test_a_handler_that_enqueues_on_several_apps_sends_one_span_for_each_under_its_name(tmp_path):
+    tasks = """
+        from tickwatch_health.tracing import attach_tracing
+
+        billing = Scheduler(app.database, name="billing")
+        attach_tracing(billing)
+
+        @app.task
+        def fan_out():
+            app.enqueue("here")
+            billing.enqueue("there")
+    """
+    script = """
+        attach_tracing(app)
+        with Worker(app, concurrency=1):
+            assert app.jobs.wait(fan_out.enqueue().id, 40).state == "completed"
+    """
+    done = run(tmp_path, script, tasks, OTEL_EXPORTER_OTLP_ENDPOINT="{url}")
+    [attempt], [here], [there] = map(done.named, ("process fan_out", "send here", "send there"))
+    assert (here.attributes["tickwatch.app"], there.attributes["tickwatch.app"]) == ("default", "billing")
+    assert here.parent == there.parent == attempt.id

@@ -8,8 +8,8 @@ from tickwatch.cron import find_zone
 from tickwatch.errors import InvalidArgumentError, InvalidCronError
 from tickwatch.models import Job
 from tickwatch_dashboards.console.charts import describe_run, duration_chart
-from tickwatch_dashboards.console.ledger import read_ledger
 from tickwatch_dashboards.console.listing import list_tasks, status_of
+from tickwatch_dashboards.console.task_history import read_history
 from tickwatch_dashboards.console.visit import Visit
 
 PAGE = 40
@@ -26,10 +26,10 @@ def tasks_page(visit: Visit) -> Response:
 def task_page(visit: Visit) -> Response:
     app, task = visit.app, visit.app.tasks.get(_task_id(visit))
     totals = app.queries.history.totals([task.name])[task.name]
-    runs, ledger = app.tasks.history(task.name, CHARTED), read_ledger(visit, task.name)
+    runs, history = app.tasks.history(task.name, CHARTED), read_history(visit, task.name)
     # Oldest first, so that each job is left with its last attempt.
     durations = {run.job_id: run.duration for run in reversed(runs)}
-    for job in ledger.entries:
+    for job in history.entries:
         if isinstance(job, Job) and job.finished and job.id not in durations:
             durations.update((run.job_id, run.duration) for run in app.queries.history.attempts(job.id))
     stats = app.tasks.stats(task.name)
@@ -48,7 +48,7 @@ def task_page(visit: Visit) -> Response:
         totals=totals,
         stats=stats,
         chart=duration_chart(runs) if runs else None,
-        ledger=ledger,
+        history=history,
         durations=durations,
         at=visit.text("at"),
         explanation=explanation,

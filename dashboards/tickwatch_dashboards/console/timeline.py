@@ -41,7 +41,7 @@ def timeline_page(visit: Visit) -> Response:
     history, now = visit.app.queries.history, to_instant(visit.now)
     axis = Axis.around(now, WINDOWS[window], PAST_SLOTS, FUTURE_SLOTS)
     failed = visit.app.jobs.list("failed", limit=MOST_FAILURES)
-    rows, crowd = [], [0.0] * axis.slots
+    rows, tasks_per_slot = [], [0.0] * axis.slots
     for task in listing.tasks:
         spans = list(_coming(task, axis, now))
         if task.name in listing.totals:
@@ -49,7 +49,7 @@ def timeline_page(visit: Visit) -> Response:
         if job := listing.running.get(task.name):
             spans.append(Span(now, now, "busy", f"Job {job.id} is running", job.id))
         for slot in {slot for span in spans for slot in range(axis.slot(span.start), axis.slot(span.end) + 1)}:
-            crowd[slot] += 1
+            tasks_per_slot[slot] += 1
         # Failures come last, so that they are drawn on top.
         spans = sorted([*spans, *_skips(history, task.name, axis)], key=lambda span: span.tone == "bad")
         rows.append((task, [_mark(span, axis) for span in spans]))
@@ -61,7 +61,7 @@ def timeline_page(visit: Visit) -> Response:
         axis=axis,
         now_x=axis.x(now),
         rows=rows,
-        crowd=bars(axis, crowd, "wait", "Tasks"),
+        crowd=bars(axis, tasks_per_slot, "wait", "Tasks"),
     )
 
 

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from statistics import median
 
 FEWEST_SAMPLES = 10
-# Less than this is a slow disk or a cold start, whatever the ratio.
+# A difference of fewer seconds than this is ignored, whatever the ratio: a slow disk or a cold start can cause it.
 SMALLEST_GAP = 5.0
+# An unusual run is this many times longer or shorter than the median,
 FAR = 5.0
-# How far beyond the longest or shortest earlier run.
+# and this many times longer than the longest earlier run, or shorter than the shortest.
 BEYOND = 2.0
 # With this many samples one at each end is set aside, so that a single past incident does not hide the next.
 TRIM_FROM = 20

@@ -17,7 +17,7 @@ from tickwatch_health.wording import counted, utc
 LATEST_RUNS = 500
 TASKS_EXAMINED = 25
 SAMPLES = 100
-# A task with no schedule may never run again, and so never succeed.
+# The alert of a task with no schedule is resolved after this long, since the task may never run again.
 FORGET_AFTER = 86400 * SECOND
 LONGEST_ERROR = 300
 

@@ -6,35 +6,36 @@ from math import inf
 
 from tickwatch.scheduler import Scheduler
 from tickwatch_health.alerts import outage
-from tickwatch_health.alerts.courier import POLL
+from tickwatch_health.alerts.deliverer import POLL
+from tickwatch_health.alerts.evaluation import Condition, Unhealthy
 from tickwatch_health.alerts.sending import DeliveryError, request
-from tickwatch_health.alerts.survey import Condition, Illness
 from tickwatch_health.check import SchedulerHealthCheck
 
 logger = logging.getLogger("tickwatch")
 
-# A fleet that is starting, or catching up after an outage that has had its own alert, is briefly unwell.
-# The first is longer than the 10 s for which a check keeps a bad grade.
+# A bad grade raises an alert only once it has lasted this long, because a fleet that is starting is briefly unhealthy.
+# It is longer than the 10 s for which a check keeps a bad grade.
 SETTLE = 14.0
+# An outage has an alert of its own, so a fleet is given this long to catch up after one.
 SETTLE_AFTER_OUTAGE = 60.0
 PING_EVERY = 60.0
-# A grade older than this says nothing.
+# The heartbeat URL is not requested if the last good grade is older than this.
 STALE_AFTER = 30.0
 
 
 class HealthPoller:
-    def __init__(self, app: Scheduler, contact: outage.Contact) -> None:
+    def __init__(self, app: Scheduler, database: outage.DatabaseStatus) -> None:
         self.heartbeat_url: str | None = None
         self._app = app
-        self._contact = contact
+        self._database = database
         self._condition: Condition = "unknown"
-        self._ill_since = inf
+        self._unhealthy_since = inf
         self._working_at = -inf
 
     def condition(self) -> Condition:
-        now, contact = time.monotonic(), self._contact
-        after_outage = contact.failing_for() >= outage.DOWN_AFTER or now - contact.recovered_at < SETTLE_AFTER_OUTAGE
-        unsettled = isinstance(self._condition, Illness) and (after_outage or now - self._ill_since < SETTLE)
+        now, database = time.monotonic(), self._database
+        after_outage = database.failing_for() >= outage.DOWN_AFTER or now - database.recovered_at < SETTLE_AFTER_OUTAGE
+        unsettled = isinstance(self._condition, Unhealthy) and (after_outage or now - self._unhealthy_since < SETTLE)
         return "unknown" if unsettled else self._condition
 
     def check(self) -> float:
@@ -42,16 +43,16 @@ class HealthPoller:
         status = report["status"]
         self._working_at = now if status in ("healthy", "warning") else -inf
         if status == "healthy":
-            self._condition, self._ill_since = "well", inf
+            self._condition, self._unhealthy_since = "healthy", inf
         else:
             summary = " ".join([f"Health is {status}.", *report["reasons"]])
-            self._condition = Illness("warning" if status == "warning" else "critical", summary)
-            self._ill_since = min(self._ill_since, now)
+            self._condition = Unhealthy("warning" if status == "warning" else "critical", summary)
+            self._unhealthy_since = min(self._unhealthy_since, now)
         return POLL
 
     def ping(self) -> float:
         working = time.monotonic() - self._working_at < STALE_AFTER
-        if not (self.heartbeat_url and working and self._contact.failing_for() < outage.DOWN_AFTER):
+        if not (self.heartbeat_url and working and self._database.failing_for() < outage.DOWN_AFTER):
             return POLL / 5
         try:
             request("GET", self.heartbeat_url)

@@ -12,12 +12,12 @@ from tickwatch.clock import SECOND, Instant, to_datetime
 from tickwatch_health.alerts.alert import Alert, Kind
 
 JOURNAL = "alerts/journal"
-# How many tasks may have an alert of one kind to themselves, at once or within `CALM`.
+# How many tasks may have an alert of one kind to themselves, at once or within `QUIET_PERIOD`.
 NAMED_PER_HANDLER = 5
 NAMED_PER_KIND = 20
 # A flood, or a problem that has come back within this time, is over only after this long without a sign of it.
-CALM = 600 * SECOND
-# What a target that is down can catch up on. It always learns of the alerts that are still firing.
+QUIET_PERIOD = 600 * SECOND
+# How much of the log is kept for a target that is down. Alerts that are still firing are always kept.
 KEPT_ENTRIES = 200
 KEPT_FOR = 86400 * SECOND
 
@@ -44,7 +44,7 @@ class Journal(Struct):
     def record(self, alert: Alert, seen: Instant, now: Instant) -> None:
         """Fire or resolve an alert."""
         self.number += 1
-        relapse = any(e.alert.resolved_at and now - e.at < CALM and e.alert.id == alert.id for e in self.log)
+        relapse = any(e.alert.resolved_at and now - e.at < QUIET_PERIOD and e.alert.id == alert.id for e in self.log)
         entry = Entry(self.number, now, seen, alert, relapse)
         self.log = [each for each in [*self.log, entry][-KEPT_ENTRIES:] if now - each.at < KEPT_FOR]
         if alert.resolved_at:
@@ -71,7 +71,7 @@ class Quota:
     def __init__(self, journal: Journal, kind: Kind, now: Instant) -> None:
         entries = [entry for entry in journal.entries() if entry.alert.kind == kind]
         self._latest = {(entry.alert.task, entry.alert.handler): entry for entry in entries}
-        counted = {key for key, e in self._latest.items() if not e.alert.resolved_at or now - e.at < CALM}
+        counted = {key for key, e in self._latest.items() if not e.alert.resolved_at or now - e.at < QUIET_PERIOD}
         rest = self._latest.get((None, None))
         self.is_flooded = rest is not None and not rest.alert.resolved_at
         self._named = {key for key in counted if key != (None, None)}

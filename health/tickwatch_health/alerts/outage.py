@@ -12,17 +12,17 @@ from msgspec.structs import replace
 from tickwatch.clock import SECOND
 from tickwatch.errors import StorageError
 from tickwatch_health.alerts.alert import Alert
-from tickwatch_health.alerts.courier import POLL, REMIND_EVERY, Courier, backoff, log_failure
+from tickwatch_health.alerts.deliverer import POLL, REMIND_EVERY, Deliverer, backoff, log_failure
 
-# Longer than a restart or a failover.
+# An outage is reported after this many seconds, which is longer than a restart or a failover takes.
 DOWN_AFTER = 15.0
-# The other processes speak up after this long, in case the one that should have went down with the database.
+# After this long every process reports the outage, in case the one chosen to do so went down with the database.
 STANDBY_AFTER = 300.0
 KEPT_NOTICES = 10
 
 
-class Contact:
-    """How this process is faring with the database. A call that hangs counts like one that fails."""
+class DatabaseStatus:
+    """Whether this process's calls to the database succeed. A call that hangs counts like one that fails."""
 
     def __init__(self) -> None:
         self.error: str | None = None
@@ -50,20 +50,20 @@ class Contact:
 
 
 class OutageNotifier:
-    """Tells one target of an outage and of its end. It has a thread of its own, since the courier's may hang."""
+    """Tells one target of an outage and of its end. It has a thread of its own, since the deliverer's may hang."""
 
-    def __init__(self, app_name: str, contact: Contact, courier: Courier) -> None:
+    def __init__(self, app_name: str, database: DatabaseStatus, deliverer: Deliverer) -> None:
         self._app_name = app_name
-        self._contact = contact
-        self._courier = courier
+        self._database = database
+        self._deliverer = deliverer
         self._firing: Alert | None = None
         self._notices: deque[Alert] = deque(maxlen=KEPT_NOTICES)
         self._failures = 0
         self._remind_at = inf
 
     def step(self) -> float:
-        self._look()
-        target = self._courier.target
+        self._queue_notices()
+        target = self._deliverer.target
         if not self._notices:
             return POLL
         if error := target.deliver(self._notices[0]):
@@ -74,11 +74,11 @@ class OutageNotifier:
         self._failures, self._remind_at = 0, time.monotonic() + REMIND_EVERY / SECOND
         return 0.0
 
-    def _look(self) -> None:
-        failing_for, now = self._contact.failing_for(), datetime.now(UTC)
+    def _queue_notices(self) -> None:
+        failing_for, now = self._database.failing_for(), datetime.now(UTC)
         if self._firing is None:
-            if failing_for >= (DOWN_AFTER if self._courier.is_speaker else STANDBY_AFTER):
-                cause = self._contact.error or "The database does not answer."
+            if failing_for >= (DOWN_AFTER if self._deliverer.reports_outages else STANDBY_AFTER):
+                cause = self._database.error or "The database does not answer."
                 summary = f"No ticks are fired and no jobs are started. {cause}"
                 self._firing = Alert(
                     app=self._app_name, kind="database", summary=summary, since=now, severity="critical"
@@ -87,5 +87,5 @@ class OutageNotifier:
         elif failing_for < DOWN_AFTER:
             self._notices.append(replace(self._firing, resolved_at=now))
             self._firing = None
-        elif self._courier.target.forgetful and not self._notices and time.monotonic() >= self._remind_at:
+        elif self._deliverer.target.needs_reminders and not self._notices and time.monotonic() >= self._remind_at:
             self._notices.append(self._firing)

@@ -8,13 +8,13 @@ from tickwatch.monitoring.queries import Queries
 from tickwatch_health.alerts.durations import is_unusual
 from tickwatch_health.alerts.findings import LATEST_RUNS, TASKS_EXAMINED, Finding, successes
 
-# A younger run is judged when it ends.
+# A run that has lasted less than this is judged only when it ends.
 SHORTEST = 30 * SECOND
-# Across a longer gap between looks the database may have been down, with finished jobs waiting to be recorded.
+# After a longer gap between reads, timing starts again: the database may have been down while jobs finished.
 LONGEST_GAP = 20 * SECOND
 
 
-class Stopwatch:
+class RunTimer:
     """Times each attempt from when this process first saw it running, so time spent in a queue never counts."""
 
     def __init__(self) -> None:

@@ -15,18 +15,18 @@ from tickwatch.runtime.loop import Loop
 from tickwatch.scheduler import Scheduler
 from tickwatch_health.alerts import targets
 from tickwatch_health.alerts.alert import Alert
-from tickwatch_health.alerts.courier import POLL, Courier
+from tickwatch_health.alerts.deliverer import POLL, Deliverer
+from tickwatch_health.alerts.evaluation import Evaluation
 from tickwatch_health.alerts.health_poller import HealthPoller
 from tickwatch_health.alerts.journal import JOURNAL, Journal
-from tickwatch_health.alerts.outage import Contact, OutageNotifier
-from tickwatch_health.alerts.overruns import Stopwatch
+from tickwatch_health.alerts.outage import DatabaseStatus, OutageNotifier
+from tickwatch_health.alerts.overruns import RunTimer
 from tickwatch_health.alerts.sending import host_of
-from tickwatch_health.alerts.survey import Survey
 from tickwatch_health.single_flight import SingleFlight
 
 T = TypeVar("T", bound=str | Callable[[Alert], object])
 
-# For a delivery under way to be written down. One that takes longer is repeated by another process.
+# `stop` waits this long for a delivery in progress to be recorded. A slower one is repeated by another process.
 STOP_WAIT = 2.0
 
 
@@ -44,10 +44,10 @@ class Alerts:
 
     def _set_up(self, app: Scheduler) -> None:
         self._app = app
-        self._contact = Contact()
-        self._stopwatch = Stopwatch()
-        self._health_poller = HealthPoller(app, self._contact)
-        self._couriers: list[Courier] = []
+        self._database = DatabaseStatus()
+        self._run_timer = RunTimer()
+        self._health_poller = HealthPoller(app, self._database)
+        self._deliverers: list[Deliverer] = []
         self._loops: list[Loop] = []
         self._deliveries: list[Loop] = []
         self._lock = threading.Lock()
@@ -69,25 +69,25 @@ class Alerts:
         Returns the target, so that it also works as a decorator. Adding one again changes nothing.
         """
         with self._lock:
-            known = [courier.target for courier in self._couriers]
+            known = [deliverer.target for deliverer in self._deliverers]
             if callable(target):
                 made: targets.Target = targets.Function(target, known)
             else:
                 made = targets.from_url(str(target), secret)
             if all(each.key != made.key for each in known):
-                self._couriers.append(Courier(self._app, made))
+                self._deliverers.append(Deliverer(self._app, made))
                 if self._loops:
-                    self._serve(self._couriers[-1])
+                    self._serve(self._deliverers[-1])
         return target
 
     def start(self) -> None:
         """Watch and deliver in the background. Calling it again changes nothing."""
         with self._lock:
             if not self._loops:
-                for courier in self._couriers:
-                    self._serve(courier)
+                for deliverer in self._deliverers:
+                    self._serve(deliverer)
                 self._run("health", self._health_poller.check)
-                self._run("alerts", self._survey)
+                self._run("alerts", self._evaluate)
                 self._run("heartbeat-url", self._health_poller.ping)
 
     def stop(self) -> None:
@@ -101,14 +101,14 @@ class Alerts:
             loop.stop()
         for loop in loops:
             loop.join(deadline - time.monotonic())
-        if self._couriers and not self._contact.failing_for():
+        if self._deliverers and not self._database.failing_for():
             # No thread can be started once the program is exiting.
             with suppress(RuntimeError, TimeoutError, StorageError):
-                SingleFlight("alerts-stop", self._resign).start().within(deadline - time.monotonic())
+                SingleFlight("alerts-stop", self._unregister).start().within(deadline - time.monotonic())
 
     def run_once(self) -> None:
         """Look at the store and deliver what is due, here and now, for a program that does not stay up."""
-        while self._survey() == 0:
+        while self._evaluate() == 0:
             pass
         self._each(self._drain)
 
@@ -123,8 +123,8 @@ class Alerts:
         summary = "This is a test of the alert targets. Nothing is wrong."
         alert = Alert(app=self._app.name, kind="test", summary=summary, since=now, severity="warning")
 
-        def attempt(courier: Courier) -> tuple[str, str | None]:
-            target = courier.target
+        def attempt(deliverer: Deliverer) -> tuple[str, str | None]:
+            target = deliverer.target
             return target.description, target.deliver(alert) or target.deliver(replace(alert, resolved_at=now))
 
         return self._each(attempt)
@@ -136,22 +136,22 @@ class Alerts:
     def __exit__(self, *_: object) -> None:
         self.stop()
 
-    def _survey(self) -> float:
-        with self._contact.attempt():
-            # First, or a new target could miss an alert that this pass fires and the next resolves.
-            for courier in self._couriers:
-                courier.enrol()
-            survey = Survey(self._app, self._stopwatch)
-            if not survey.run(self._health_poller.condition()):
+    def _evaluate(self) -> float:
+        with self._database.attempt():
+            # Register targets first, or a new one could miss an alert that this pass fires and the next resolves.
+            for deliverer in self._deliverers:
+                deliverer.register()
+            evaluation = Evaluation(self._app, self._run_timer)
+            if not evaluation.run(self._health_poller.condition()):
                 return 0.0
-        if survey.has_news:
+        if evaluation.has_news:
             for loop in self._deliveries:
                 loop.wake()
         return POLL
 
-    def _serve(self, courier: Courier) -> None:
-        self._deliveries.append(self._run("alert-delivery", courier.step))
-        self._run("alert-outage", OutageNotifier(self._app.name, self._contact, courier).step)
+    def _serve(self, deliverer: Deliverer) -> None:
+        self._deliveries.append(self._run("alert-delivery", deliverer.step))
+        self._run("alert-outage", OutageNotifier(self._app.name, self._database, deliverer).step)
 
     def _run(self, name: str, step: Callable[[], float]) -> Loop:
         loop = Loop(name, step, self._app.events)
@@ -159,16 +159,16 @@ class Alerts:
         loop.start()
         return loop
 
-    def _drain(self, courier: Courier) -> None:
-        while courier.step() == 0:
+    def _drain(self, deliverer: Deliverer) -> None:
+        while deliverer.step() == 0:
             pass
         if not self._loops:
-            courier.resign()
+            deliverer.unregister()
 
-    def _resign(self) -> None:
-        for courier in self._couriers:
-            courier.resign()
+    def _unregister(self) -> None:
+        for deliverer in self._deliverers:
+            deliverer.unregister()
 
-    def _each(self, work: Callable[[Courier], Any]) -> list[Any]:
-        with ThreadPoolExecutor(len(self._couriers) or 1) as pool:
-            return list(pool.map(work, self._couriers))
+    def _each(self, work: Callable[[Deliverer], Any]) -> list[Any]:
+        with ThreadPoolExecutor(len(self._deliverers) or 1) as pool:
+            return list(pool.map(work, self._deliverers))

@@ -28,7 +28,7 @@ SHORTEST_ALERT = timedelta(seconds=60)
 
 class Target(ABC):
     # Whether it forgets a firing alert that is not sent again.
-    forgetful = False
+    needs_reminders = False
 
     def __init__(self, identity: str, description: str) -> None:
         self.key = sha256(identity.encode()).hexdigest()[:32]
@@ -52,7 +52,7 @@ class Function(Target):
     def __init__(self, function: Callable[[Alert], object], others: list[Target]) -> None:
         named = function if hasattr(function, "__qualname__") else type(function)
         description = f"function {named.__qualname__}"
-        # A function is known across processes by its name, and among lambdas by its place.
+        # A function is known across processes by its name, and functions with the same name by the order of adding.
         namesakes = [each.function for each in others if isinstance(each, Function) and each.description == description]
         super().__init__(f"{description} {[*namesakes, function].index(function)}", description)
         self.function: Callable[[Alert], object] = function
@@ -82,7 +82,7 @@ class Webhook(Target):
 
 
 class Alertmanager(Target):
-    forgetful = True
+    needs_reminders = True
 
     def __init__(self, url: str) -> None:
         super().__init__(f"alertmanager {url}", f"Alertmanager at {host_of(url, 'Alertmanager')}")
@@ -110,7 +110,7 @@ class Apprise(Target):
         except ImportError:
             raise MissingExtraError("An alert target other than a webhook or Alertmanager", "notify") from None
         self._url = url
-        # On the calling thread, where the libraries' logging is silenced.
+        # Apprise must send on the calling thread, where the libraries' logging is silenced.
         self._asset = apprise.AppriseAsset(app_id="Tickwatch", app_desc="Tickwatch", async_mode=False)
         super().__init__(url, f"{self._service().service_name} service (Apprise)")
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from platform import python_version
+from typing import get_args
 
 from prometheus_client import Metric
 from prometheus_client.samples import Exemplar
@@ -20,16 +21,17 @@ from tickwatch.events import (
     TaskFailed,
     TaskSkipped,
 )
+from tickwatch.runtime.loop import WorkerLoop
 from tickwatch_health.metrics.families import OTHER, counter, gauge, histogram
-from tickwatch_health.metrics.tally import DURATIONS, LAGS, Tally, task_families
+from tickwatch_health.metrics.handler_counts import DURATIONS, LAGS, HandlerCounts, task_families
 from tickwatch_health.tracing import sampled_trace_id
 
 PASSES = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0)
-LOOPS = ("children", "claims", "heartbeat", "leases", "listener", "outcomes", "pruner", "reaper", "ticks")
+LOOPS = get_args(WorkerLoop)
 
 # Any name can be enqueued, so only this many handlers that the app does not define get series of their own.
 MOST_UNDEFINED_HANDLERS = 100
-# Of each batch, this many events are asked for a trace.
+# Only the last few events of each batch are looked at for exemplars, since finding a trace's id is slow.
 EXEMPLAR_SAMPLE = 4
 
 
@@ -37,7 +39,7 @@ class Counters:
     def __init__(self, app: Scheduler) -> None:
         self._app = app
         self._lock = threading.Lock()
-        self._tallies: dict[str, Tally] = {}
+        self._by_handler: dict[str, HandlerCounts] = {}
         self._undefined_handlers = 0
         self._passes = [0] * (len(PASSES) + 1)
         self._pass_seconds = 0.0
@@ -55,8 +57,8 @@ class Counters:
     def collect(self) -> Iterator[Metric]:
         with self._lock:
             for handler in self._app.registry.handlers:
-                self._tally(handler)
-            tasks = [({"task": name}, tally.copy()) for name, tally in self._tallies.items()]
+                self._counts_of(handler)
+            tasks = [({"task": name}, counts.copy()) for name, counts in self._by_handler.items()]
             passes, pass_seconds, errors = self._passes.copy(), self._pass_seconds, self._loop_errors.copy()
         yield from task_families(tasks)
         yield histogram(
@@ -69,54 +71,58 @@ class Counters:
         yield counter("events_dropped", "Events that a slow receiver missed.", self._app.events.dropped)
         yield gauge("build_info", "Always 1. The labels describe this process.", [(self._build, 1)])
 
-    def _tally(self, handler: str) -> Tally:
-        if handler not in self._tallies and handler not in self._app.registry.handlers:
+    def _counts_of(self, handler: str) -> HandlerCounts:
+        if handler not in self._by_handler and handler not in self._app.registry.handlers:
             if self._undefined_handlers < MOST_UNDEFINED_HANDLERS:
                 self._undefined_handlers += 1
             else:
                 handler = OTHER
-        if handler not in self._tallies:
-            self._tallies[handler] = Tally()
-        return self._tallies[handler]
+        if handler not in self._by_handler:
+            self._by_handler[handler] = HandlerCounts()
+        return self._by_handler[handler]
 
     def _ended(self, events: Sequence[ExecutionEnded]) -> None:
-        known = self._tallies.get
+        known = self._by_handler.get
         with self._lock:
             for event in events:
-                tally, duration, lag = known(event.handler) or self._tally(event.handler), event.duration, event.lag
-                tally.statuses[event.status] += 1
-                tally.durations[bisect_left(DURATIONS, duration)] += 1
-                tally.duration += duration
-                tally.lags[bisect_left(LAGS, lag)] += 1
-                tally.lag += lag
+                counts, duration, lag = (
+                    known(event.handler) or self._counts_of(event.handler),
+                    event.duration,
+                    event.lag,
+                )
+                counts.statuses[event.status] += 1
+                counts.durations[bisect_left(DURATIONS, duration)] += 1
+                counts.duration += duration
+                counts.lags[bisect_left(LAGS, lag)] += 1
+                counts.lag += lag
                 if event.memory is not None:
-                    tally.measured += 1
-                    tally.memory += max(0, event.memory)
+                    counts.measured += 1
+                    counts.memory += max(0, event.memory)
                 if event.peak_memory:
-                    tally.peak_memory = event.peak_memory
+                    counts.peak_memory = event.peak_memory
             for event in events[-EXEMPLAR_SAMPLE:]:
                 if trace := sampled_trace_id(self._app, event):
                     exemplar = Exemplar({"trace_id": trace}, event.duration, event.started_at + event.duration)
-                    self._tally(event.handler).exemplars[bisect_left(DURATIONS, event.duration)] = exemplar
+                    self._counts_of(event.handler).exemplars[bisect_left(DURATIONS, event.duration)] = exemplar
 
     def _failed(self, events: Sequence[TaskFailed]) -> None:
         with self._lock:
             for event in events:
-                tally = self._tally(event.handler)
-                tally.retries += event.will_retry
-                tally.given_up += not event.will_retry and event.status != "cancelled"
+                counts = self._counts_of(event.handler)
+                counts.retries += event.will_retry
+                counts.given_up += not event.will_retry and event.status != "cancelled"
         self._ended(events)
 
     def _dispatched(self, events: Sequence[TaskDispatched]) -> None:
-        known = self._tallies.get
+        known = self._by_handler.get
         with self._lock:
             for event in events:
-                (known(event.handler) or self._tally(event.handler)).dispatched += 1
+                (known(event.handler) or self._counts_of(event.handler)).dispatched += 1
 
     def _skipped(self, events: Sequence[TaskSkipped]) -> None:
         with self._lock:
             for event in events:
-                self._tally(event.handler).skips[event.reason] += event.count
+                self._counts_of(event.handler).skips[event.reason] += event.count
 
     def _unschedulable(self, events: Sequence[TaskError]) -> None:
         with self._lock:

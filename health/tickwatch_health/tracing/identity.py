@@ -38,7 +38,7 @@ def trace_of(job: Job | Claim, parent: Context | None = None) -> int:
 
 
 def span_of(claim: Claim) -> int:
-    # Not the token, which a reaper changes.
+    # The claim's token is left out, because a reaper changes it.
     return _digest(8, claim.task, claim.id, claim.attempt, claim.claimed_at)
 
 

@@ -5,9 +5,13 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
+from typing import Literal
 
 from tickwatch.events import SchedulerFailed
 from tickwatch.runtime.bus import Events
+
+# The loops of a worker. Their names appear in `SchedulerFailed.loop`, in health's reasons and as a metric's label.
+WorkerLoop = Literal["children", "claims", "heartbeat", "leases", "listener", "outcomes", "pruner", "reaper", "ticks"]
 
 FIRST_BACKOFF = 0.1
 # Well inside a lease, so that a worker has renewed its claims before any reaper resumes.

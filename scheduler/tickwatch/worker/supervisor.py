@@ -15,7 +15,7 @@ from tickwatch.jobs.outcomes import record
 from tickwatch.models import WorkerProfile
 from tickwatch.repository import Hint
 from tickwatch.repository.records import Outcome
-from tickwatch.runtime.loop import Loop
+from tickwatch.runtime.loop import Loop, WorkerLoop
 from tickwatch.scheduler import Scheduler
 from tickwatch.scheduling.ticker import Ticker
 from tickwatch.worker.booting import boot_message
@@ -135,7 +135,7 @@ class Supervisor:
             with suppress(StorageError):
                 self._repository.fleet.leave(self._worker)
 
-    def _loop(self, name: str, step: Callable[[], float]) -> Loop:
+    def _loop(self, name: WorkerLoop, step: Callable[[], float]) -> Loop:
         return Loop(name, step, self._events)
 
     def _stored(self, executed: list[TaskExecuted], failed: list[TaskFailed]) -> None:

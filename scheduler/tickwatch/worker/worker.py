@@ -61,6 +61,12 @@ class Worker:
         return list(self._failures.copy())
 
     @property
+    def reached_failure_limit(self) -> bool:
+        """Say whether as many attempts have failed in the latest run as `failure_limit` allows."""
+        limit = self.configuration.failure_limit
+        return limit is not None and self._counts[1] >= limit
+
+    @property
     def lock_registry(self) -> dict[str, int]:
         """Map each task whose overlap lock this worker holds to the job that holds it."""
         held = self._supervisor.pool.held() if self._supervisor else []
@@ -131,6 +137,7 @@ class Worker:
         self.executed = 0
         self.last_executed_task: str | None = None
         self._failures: deque[ExecutionError] = deque(maxlen=KEPT_FAILURES)
+        self._counts = [0, 0]
 
     def _begin(self, daemon: bool, run_once: RunOnce | None) -> Supervisor:
         with self._starting:

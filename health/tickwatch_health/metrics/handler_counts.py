@@ -14,7 +14,7 @@ DURATIONS = (0.005, 0.025, 0.1, 0.5, 1.0, 2.5, 10.0, 30.0, 60.0, 300.0, 900.0, 3
 LAGS = (0.01, 0.1, 1.0, 5.0, 30.0, 300.0, 3600.0)
 
 
-class Tally:
+class HandlerCounts:
     """A handler's counts include those of its stored tasks."""
 
     def __init__(self) -> None:
@@ -26,29 +26,29 @@ class Tally:
         self.duration = self.lag = 0.0
         self.dispatched = self.retries = self.given_up = self.measured = self.memory = self.peak_memory = 0
 
-    def copy(self) -> "Tally":
-        twin = object.__new__(Tally)
-        vars(twin).update({k: v.copy() if type(v) in (list, dict) else v for k, v in vars(self).items()})
-        return twin
+    def copy(self) -> "HandlerCounts":
+        copied = object.__new__(HandlerCounts)
+        vars(copied).update({k: v.copy() if type(v) in (list, dict) else v for k, v in vars(self).items()})
+        return copied
 
 
-def task_families(tasks: list[tuple[dict[str, str], Tally]]) -> Iterator[Metric]:
+def task_families(tasks: list[tuple[dict[str, str], HandlerCounts]]) -> Iterator[Metric]:
     yield counter_by("executions", "Attempts that ended, by how.", "status", [(k, t.statuses) for k, t in tasks])
     yield counter_by("skipped_ticks", "Ticks that made no job, by why.", "reason", [(k, t.skips) for k, t in tasks])
-    yield counter("jobs_dispatched", "Jobs stored.", [(task, tally.dispatched) for task, tally in tasks])
+    yield counter("jobs_dispatched", "Jobs stored.", [(task, counts.dispatched) for task, counts in tasks])
     yield counter("retries", "Attempts after which the job will run again.", [(task, t.retries) for task, t in tasks])
     yield counter("jobs_failed", "Jobs that failed their last attempt.", [(task, t.given_up) for task, t in tasks])
     yield histogram(
         "execution_duration_seconds",
         "Time taken by an attempt.",
         DURATIONS,
-        [(task, tally.durations, tally.duration, tally.exemplars) for task, tally in tasks],
+        [(task, counts.durations, counts.duration, counts.exemplars) for task, counts in tasks],
     )
     yield histogram(
         "execution_lag_seconds",
         "Time from when an attempt was due until it started.",
         LAGS,
-        [(task, tally.lags, tally.lag, {}) for task, tally in tasks],
+        [(task, counts.lags, counts.lag, {}) for task, counts in tasks],
     )
     yield summary(
         "execution_memory_bytes", "Memory used by an attempt.", [(task, t.measured, t.memory) for task, t in tasks]
@@ -56,5 +56,5 @@ def task_families(tasks: list[tuple[dict[str, str], Tally]]) -> Iterator[Metric]
     yield gauge(
         "execution_peak_memory_bytes",
         "Peak memory of the process that ran the latest attempt.",
-        [(task, tally.peak_memory) for task, tally in tasks],
+        [(task, counts.peak_memory) for task, counts in tasks],
     )

@@ -12,14 +12,14 @@ from tickwatch.scheduler import Scheduler
 from tickwatch_health.alerts import findings
 from tickwatch_health.alerts.alert import Alert, Kind, Severity
 from tickwatch_health.alerts.findings import Finding
-from tickwatch_health.alerts.journal import CALM, JOURNAL, KEPT_FOR, Journal, Quota
-from tickwatch_health.alerts.overruns import Stopwatch
+from tickwatch_health.alerts.journal import JOURNAL, KEPT_FOR, QUIET_PERIOD, Journal, Quota
+from tickwatch_health.alerts.overruns import RunTimer
 
 # Each pass reads this far back into the last, because a row is stamped some time before its commit makes it visible.
 OVERLAP = 5 * SECOND
 # How far back the very first pass looks.
 FIRST_LOOK = 3600 * SECOND
-# A pass that changes nothing is written down this rarely.
+# When passes change nothing, the journal is still saved this often, to record how far history has been read.
 SAVE_EVERY = 60 * SECOND
 # Processes can disagree on health. The worst grade stands until none has reported it for this long.
 HEALTH_HOLD = 15 * SECOND
@@ -27,17 +27,17 @@ HEALTH_HOLD = 15 * SECOND
 MISSED_APART = 3
 
 
-class Illness(NamedTuple):
+class Unhealthy(NamedTuple):
     severity: Severity
     summary: str
 
 
-Condition = Illness | Literal["well", "unknown"]
+Condition = Unhealthy | Literal["healthy", "unknown"]
 
 
-class Survey:
-    def __init__(self, app: Scheduler, stopwatch: Stopwatch | None = None) -> None:
-        self._stopwatch = stopwatch or Stopwatch()
+class Evaluation:
+    def __init__(self, app: Scheduler, run_timer: RunTimer | None = None) -> None:
+        self._run_timer = run_timer or RunTimer()
         self._name = app.name
         self._queries = app.queries
         self._notes = app.notes
@@ -61,7 +61,7 @@ class Survey:
         self._fire("failure", "critical", findings.failures(queries, since))
         self._fire("missed", "warning", (each for each in missed if not first or now - each.seen < KEPT_FOR))
         self._fire("duration", "warning", findings.unusual_runs(queries, since))
-        self._fire("duration", "warning", self._stopwatch.overruns(queries, now))
+        self._fire("duration", "warning", self._run_timer.overruns(queries, now))
         self._resolve(earlier)
         self._judge_health(condition)
         if msgspec.json.encode(journal) == before and now - journal.read_until < SAVE_EVERY:
@@ -94,8 +94,8 @@ class Survey:
         names = [entry.alert.task for entry in entries if entry.alert.task]
         totals = self._queries.history.totals(names)
         for entry in entries:
-            task, calm = entry.alert.task, self._now - max(entry.seen, entry.at) >= CALM
-            if (task is None or entry.relapse) and not calm:
+            task, quiet = entry.alert.task, self._now - max(entry.seen, entry.at) >= QUIET_PERIOD
+            if (task is None or entry.relapse) and not quiet:
                 continue
             if task is None or findings.is_over(self._queries, entry, totals[task], self._now):
                 self._journal.resolve(entry, self._now)
@@ -103,12 +103,12 @@ class Survey:
     def _judge_health(self, condition: Condition) -> None:
         entry = next((entry for entry in self._journal.firing.values() if entry.alert.kind == "health"), None)
         unseen = self._now - entry.seen if entry else 0
-        if not isinstance(condition, Illness):
-            if entry and condition == "well" and unseen >= (CALM if entry.relapse else HEALTH_HOLD):
+        if not isinstance(condition, Unhealthy):
+            if entry and condition == "healthy" and unseen >= (QUIET_PERIOD if entry.relapse else HEALTH_HOLD):
                 self._journal.resolve(entry, self._now)
         elif entry and entry.alert.severity == condition.severity:
             self._journal.see(entry, self._now)
-        elif entry is None or condition.severity == "critical" or unseen >= CALM:
+        elif entry is None or condition.severity == "critical" or unseen >= QUIET_PERIOD:
             self._journal.record(self._alert("health", *condition), self._now, self._now)
 
     def _alert(self, kind: Kind, severity: Severity, summary: str) -> Alert:

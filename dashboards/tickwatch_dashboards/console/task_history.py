@@ -16,7 +16,7 @@ PAGE = 20
 _NO_MORE_JOBS = "end"
 
 
-class Ledger(Struct, frozen=True):
+class TaskHistory(Struct, frozen=True):
     """`next` holds the query values of the following page: one position among the jobs, and one among the skips."""
 
     entries: list[Job | Skip]
@@ -24,7 +24,7 @@ class Ledger(Struct, frozen=True):
     next: dict[str, str | int | None] | None
 
 
-def read_ledger(visit: Visit, task: str) -> Ledger:
+def read_history(visit: Visit, task: str) -> TaskHistory:
     app, after, until = visit.app, visit.text("after"), visit.number("until")
     first = after is None and until is None
     jobs: Page[Job] = Page() if after == _NO_MORE_JOBS else app.jobs.list(task=task, limit=PAGE, after=after)
@@ -32,7 +32,7 @@ def read_ledger(visit: Visit, task: str) -> Ledger:
     sources: list[Sequence[Job | Skip]] = [jobs, skips]
     entries = list(islice(heapq.merge(*sources, key=_moment, reverse=True), PAGE))
     if jobs.next is None and len(jobs) + len(skips) <= PAGE:
-        return Ledger(entries, first, None)
+        return TaskHistory(entries, first, None)
     shown_jobs = sum(isinstance(entry, Job) for entry in entries)
     if shown_jobs == len(jobs):
         after = jobs.next or _NO_MORE_JOBS
@@ -40,7 +40,7 @@ def read_ledger(visit: Visit, task: str) -> Ledger:
         after = app.jobs.list(task=task, limit=shown_jobs, after=after).next or _NO_MORE_JOBS
     if shown_skips := PAGE - shown_jobs:
         until = to_instant(skips[shown_skips - 1].first_tick) - 1
-    return Ledger(entries, first, {"after": after, "until": until})
+    return TaskHistory(entries, first, {"after": after, "until": until})
 
 
 def _moment(entry: Job | Skip) -> datetime:

@@ -3,7 +3,7 @@
 import logging
 import secrets
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from tickwatch.clock import SECOND, Instant
 from tickwatch.scheduler import Scheduler
@@ -13,7 +13,7 @@ from tickwatch_health.alerts.targets import Target
 logger = logging.getLogger("tickwatch")
 
 POLL = 5.0
-# How long others leave a delivery to a process that may have died during it.
+# A process has this long to finish a delivery. After that it may have died, and another sends the alert again.
 LEASE = 45 * SECOND
 LONGEST_BACKOFF = 60.0
 # Well inside Alertmanager's `resolve_timeout`, which is five minutes by default.
@@ -30,14 +30,14 @@ def log_failure(target: Target, error: str, failures: int) -> None:
 
 
 class Progress(Struct):
-    # The journal's number when the target was first seen. It is not told of what was over by then.
+    # The journal's number when the target was first seen. The target is not told of alerts resolved before that.
     joined: int | None = None
     sent: list[int] = []
     failures: int = 0
     wait_until: Instant = 0
     reminded_at: Instant = 0
-    # The process that will tell this target when the database is down.
-    speaker: str | None = None
+    # The process that will tell this target when the database is down. Stored notes call it `speaker`.
+    outage_reporter: str | None = field(default=None, name="speaker")
 
     def pending(self, journal: Journal) -> list[Entry]:
         """Return the next entry of each alert that has one."""
@@ -49,43 +49,43 @@ class Progress(Struct):
         return list(first.values())
 
 
-class Courier:
+class Deliverer:
     def __init__(self, app: Scheduler, target: Target) -> None:
         self.target = target
-        # Until it has reached the database, a process cannot know of any other.
-        self.is_speaker = True
+        # Until this process has reached the database it knows of no other, so it reports an outage itself.
+        self.reports_outages = True
         self._app = app
         self._key = f"alerts/target/{target.key}"
         self._id = secrets.token_hex(8)
-        self._enrolled = False
+        self._registered = False
 
-    def enrol(self) -> None:
-        """Make the target known to the fleet. The newest process speaks for it, being the likeliest to be alive."""
-        while not self._enrolled:
+    def register(self) -> None:
+        """Make the target known to the fleet. The newest process reports outages, as the likeliest to be alive."""
+        while not self._registered:
             progress, revision = self._read()
             number = self._app.notes.read(JOURNAL, Journal)[0].number
             progress.joined = number if progress.joined is None else progress.joined
-            progress.speaker = self._id
-            self._enrolled = self._write(progress, revision)
+            progress.outage_reporter = self._id
+            self._registered = self._write(progress, revision)
 
-    def resign(self) -> None:
+    def unregister(self) -> None:
         progress, revision = self._read()
-        self._enrolled = False
-        if progress.speaker == self._id:
-            progress.speaker = None
+        self._registered = False
+        if progress.outage_reporter == self._id:
+            progress.outage_reporter = None
             self._write(progress, revision)
 
     def step(self) -> float:
         """Make one delivery if one is due, and return the seconds until the next."""
-        self.enrol()
+        self.register()
         progress, revision = self._read()
-        self.is_speaker = progress.speaker in (self._id, None)
-        if progress.speaker is None:
-            self._enrolled = False
+        self.reports_outages = progress.outage_reporter in (self._id, None)
+        if progress.outage_reporter is None:
+            self._registered = False
             return 0.0
         journal, _ = self._app.notes.read(JOURNAL, Journal)
         pending = progress.pending(journal)
-        reminders = list(journal.firing.values()) if self.target.forgetful else []
+        reminders = list(journal.firing.values()) if self.target.needs_reminders else []
         if not pending and not reminders:
             return POLL
         now = self._app.queries.now()
@@ -95,13 +95,13 @@ class Courier:
         progress.wait_until = now + LEASE
         if not self._write(progress, revision):
             return 0.0
-        # Taking turns after a failure keeps an alert that the target refuses from blocking the others.
+        # After a failure the next pending alert is tried, so that one which the target refuses does not block the rest.
         batch = [pending[progress.failures % len(pending)]] if pending else reminders
         error = next(filter(None, (self.target.deliver(entry.alert) for entry in batch)), None)
-        self._settle(journal, batch, error)
+        self._record_result(journal, batch, error)
         return 0.0
 
-    def _settle(self, journal: Journal, batch: list[Entry], error: str | None) -> None:
+    def _record_result(self, journal: Journal, batch: list[Entry], error: str | None) -> None:
         now, kept = self._app.queries.now(), {entry.number for entry in journal.entries()}
         while True:
             progress, revision = self._read()
