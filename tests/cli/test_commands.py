@@ -196,3 +196,10 @@ def test_tables_give_an_errors_message_with_its_type(shop):
     shop.run("run", "--task", "flaky", status=1)
     assert "OSError: not now" in shop.out("history", "flaky")
     assert "OSError: not now" in shop.out("jobs", "list")
+
+
+def test_enqueue_takes_only_a_name_and_other_commands_also_an_id(shop):
+    digits = str(shop.json("enable", "flaky")["id"])
+    assert f"No task named '{digits}'" in shop.run("enqueue", digits, status=2).stderr
+    assert shop.json("enqueue", digits, "--force")["task"] == digits
+    assert shop.json("disable", digits)["name"] == "flaky"

@@ -23,7 +23,7 @@ def status(project: "Project", as_json: AsJson = False) -> None:
     show_fields(
         {
             "App": now.name,
-            "Database": app.repository.location,
+            "Database": app.storage.location,
             "Running": "yes" if now.running else "no: start `tickwatch serve` or `tickwatch worker`",
             "Maintenance": "on" if now.maintenance else "off",
             "Tasks": f"{now.total_tasks:,} in all, {now.enabled_tasks:,} enabled, {now.due_tasks:,} due",
@@ -56,8 +56,8 @@ def health(project: "Project", as_json: AsJson = False) -> None:
     """
     from tickwatch_service.monitoring import health_of
 
-    # A mistake in the URL is the caller's to hear of, and the report would keep its cause back.
-    _ = project.app.repository
+    # Raise any mistake in the URL here, because a health report never includes an error's text.
+    project.app.storage.prepare()
     report = health_of(project).check()
     if as_json:
         show_json(report)
@@ -94,7 +94,7 @@ def clean(
     kept: float = (project.settings.keep_days or WorkerConfiguration.keep_days) if days is None else days
     if not 0 <= kept <= 36_500:
         raise InvalidArgumentError(f"The days to keep must be from 0 to 36,500. Got {kept}.", "days")
-    count = app.repository.history.count_older(kept * 86400)
+    count = app.queries.history.count_older(kept * 86400)
     if not dry_run:
         console = Console(stderr=True)
         with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
@@ -118,18 +118,15 @@ def cache_clear(project: "Project") -> None:
 
 def migrate(project: "Project") -> None:
     """Create or upgrade the tables."""
-    from tickwatch.store import SqlRepository
-
-    repository = project.app.repository
-    # Another kind of repository can only say where it ends up.
-    if not isinstance(repository, SqlRepository):
-        say(f"{repository.location} is at schema version {repository.migrate()}.")
-        return
-    before, after = repository.stored_version(), repository.migrate()
-    done = {None: "Created its tables.", after: "There was nothing to do."}
-    say(
-        f"{repository.location} is at schema version {after}. {done.get(before, f'Upgraded it from version {before}.')}"
-    )
+    storage = project.app.storage
+    migration = storage.migrate()
+    done = {
+        "created": " Created its tables.",
+        "upgraded": f" Upgraded it from version {migration.previous}.",
+        "nothing": " There was nothing to do.",
+        "unknown": "",
+    }
+    say(f"{storage.location} is at schema version {migration.version}.{done[migration.change]}")
 
 
 def try_alerts(project: "Project", as_json: AsJson = False) -> None:

@@ -17,7 +17,7 @@ from tickwatch_service.cli.output import (
     to_json,
 )
 from tickwatch_service.cli.running import outcome
-from tickwatch_service.cli.wiring import FAILED, AsJson, Limit, TaskName, complete_task
+from tickwatch_service.cli.wiring import FAILED, AsJson, Limit, complete_task
 
 if TYPE_CHECKING:
     from tickwatch import Job, Scheduler
@@ -28,7 +28,7 @@ JobId = Annotated[int, typer.Argument(metavar="ID", help="The job's id.")]
 
 def enqueue(
     project: "Project",
-    task: TaskName,
+    task: Annotated[str, typer.Argument(metavar="TASK", help="A task's name.", autocompletion=complete_task)],
     pairs: Annotated[list[str] | None, typer.Argument(metavar="NAME=VALUE", help="The job's arguments.")] = None,
     args: Annotated[str, typer.Option(metavar="JSON", help="The arguments as one object.", show_default=False)] = "{}",
     run_at: Annotated[str | None, typer.Option(metavar="TIME", help="When, as in 2030-01-31T08:00Z.")] = None,
@@ -51,7 +51,7 @@ def enqueue(
     arguments = read_object(args, "--args")
     handler = app.registry.handlers.get(task)
     if handler is None and not force:
-        handler = app.registry.handlers.get(app.tasks.row(task).handler)
+        handler = app.registry.handlers.get(app.tasks.named(task).handler)
     job, is_new = app.jobs.submit(task, arguments | read_arguments(pairs or [], handler), **options)
     app.events.flush()
     news = f"Job {job.id} of {job.task} is due at {local(job.run_at)}."
