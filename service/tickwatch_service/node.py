@@ -1,6 +1,6 @@
 """The life of a process that runs tasks: `serve`, `worker` or `run`.
 
-Everything that can be refused is checked before the database is touched.
+Settings are checked before the database is opened, so that a mistake in one changes nothing there.
 """
 
 import gc
@@ -11,13 +11,14 @@ from collections.abc import Callable
 from typing import Any
 
 from tickwatch import Scheduler, TaskSchedulerError, Worker
-from tickwatch.runtime.loop import SIGNAL_CHECK, Bell
+from tickwatch.runtime.loop import Sleeper
+from tickwatch.runtime.signals import SIGNAL_CHECK, StopRequests, exit_on_signal
 from tickwatch.worker.configuration import WorkerOptions
-from tickwatch_service import http_server, signals
+from tickwatch_service import http_server
 from tickwatch_service.monitoring import alerts_of, health_of
 from tickwatch_service.project import Project
 
-# Where the data is and how to sign in are said at any log level.
+# This logger has its own level, so that the database's location and the sign-in link show at any --log-level.
 banner = logging.getLogger("tickwatch.start")
 banner.setLevel(logging.INFO)
 
@@ -33,7 +34,7 @@ def new_worker(project: Project) -> Worker:
     options: Any = {name: getattr(settings, name, None) for name in WorkerOptions.__optional_keys__}
     options = {name: value for name, value in options.items() if value is not None} | {"queues": settings.queue}
     worker = Worker(app, **options)
-    # For the sake of its error on a malformed URL. A Redis that is merely down is for health to report.
+    # Called only because it raises on a malformed Redis URL. If Redis is merely down, the health check reports it.
     app.cache.reachable()
     instrument(app)
     project.callback(shutdown_tracing, app)
@@ -46,7 +47,7 @@ def open_database(app: Scheduler) -> None:
 
 
 def serve(project: Project) -> bool:
-    """Run with HTTP until stopped. Returns false if it was the failure limit that ended it."""
+    """Run with HTTP until stopped. Returns false if the worker stopped at its failure limit."""
     settings = project.settings
     listener = project.enter_context(http_server.listen(settings.host, settings.port))
     worker, url = new_worker(project), http_server.url_of(listener)
@@ -72,9 +73,9 @@ def run_daemon(project: Project, worker: Worker, start_http: Callable[[], Callab
     """Run until a signal or a limit. Returns false if that was the failure limit."""
     app, health, alerts = project.app, health_of(project), alerts_of(project)
     open_database(app)
-    bell = Bell()
-    requests = signals.StopRequests(bell.ring)
-    project.callback(app.events.tap("worker.stopped", bell.ring))
+    sleeper = Sleeper()
+    requests = StopRequests(sleeper.wake)
+    project.callback(app.events.tap("worker.stopped", sleeper.wake))
     worker.start()
     try:
         http_is_alive = start_http() if start_http else lambda: True
@@ -95,23 +96,23 @@ def run_daemon(project: Project, worker: Worker, start_http: Callable[[], Callab
         while worker.is_running and not requests.count:
             if not http_is_alive():
                 raise TaskSchedulerError("The HTTP server has stopped. The log above has the cause.")
-            # A worker announces its end a moment before it has ended.
-            pause = STOP_POLL if bell.sleep(pause) else pause
+            # worker.stopped is sent just before is_running turns false, so after a wake-up this loop polls quickly.
+            pause = STOP_POLL if sleeper.sleep(pause) else pause
     finally:
         _stop(worker, requests)
     within_limit = not worker.reached_failure_limit
-    signals.exit_on_signal(int(not within_limit))
+    exit_on_signal(int(not within_limit))
     return within_limit
 
 
 def _tune_interpreter() -> None:
-    # What starting made is here to stay, and need not be walked by every full collection.
+    # Objects made during start-up live as long as the process, so the garbage collector need not walk them.
     gc.freeze()
-    # A thread waits up to this long for the GIL after each database call, and so does a probe.
+    # A busy thread keeps the GIL this long. Python's default of 5 ms would delay every database call and probe.
     sys.setswitchinterval(0.001)
 
 
-def _stop(worker: Worker, requests: signals.StopRequests) -> None:
+def _stop(worker: Worker, requests: StopRequests) -> None:
     if worker.is_running:
         banner.info("Stopping. Running jobs get %g s to end; a second signal ends them now", worker.configuration.grace)
     while worker.is_running:

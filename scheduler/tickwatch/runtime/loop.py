@@ -14,26 +14,25 @@ from tickwatch.runtime.bus import Events
 WorkerLoop = Literal["children", "claims", "heartbeat", "leases", "listener", "outcomes", "pruner", "reaper", "ticks"]
 
 FIRST_BACKOFF = 0.1
-# Well inside a lease, so that a worker has renewed its claims before any reaper resumes.
+# The longest wait after a step has raised. It is much shorter than a lease, so that after a database outage workers
+# renew their leases before another worker's reaper takes their jobs for lost.
 LONGEST_BACKOFF = 2.0
-# A signal that the system gives to another thread is handled only when the main one next wakes.
-SIGNAL_CHECK = 2.0
 
 
-class Bell:
-    """Ends a sleep. Unlike a `threading.Event`, it may be rung from a signal handler."""
+class Sleeper:
+    """A sleep that others can end early. Unlike a `threading.Event`, it may be woken from a signal handler."""
 
     def __init__(self) -> None:
-        self._rings: SimpleQueue[bool] = SimpleQueue()
+        self._wakeups: SimpleQueue[bool] = SimpleQueue()
 
-    def ring(self, *_: object) -> None:
-        if self._rings.empty():
-            self._rings.put(True)
+    def wake(self, *_: object) -> None:
+        if self._wakeups.empty():
+            self._wakeups.put(True)
 
     def sleep(self, seconds: float) -> bool:
-        """Return True, and early, if it is rung or has been since the last sleep."""
+        """Return True, and early, if `wake` is called or has been since the last sleep."""
         with suppress(Empty):
-            return self._rings.get(timeout=max(0.0, seconds))
+            return self._wakeups.get(timeout=max(0.0, seconds))
         return False
 
 
@@ -46,7 +45,7 @@ class Loop:
         self.busy_since: float | None = None
         self._step = step
         self._events = events
-        self._bell = Bell()
+        self._sleeper = Sleeper()
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._run, name=f"tickwatch-{name}", daemon=True)
 
@@ -54,11 +53,11 @@ class Loop:
         self._thread.start()
 
     def wake(self, *_: object) -> None:
-        self._bell.ring()
+        self._sleeper.wake()
 
     def stop(self) -> None:
         self._stopped.set()
-        self._bell.ring()
+        self._sleeper.wake()
 
     def join(self, timeout: float) -> None:
         if self._thread.is_alive():
@@ -77,4 +76,4 @@ class Loop:
                 backoff = min(backoff * 2, LONGEST_BACKOFF)
             else:
                 self.busy_since, backoff = None, FIRST_BACKOFF
-                self._bell.sleep(pause)
+                self._sleeper.sleep(pause)

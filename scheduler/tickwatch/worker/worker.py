@@ -3,13 +3,12 @@
 import atexit
 import os
 import secrets
-import signal
 import socket
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
+from contextlib import closing
 from dataclasses import replace
 from typing import Self, Unpack
 
@@ -24,7 +23,8 @@ from tickwatch.events import (
 )
 from tickwatch.models import FAILURES, ExecutionError, Job
 from tickwatch.runtime.logs import log_events
-from tickwatch.runtime.loop import SIGNAL_CHECK, Bell
+from tickwatch.runtime.loop import Sleeper
+from tickwatch.runtime.signals import SIGNAL_CHECK, StopRequests
 from tickwatch.scheduler import Scheduler
 from tickwatch.tasks.runners import Runner
 from tickwatch.worker.configuration import WorkerConfiguration, WorkerOptions
@@ -46,7 +46,7 @@ class Worker:
         self._supervisor: Supervisor | None = None
         self._starting = threading.Lock()
         self._stop_requested = False
-        self._bell = Bell()
+        self._sleeper = Sleeper()
         self._ended = threading.Event()
         self._ended.set()
         self._reset()
@@ -87,7 +87,7 @@ class Worker:
 
         Given `tasks`, run each of those once now instead, even a disabled one with `force`, and return their jobs.
         """
-        with self._signals():
+        with closing(StopRequests(self._on_signal)):
             run_once = RunOnce(self.app, tasks, force)
             self._work(self._begin(wait, run_once), None if wait else run_once)
         return run_once.jobs()
@@ -103,7 +103,7 @@ class Worker:
         self._stop_requested = self.is_running
         if now and self._supervisor:
             self._supervisor.hurry = True
-        self._bell.ring()
+        self._sleeper.wake()
         if wait and self._pid == os.getpid():
             self._ended.wait()
 
@@ -176,7 +176,7 @@ class Worker:
                 if run_once and run_once.done(supervisor):
                     break
                 pause = 0.02 if run_once else SIGNAL_CHECK
-                self._bell.sleep(pause if deadline is None else min(pause, deadline - time.monotonic()))
+                self._sleeper.sleep(pause if deadline is None else min(pause, deadline - time.monotonic()))
         finally:
             self._end(supervisor, WorkerStopped(self.id))
 
@@ -206,26 +206,14 @@ class Worker:
             self.last_executed_task = max(latest, key=lambda event: event.started_at + event.duration).task_name
         if self._at_limit() and self._supervisor:
             self._supervisor.pool.drain()
-            self._bell.ring()
+            self._sleeper.wake()
 
-    @contextmanager
-    def _signals(self) -> Iterator[None]:
-        """Stop on SIGTERM or Ctrl-C, and without the grace period on a second one."""
-
-        def handle(*_: object) -> None:
-            # No lock is taken: the interrupted code may be holding any.
-            if self._stop_requested and self._supervisor:
-                self._supervisor.hurry = True
-            self._stop_requested = True
-            self._bell.ring()
-
-        in_main = threading.current_thread() is threading.main_thread()
-        previous = {number: signal.signal(number, handle) for number in (signal.SIGTERM, signal.SIGINT) if in_main}
-        try:
-            yield
-        finally:
-            for number, handler in previous.items():
-                signal.signal(number, handler)
+    def _on_signal(self) -> None:
+        """Stop on SIGTERM or Ctrl-C, and without the grace period if a stop was already requested."""
+        if self._stop_requested and self._supervisor:
+            self._supervisor.hurry = True
+        self._stop_requested = True
+        self._sleeper.wake()
 
 
 def _new_id() -> str:

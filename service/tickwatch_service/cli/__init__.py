@@ -2,15 +2,16 @@
 
 import atexit
 import gc
-
-from tickwatch_service import signals
+import signal
 
 
 def main() -> None:
-    signals.hold()
-    # This process runs no handlers. It imports, and passes large batches along, with next to no cyclic garbage.
+    # Stop signals wait until a command has chosen what they mean. tickwatch.runtime.signals does all the rest, but
+    # importing it loads the whole core.
+    signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGTERM, signal.SIGINT))
+    # Collect garbage rarely: this process runs no handlers, and its imports and large batches make few cycles.
     gc.set_threshold(50_000)
-    # Python would otherwise walk every object several times on its way out.
+    # Freezing speeds up the exit, where the garbage collector would otherwise walk every object several times.
     atexit.register(gc.freeze)
     from tickwatch_service.cli.commands import cli
 

@@ -43,14 +43,15 @@ def run(
     The exit status is 1 if any attempt failed.
     """
     from tickwatch import ConfigurationError
-    from tickwatch_service import node, signals
+    from tickwatch.runtime.signals import exit_on_signal
+    from tickwatch_service import node
     from tickwatch_service.monitoring import alerts_of
 
     if force and not tasks:
         raise ConfigurationError("--force applies to one task. Name it with --task.")
     if dispatch_only and tasks:
         raise ConfigurationError("--dispatch-only cannot go with --task. To queue a task, use `tickwatch enqueue`.")
-    signals.exit_on_signal()
+    exit_on_signal()
     once, alerts = node.new_worker(project), alerts_of(project)
     node.open_database(project.app)
     if dispatch_only:

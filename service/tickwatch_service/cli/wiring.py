@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tickwatch_service import signals
 from tickwatch_service.settings import SETTINGS, Section, flags_of
 
 if TYPE_CHECKING:
@@ -17,20 +16,21 @@ if TYPE_CHECKING:
 
 FAILED, BAD_INPUT, NO_DATABASE = 1, 2, 3
 
-# Keeps a setting apart from a command's own parameter of the same name.
+# Settings become parameters with this prefix, so that none collides with a command's own, such as --limit.
 _PREFIX = "setting_"
 
 
 def command(function: Callable[..., None], *sections: Section, daemon: bool = False) -> Callable[..., None]:
-    """`function` takes the `Project`, and then its own arguments. A signal is the normal end of a `daemon`."""
+    """Wrap a function that takes the `Project` and then its own arguments. A `daemon` exits with 0 on a stop signal."""
 
     def run(context: typer.Context, **given: Any) -> None:
-        if daemon:
-            signals.exit_on_signal(0)
-        signals.release()
         from tickwatch import errors
+        from tickwatch.runtime.signals import exit_on_signal, unblock_signals
         from tickwatch_service.cli.output import complain, only_json
 
+        if daemon:
+            exit_on_signal(0)
+        unblock_signals()
         try:
             with only_json() if given.get("as_json") else nullcontext(), open_project(context) as project:
                 function(project, **{each.name: given[each.name] for each in own})
@@ -68,7 +68,9 @@ def open_project(context: typer.Context) -> "Project":
 
 
 def complete_task(context: typer.Context, incomplete: str) -> list[str]:
-    signals.release()
+    from tickwatch.runtime.signals import unblock_signals
+
+    unblock_signals()
     try:
         with redirect_stdout(StringIO()), redirect_stderr(StringIO()), open_project(context) as project:
             names = [task.name for task in project.app.tasks.page(1000, search=incomplete or None)]
