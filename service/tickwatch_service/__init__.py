@@ -1,4 +1,4 @@
-"""The front doors of Tickwatch: the command line, the REST API and the assembled web app."""
+"""The ways to use Tickwatch from outside Python: the command line, the REST API and the assembled web app."""
 
 from typing import TYPE_CHECKING
 

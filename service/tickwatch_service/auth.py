@@ -25,7 +25,7 @@ WRONG_TOKEN = "That is not the token. It is the value of TICKWATCH_TOKEN, or the
 
 _CHALLENGE = {"WWW-Authenticate": 'Bearer realm="Tickwatch"'}
 _SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
-# A browser sends one for each mount above the page, so there may be several.
+# A request may carry several session cookies, when apps are mounted at nested paths of one host.
 _SESSIONS = re.compile(rf"\b{COOKIE}=([0-9]{{1,12}})\.([0-9a-f]{{64}})")
 
 SignInPage = Callable[[Request, str | None], Response]
@@ -40,7 +40,7 @@ def sign_in_link(base_url: str, token: str) -> str:
 
 
 class Auth:
-    """Keeps no state, so every node with the same token accepts the same cookies, and a new token ends them all."""
+    """Cookies are signed with the token, not stored. So nodes that share it accept them, and a new token voids them."""
 
     def __init__(self, token: str | None, page: SignInPage) -> None:
         # A token read from a file or a secret store often ends in a newline.
@@ -55,7 +55,7 @@ class Auth:
         ]
 
     def guard(self, app: ASGIApp, /, pages: bool = False) -> ASGIApp:
-        """Wrap an app so that it needs the token. With `pages`, a stranger gets the sign-in form instead of JSON."""
+        """Wrap an app so that it needs the token. With `pages`, a refusal is the sign-in form, not JSON."""
 
         async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
             if scope["type"] != "http":
@@ -84,7 +84,7 @@ class Auth:
         return True
 
     def _is_token(self, given: bytes) -> bool:
-        # Digests are of one length, so the time taken does not tell the token's.
+        # Digests are compared because they have a fixed length, so the time taken does not reveal the token's length.
         return self._key is not None and hmac.compare_digest(hashlib.sha256(given.strip()).digest(), self._key)
 
     def _signature(self, expiry: str) -> str:
@@ -136,13 +136,16 @@ def _to_bytes(token: str) -> bytes:
 
 
 def _bearer(request: Request) -> bytes | None:
-    """Return the bearer token. Another scheme is a proxy's own sign-in, and none of our business."""
+    """Return the bearer token. Other schemes are ignored, since a proxy in front may use one for its own sign-in."""
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     return token.encode("latin-1") if scheme.lower() == "bearer" else None
 
 
 def _refuse_cross_site(request: Request) -> None:
-    """SameSite is not enough: another port or a sibling subdomain counts as the same site."""
+    """Refuse a change that another site requested.
+
+    The cookie's SameSite is not enough: another port or a sibling subdomain counts as the same site.
+    """
     if request.method in _SAFE_METHODS:
         return
     headers = request.headers
@@ -154,7 +157,7 @@ def _refuse_cross_site(request: Request) -> None:
         host = source.partition("://")[2].partition("/")[0]
         own = bool(host) and host in hosts
     else:
-        # No browser posts without any of the three.
+        # A browser always sends one of those three headers with a POST, so no other site can have caused this one.
         own = True
     if not own:
         raise Refusal(

@@ -30,9 +30,9 @@ class DjangoScheduler(Scheduler):
     def setup(self, settings_module: str) -> None:
         """Load Django, and each installed app's `tasks` module. DJANGO_SETTINGS_MODULE wins over the argument.
 
-        It is apart from the constructor because those modules import the app, which must have its name by then.
+        The constructor cannot do this: those modules import the app, so it must already be assigned to its variable.
         """
-        # In the web app, Django is loaded or loading, and imports the tasks that it uses.
+        # In the web process Django is already loaded or loading, and the site imports the tasks that it uses.
         if not apps.loading:
             os.environ.setdefault("DJANGO_SETTINGS_MODULE", settings_module)
             django.setup()
@@ -43,15 +43,15 @@ class DjangoScheduler(Scheduler):
 def attempt(claim: Claim) -> Iterator[None]:
     """Treat a job as Django treats a request. Async jobs share a connection, which stays open while any runs."""
     if not _running:
-        _where_the_orm_runs(_close_expired)
-    _where_the_orm_runs(_close_broken)
+        _on_orm_thread(_close_expired)
+    _on_orm_thread(_close_broken)
     _running.add(id(claim))
     try:
         yield
     finally:
         _running.discard(id(claim))
         if not _running:
-            _where_the_orm_runs(_close_expired)
+            _on_orm_thread(_close_expired)
 
 
 def _close_expired() -> None:
@@ -60,14 +60,20 @@ def _close_expired() -> None:
 
 
 def _close_broken() -> None:
-    """Whatever CONN_HEALTH_CHECKS says: a child may have been idle for hours, and a job may have only one attempt."""
+    """Close dead connections, even with CONN_HEALTH_CHECKS off.
+
+    A child may have been idle for hours, and a job that met a dead connection may have no second attempt.
+    """
     for connection in connections.all(initialized_only=True):
         if connection.connection is not None and not connection.is_usable():
             connection.close()
 
 
-def _where_the_orm_runs(work: Callable[[], None]) -> None:
-    """Connections belong to threads. Async queries take turns on one thread, so they come after this work."""
+def _on_orm_thread(work: Callable[[], None]) -> None:
+    """Run `work` on the thread that owns this job's Django connections.
+
+    For async jobs that is asgiref's one thread. It works in order, so the job's queries run after `work`.
+    """
     try:
         asyncio.get_running_loop()
     except RuntimeError:

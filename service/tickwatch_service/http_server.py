@@ -12,8 +12,8 @@ from typing import Any
 
 from tickwatch.errors import ConfigurationError
 
-# Time for requests in progress when the worker has stopped. It must end: a page may be following a log.
-LAST_REQUESTS = 2
+# Seconds that open requests get to finish at shutdown. Without a limit, a client following a log would block the exit.
+SHUTDOWN_TIMEOUT = 2
 BACKLOG = 2048
 
 _FIXES = {
@@ -47,7 +47,7 @@ def serving(web: Any, listener: socket.socket, root_path: str) -> Iterator[threa
 
     class Server(uvicorn.Server):
         async def main_loop(self) -> None:
-            """Wake once a second, for the Date header. uvicorn's own ten times are a fifth of an idle node's work."""
+            """Update the Date header once a second. uvicorn's ten wake-ups are a fifth of an idle node's CPU."""
             ended = asyncio.wrap_future(ending)
             while not ended.done() and not await self.on_tick(0):
                 await asyncio.wait([ended], timeout=1)
@@ -59,12 +59,12 @@ def serving(web: Any, listener: socket.socket, root_path: str) -> Iterator[threa
         ws="none",
         root_path=f"/{root_path.strip('/')}".rstrip("/"),
         backlog=BACKLOG,
-        # A sign-in link has the token in its query.
+        # The access log would record the token, which a sign-in link has in its query.
         access_log=False,
         log_config=None,
         log_level=logging.WARNING,
         server_header=False,
-        timeout_graceful_shutdown=LAST_REQUESTS,
+        timeout_graceful_shutdown=SHUTDOWN_TIMEOUT,
     )
     server = Server(config)
     thread = threading.Thread(target=server.run, args=([listener],), name="tickwatch-http", daemon=True)
@@ -73,4 +73,4 @@ def serving(web: Any, listener: socket.socket, root_path: str) -> Iterator[threa
         yield thread
     finally:
         ending.set_result(None)
-        thread.join(LAST_REQUESTS + 1)
+        thread.join(SHUTDOWN_TIMEOUT + 1)

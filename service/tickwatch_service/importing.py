@@ -12,7 +12,8 @@ import tickwatch
 from tickwatch import Scheduler
 from tickwatch.errors import ConfigurationError, StorageError, TaskSchedulerError, did_you_mean
 
-_NOT_THE_USERS = (
+# Frames from these paths are left out of the tracebacks shown for the user's code.
+_INTERNAL_PATHS = (
     *(os.path.dirname(str(file)) + os.sep for file in (__file__, tickwatch.__file__, importlib.__file__)),
     "<frozen ",
 )
@@ -48,7 +49,7 @@ def import_object(reference: str) -> Any:
 
 
 def _import_file(path: Path) -> ModuleType:
-    """Import it under the name that a child process, or the user's own code, would."""
+    """Import a file under the module name that a child process, or the user's own code, would use."""
     if not path.is_file() or path.suffix != ".py":
         raise ConfigurationError(f"There is no Python file {path}. Check the path, or name a module.")
     if "." in path.stem:
@@ -73,12 +74,12 @@ def _import(name: str) -> ModuleType:
             nearby = [path.stem for path in Path(sys.path[0]).glob("*.py")]
             hint = did_you_mean(name, nearby) or " Run this in its folder, or install it."
             raise ConfigurationError(f"There is no module {name!r} in {sys.path[0]} or installed.{hint}") from None
-        raise _blamed(name, error) from None
+        raise _import_error(name, error) from None
 
 
-def _blamed(name: str, error: BaseException) -> TaskSchedulerError:
+def _import_error(name: str, error: BaseException) -> TaskSchedulerError:
     report = traceback.TracebackException.from_exception(error)
-    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_NOT_THE_USERS)]
+    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_INTERNAL_PATHS)]
     if isinstance(error, TaskSchedulerError) and report.stack:
         kind = StorageError if isinstance(error, StorageError) else ConfigurationError
         return kind(f"{report.stack[-1].filename}, line {report.stack[-1].lineno}: {error}")

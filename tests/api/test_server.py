@@ -57,7 +57,7 @@ def test_a_hung_database_leaves_probes_answering_and_requests_end_in_a_503(postg
     ):
         assert client.post("/api/jobs", json=JOB).status_code == 201
         with monkeypatch.context() as patch:
-            patch.setattr(threads, "PATIENCE", 1.5)
+            patch.setattr(threads, "CALL_TIMEOUT", 1.5)
             proxy.drop()
             stuck = [pool.submit(client.get, "/api/jobs") for _ in range(50)]
             stuck += [pool.submit(client.post, "/api/jobs", json=JOB) for _ in range(10)]

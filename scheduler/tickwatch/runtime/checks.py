@@ -2,7 +2,7 @@
 
 from tickwatch.errors import InvalidArgumentError
 
-# Names are indexed together, and MySQL limits an index to 768 characters.
+# One index covers several name columns, and MySQL limits an index to 768 characters in all.
 MAX_NAME_LENGTH = 150
 MAX_PAGE = 10_000
 

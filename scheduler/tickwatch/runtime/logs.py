@@ -1,4 +1,4 @@
-"""Logging, as a subscriber: a line for each event worth reading, and a summary in place of a flood."""
+"""Write events to the `tickwatch` logger. When many of one kind come at once, the excess is logged as a count."""
 
 import logging
 import sys
@@ -21,7 +21,7 @@ from tickwatch.runtime.redaction import redact
 
 logger = logging.getLogger("tickwatch")
 
-# Each kind of event gets this many lines in each window. The rest are counted.
+# Each kind of event gets its number of LINES in each WINDOW of seconds. The rest are only counted.
 WINDOW = 10.0
 LINES = {
     "task.executed": 50,
@@ -39,6 +39,8 @@ LINES = {
 
 
 class _LeftOut(Event, frozen=True):
+    """How many events were not logged. It borrows the name of an event that is never logged, to pass the relay."""
+
     name: ClassVar[str] = "scheduler.completed"
     event: str
     count: int
@@ -46,7 +48,7 @@ class _LeftOut(Event, frozen=True):
 
 class EventLog:
     def __init__(self, source: Events) -> None:
-        # Lines are written on a receiver's thread, since a log handler may be slow.
+        # A log handler may be slow, so the tap passes events to a private bus, whose receiver thread writes the lines.
         self._relay = Events()
         self._relay.listen()(_write)
         self._lock = threading.Lock()
@@ -85,7 +87,7 @@ def configure_logging(level: str = "info", as_json: bool = False) -> None:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_JsonFormatter() if as_json else _TextFormatter())
     logging.basicConfig(level=level.upper(), handlers=[handler])
-    # At INFO it logs whole URLs, secrets included.
+    # At INFO, httpx logs the whole URL of each request, including any secret in it.
     logging.getLogger("httpx2").setLevel(logging.WARNING)
 
 
@@ -93,7 +95,7 @@ def _write(event: Event) -> None:
     level, message = _sentence(event)
     fields = {name: value for name, value in msgspec.structs.asdict(event).items() if name != "claim"}
     error = fields.get("error")
-    # Our own errors say all there is to say. Any other in a loop is a bug, and its traceback is wanted.
+    # Tickwatch's own errors name their cause. Any other exception from a loop is a bug, so its traceback is logged.
     unexpected = error if isinstance(error, BaseException) and not isinstance(error, TaskSchedulerError) else None
     logger.log(level, "%s", redact(message), exc_info=unexpected, extra={"tickwatch": {"event": event.name} | fields})
 
@@ -132,7 +134,7 @@ class _TextFormatter(logging.Formatter):
         super().__init__("%(asctime)s %(levelname)-7s %(message)s", "%Y-%m-%d %H:%M:%S")
 
     def formatMessage(self, record: logging.LogRecord) -> str:
-        # An error's text must not pass for another record, or drive the terminal.
+        # Indent further lines and escape control characters, so an error cannot fake a record or send escape codes.
         text = super().formatMessage(record).replace("\n", "\n    ")
         return "".join(each if each.isprintable() or each == "\n" else repr(each)[1:-1] for each in text)
 

@@ -25,7 +25,7 @@ from tickwatch_service.api.wire import HEADERS, decode_body, json_response, read
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
-# A quarter of the database connections that a process may open, so the worker and the probes always get theirs.
+# A quarter of the database connections that a process may open, which leaves enough for the worker and probes.
 THREADS = 8
 # A larger body is parsed off the event loop.
 SMALL_BODY = 32_768
@@ -43,7 +43,7 @@ class Listing(msgspec.Struct, Generic[T]):
 
 @dataclass(frozen=True)
 class Reply(Generic[T]):
-    """An answer that may have made something, which is then at `location`, below /api."""
+    """The result of a request that creates a resource or finds that it exists. `location` is its path below /api."""
 
     value: T
     created: bool
@@ -116,7 +116,7 @@ class Endpoint:
     def _arguments(self, request: Request) -> dict[str, Any]:
         query: Mapping[str, str] = request.query_params if request.scope["query_string"] else {}
         for name in query:
-            # A misspelt filter that was passed over would quietly list everything.
+            # An unknown parameter is refused, because ignoring a misspelt filter would list everything.
             if name not in self._query:
                 hint = did_you_mean(name[:200], self._query) or f" This route takes {', '.join(self._query) or 'none'}."
                 raise InvalidArgumentError(f"There is no query parameter {name!r:.200}.{hint}", name[:200])
@@ -167,7 +167,7 @@ def keeping_escapes(router: Router) -> ASGIApp:
         if b"%" in (raw := scope.get("raw_path") or b""):
             root, sent = scope["root_path"], raw.decode(errors="replace").split("/")
             own, slashes = "", scope["path"].removeprefix(root).count("/")
-            # From the end, since the prefix may or may not be part of the raw path.
+            # Segments are taken from the end, since the raw path may or may not begin with the mount's prefix.
             while sent and slashes > 0:
                 own = f"/{(segment := sent.pop())}{own}"
                 slashes -= 1 + unquote(segment).count("/")
@@ -178,7 +178,7 @@ def keeping_escapes(router: Router) -> ASGIApp:
 
 
 def _present(annotation: Any) -> Any:
-    """Return what an optional parameter is when it is given."""
+    """Return the `X` of `X | None`, or any other annotation unchanged."""
     if get_origin(annotation) in (Union, UnionType):
         return next(kind for kind in get_args(annotation) if kind is not NoneType)
     return annotation

@@ -10,7 +10,7 @@ from tickwatch_health import DetailedReport, SchedulerHealthCheck
 from tickwatch_service.api.endpoints import After, Endpoints, Limit
 
 api = Endpoints()
-# Beside the probes and not below /api, but behind the token like the rest.
+# These routes are served beside the probes, not below /api, but they need the token as the API does.
 health = Endpoints()
 
 

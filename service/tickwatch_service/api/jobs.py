@@ -137,5 +137,5 @@ async def read_log(backend: Backend, id: JobId, follow: bool = False) -> Respons
     """Read what the running or last attempt printed. With `follow`, the text goes on until the job has finished."""
     if not follow:
         return PlainTextResponse(await backend.threads.run(partial(backend.app.jobs.log, id)), headers=HEADERS)
-    # Without the extra header, nginx would hold the text back.
+    # Without X-Accel-Buffering, nginx would buffer the stream.
     return StreamingResponse(await follow_log(backend, id), 200, HEADERS | {"x-accel-buffering": "no"}, "text/plain")

@@ -14,13 +14,14 @@ from tickwatch.tasks.handlers import check_task_name
 from tickwatch_health.tracing import is_tracing
 from tickwatch_service.api.threads import Threads
 
-# Keeps a transaction to some milliseconds.
+# The most submissions in one transaction, so that it lasts only some milliseconds.
 LARGEST_GROUP = 256
-# One is in use at a time. The others take over from one that hangs on a dead connection.
+# Groups are stored one at a time. The spare threads take over when one hangs on a dead connection.
 THREADS = 4
-# With this many submissions in flight, the next group waits up to this many seconds for their senders to come back.
-CROWD = 8
-GATHERING = 0.01
+# With at least BUSY_CLIENTS submissions in flight, the next group waits up to FILL_WAIT seconds for those clients to
+# send again.
+BUSY_CLIENTS = 8
+FILL_WAIT = 0.01
 
 
 class Submission(NamedTuple):
@@ -30,33 +31,33 @@ class Submission(NamedTuple):
     context: Context
 
 
-Line = dict[asyncio.Future[tuple[Job, bool]], Submission]
+Waiting = dict[asyncio.Future[tuple[Job, bool]], Submission]
 
 
 class Submissions:
-    """Only a crowd waits for its group to fill, so a lone submission goes to the database at once."""
+    """Stores submissions in groups. A group waits to fill only under load, so a lone one is stored at once."""
 
     def __init__(self, app: Scheduler) -> None:
         self._app = app
         self._threads = Threads(THREADS)
-        # An app may be served by several event loops, as under a test client, and a future belongs to one.
-        self._lines: dict[asyncio.AbstractEventLoop, tuple[Line, asyncio.Task[None]]] = {}
+        # Each event loop has its own queue: a future belongs to one loop, and a test client uses several.
+        self._queues: dict[asyncio.AbstractEventLoop, tuple[Waiting, asyncio.Task[None]]] = {}
 
     async def submit(self, submission: Submission) -> tuple[Job, bool]:
         """Return the job, once it is committed, and whether it is new."""
         loop = asyncio.get_running_loop()
         answer: asyncio.Future[tuple[Job, bool]] = loop.create_future()
-        if loop in self._lines:
-            self._lines[loop][0][answer] = submission
+        if loop in self._queues:
+            self._queues[loop][0][answer] = submission
         else:
-            line = {answer: submission}
-            self._lines[loop] = line, loop.create_task(self._serve(line), context=Context())
+            waiting = {answer: submission}
+            self._queues[loop] = waiting, loop.create_task(self._serve(waiting), context=Context())
         return await answer
 
-    async def _serve(self, line: Line) -> None:
+    async def _serve(self, waiting: Waiting) -> None:
         try:
-            while line:
-                group = {answer: line.pop(answer) for answer in list(islice(line, LARGEST_GROUP))}
+            while waiting:
+                group = {answer: waiting.pop(answer) for answer in list(islice(waiting, LARGEST_GROUP))}
                 try:
                     results = await self._threads.run(partial(self._store, list(group.values())))
                 except Exception as error:
@@ -68,9 +69,9 @@ class Submissions:
                         answer.set_exception(result)
                     else:
                         answer.set_result(result)
-                await _gather(line, min(len(group) + len(line), LARGEST_GROUP))
+                await _wait_for_group(waiting, min(len(group) + len(waiting), LARGEST_GROUP))
         finally:
-            del self._lines[asyncio.get_running_loop()]
+            del self._queues[asyncio.get_running_loop()]
 
     def _store(self, group: list[Submission]) -> list[Submitted]:
         prepared = [self._prepared(submission) for submission in group]
@@ -83,13 +84,13 @@ class Submissions:
             self._check_registered(submission.task)
             return self._app.jobs.prepare(submission.task, submission.args, submission.options)
         except StorageError:
-            # An outage would fail each of the others in turn, and as slowly.
+            # Fail the whole group now. In an outage each remaining submission would wait for the same error.
             raise
         except Exception as error:
             return error
 
     def _check_registered(self, task: str) -> None:
-        """Python may enqueue a name that nothing defines yet. HTTP may not."""
+        """Refuse a task that is unknown or retired. Only `app.enqueue` may name one that nothing defines yet."""
         try:
             if check_task_name(task) not in self._app.registry.handlers and self._app.tasks.named(task).retired:
                 raise UnknownTaskError(f"Task {task!r} is retired: the code no longer defines it.")
@@ -97,10 +98,10 @@ class Submissions:
             raise InvalidArgumentError(str(error), "task") from None
 
 
-async def _gather(line: Line, expected: int) -> None:
-    """Left alone, busy clients split into two groups that take turns, which doubles the commits and the claims."""
-    deadline = time.monotonic() + GATHERING
-    while expected >= CROWD and len(line) < expected and time.monotonic() < deadline:
+async def _wait_for_group(waiting: Waiting, expected: int) -> None:
+    """Wait briefly for more submissions. Otherwise busy clients form two alternating groups, doubling the commits."""
+    deadline = time.monotonic() + FILL_WAIT
+    while expected >= BUSY_CLIENTS and len(waiting) < expected and time.monotonic() < deadline:
         await asyncio.sleep(0.001)
 
 

@@ -27,7 +27,7 @@ class _TaskFields(Struct, forbid_unknown_fields=True):
 
 _OPTIONS = {field.name: field.type for field in msgspec.structs.fields(Options) if field.name not in HANDLER_OPTIONS}
 
-# An option that is left out keeps the handler's value, which null could not say: it means no timeout, for one.
+# An option that is left out is UNSET and keeps the handler's value. Null is a value of its own, such as no timeout.
 TaskRequest: Any = msgspec.defstruct(
     "TaskRequest",
     [(name, kind | UnsetType, UNSET) for name, kind in _OPTIONS.items()],

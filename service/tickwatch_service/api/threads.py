@@ -15,8 +15,9 @@ from tickwatch.errors import StorageError
 T = TypeVar("T")
 Calls = SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None]
 
-# Under the 30 s after which most clients and proxies give up, even for a submission that waits behind another.
-PATIENCE = 12.0
+# Seconds before a call is given up. A submission may wait for two calls, its own and the one before, and the total
+# must stay under the 30 s after which most clients and proxies give up.
+CALL_TIMEOUT = 12.0
 
 
 class Threads:
@@ -31,16 +32,16 @@ class Threads:
         weakref.finalize(self, self._calls.put, None)
 
     async def run(self, work: Callable[[], T]) -> T:
-        """Give up after a while. Work that has not begun by then never does."""
+        """Run `work` on the pool, or raise after CALL_TIMEOUT. Work that has not begun by then is cancelled."""
         future: Future[T] = Future()
         self._calls.put((future, partial(contextvars.copy_context().run, work)))
         if self._unstarted.acquire(blocking=False):
             threading.Thread(target=_serve, args=[self._calls], name="tickwatch-api", daemon=True).start()
         try:
-            async with asyncio.timeout(PATIENCE):
+            async with asyncio.timeout(CALL_TIMEOUT):
                 return await asyncio.wrap_future(future)
         except TimeoutError:
-            raise StorageError(f"The database did not answer within {PATIENCE:g} s.") from None
+            raise StorageError(f"The database did not answer within {CALL_TIMEOUT:g} s.") from None
 
 
 def _serve(calls: Calls) -> None:

@@ -73,7 +73,7 @@ def decode_body(data: bytes, kind: type[S]) -> S:
     """Read a JSON object. An empty body counts as one with no fields."""
     data = data.removeprefix(codecs.BOM_UTF8) or b"{}"
     try:
-        # Arguments are kept as raw text, which the typed pass skips, so this pass is the one that checks them.
+        # Decode once without a type, to check the job's arguments: the typed decoding keeps them as unchecked text.
         document = msgspec.json.decode(data)
     except RecursionError:
         raise InvalidArgumentError(f"body is nested more than {MAX_DEPTH} deep.", "body") from None
@@ -84,10 +84,10 @@ def decode_body(data: bytes, kind: type[S]) -> S:
     try:
         return msgspec.json.decode(data, type=kind)
     except msgspec.ValidationError as error:
-        raise _misfit(str(error), kind) from None
+        raise _field_error(str(error), kind) from None
 
 
-def _misfit(message: str, kind: type[msgspec.Struct]) -> InvalidArgumentError:
+def _field_error(message: str, kind: type[msgspec.Struct]) -> InvalidArgumentError:
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", message, re.DOTALL):
         name, known = unknown[1][:200], kind.__struct_fields__
         hint = did_you_mean(name, known) or f" The fields are {', '.join(known)}."

@@ -30,7 +30,7 @@ def _print_version(wanted: bool) -> None:
 
 
 def _root(**_: Any) -> None:
-    """Commands read the flags that came before their name from the context."""
+    """Accept flags before the command's name. There is nothing to do here: the command reads them from the context."""
 
 
 cli = _group(

@@ -10,7 +10,7 @@ from tickwatch_service.cli.wiring import FAILED, AsJson
 if TYPE_CHECKING:
     from tickwatch_service.project import Project
 
-# As monitoring plugins have it: OK, WARNING, CRITICAL.
+# The exit statuses of Nagios-style plugins: 0 is OK, 1 WARNING and 2 CRITICAL.
 HEALTH_EXIT = {"healthy": 0, "warning": 1, "degraded": 1, "critical": 2}
 
 

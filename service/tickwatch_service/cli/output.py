@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from rich.text import Text
 
 NOTHING = "-"
-# A column with a longer cell gives way to the others, and wraps. A name in one piece can be copied.
+# A column wraps only if it has a cell longer than this. Names get a higher limit, so that they can be copied whole.
 _RIGID = 12
 _RIGID_NAME = 30
 _BRIEF = 60
@@ -26,7 +26,7 @@ _json_stream: ContextVar[BinaryIO] = ContextVar("json_stream")
 
 
 class State(str):
-    """Text of ours whose first word decides its colour."""
+    """A state or status, such as `failed`. It is coloured according to its first word."""
 
 
 def plain(value: object) -> str:
@@ -74,7 +74,7 @@ def show_json(value: object) -> None:
 
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, headed: bool = True) -> None:
-    """A heading that begins with > is set to the right, as numbers are."""
+    """Print a table. A column whose heading begins with > is aligned to the right, for numbers."""
     from rich.console import Console
     from rich.table import Table
 

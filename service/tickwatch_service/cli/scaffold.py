@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 Kind = Literal["simple", "standard", "advanced"]
 
-# Its names and the lines that hold them stay within a formatter's 88 columns.
+# A name has at most 50 characters, so that the generated file's lines fit a formatter's 88 columns.
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,49}")
 _WORDS = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Za-z][a-z]*\d*|\d+")
 _IMPORTED = ("ScheduledTask", "ExecutionError", "TaskOptions", "ClassVar", "None", "True", "False")

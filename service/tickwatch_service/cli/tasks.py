@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from tickwatch.models import Totals
     from tickwatch_service.project import Project
 
-# More than anyone reads, and few enough to lay out at once.
+# The most tasks shown in a table. Laying out more is slow, and nobody reads that many.
 TABLE_ROWS = 200
 _PAGE = 1_000
 
