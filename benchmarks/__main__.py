@@ -3,14 +3,17 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import growth, races, service, workloads
+from benchmarks import growth, migration, races, service, workloads
 from benchmarks.report import chart
 from tests.support.servers import Postgres
 
 RACES = [races.drain, races.drain_sqlite, races.enqueue, races.latency, races.schedules]
 OTHERS = [workloads.tracing, workloads.mixes, workloads.starts, service.http, service.footprint]
 OTHERS += [growth.idle_pass, growth.growth]
-SECTIONS = {section.__name__: [section] for section in RACES + OTHERS} | {"races": RACES, "all": RACES + OTHERS}
+MIGRATIONS = [migration.migration_sqlite, migration.migration_postgres, migration.migration_mariadb]
+OTHERS += MIGRATIONS
+SECTIONS = {section.__name__: [section] for section in RACES + OTHERS}
+SECTIONS |= {"migration": MIGRATIONS, "races": RACES, "all": RACES + OTHERS}
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}; by default races")
