@@ -12,6 +12,7 @@ from tickwatch.repository.records import LEASE, Maintenance
 from tickwatch.store.database import Part, peeking, writing
 from tickwatch.store.dialects.base import Query, param
 from tickwatch.store.dialects.tx import Tx
+from tickwatch.store.migrations.guard import despite_newer_schema
 from tickwatch.store.schema import RUNNING, phase
 
 
@@ -20,6 +21,7 @@ class SqlFleet(Part):
     def heartbeat(self, tx: Tx, worker: str, profile: WorkerProfile, daemon: bool) -> None:
         tx(self._upsert_worker, id=worker, daemon=daemon, profile=msgspec.json.encode(profile).decode())
 
+    @despite_newer_schema()
     @writing
     def leave(self, tx: Tx, worker: str) -> None:
         tx(delete(self.t.workers).where(self.t.workers.c.id == worker))

@@ -14,6 +14,7 @@ from tickwatch.store.closing import Closing
 from tickwatch.store.database import Database, Part, peeking, writing
 from tickwatch.store.dialects.base import Query, param
 from tickwatch.store.dialects.tx import Tx
+from tickwatch.store.migrations.guard import despite_newer_schema
 from tickwatch.store.schema import READY, RUNNING, phase
 
 
@@ -27,17 +28,20 @@ class SqlLeases(Part):
         rows = tx(self._select_held if ids is None else self._select_held_among, worker=worker, ids=ids)
         return {(job_id, token): bool(cancelled) for job_id, token, cancelled in rows}
 
+    @despite_newer_schema()
     @writing
     def renew(self, tx: Tx, claims: Sequence[tuple[int, int]]) -> list[int]:
         ids = [row.id for row in self._lock(tx, claims, wait=False)]
         self._update(tx, ids, lease_until=self.db.now + self.t.jobs.c.lease)
         return ids
 
+    @despite_newer_schema()
     @writing
     def save_logs(self, tx: Tx, logs: Mapping[tuple[int, int], str]) -> None:
         for row in self._lock(tx, logs, wait=False):
             self._update(tx, [row.id], log=logs[row.id, row.token])
 
+    @despite_newer_schema()
     @writing
     def release(self, tx: Tx, claims: Sequence[tuple[int, int]]) -> None:
         j, rows = self.t.jobs.c, self._lock(tx, claims, wait=True)

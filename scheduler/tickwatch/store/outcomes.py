@@ -14,6 +14,7 @@ from tickwatch.store.chunks import in_chunks
 from tickwatch.store.closing import Closing
 from tickwatch.store.database import Database, Part, writing
 from tickwatch.store.dialects.tx import Tx
+from tickwatch.store.migrations.guard import despite_newer_schema
 from tickwatch.store.schema import WAITING
 from tickwatch.store.tallies import Tallies
 
@@ -52,6 +53,7 @@ class SqlOutcomes(Part):
         self._archive = Archive(db)
         self._tallies = Tallies(db)
 
+    @despite_newer_schema()
     @writing
     def finish(self, tx: Tx, outcomes: Sequence[Outcome]) -> list[Outcome]:
         # A cancel cannot change a completed job's outcome, so only the others are looked up first.
