@@ -10,7 +10,7 @@ from typing import TypeVar
 from msgspec import Struct
 
 from tickwatch import Scheduler
-from tickwatch.errors import TaskSchedulerError
+from tickwatch.errors import SchemaError, TaskSchedulerError
 from tickwatch.events import HealthChanged
 from tickwatch.runtime.redaction import redact
 from tickwatch_health import grading
@@ -75,6 +75,9 @@ class Monitor:
         checks = {"repository": passed()}
         if facts is None:
             advice = "Check that it is running and can be reached; the log has the details."
+            if reading.done() and isinstance(reading.exception(), SchemaError):
+                problem = "has tables that this Tickwatch cannot use"
+                advice = "Upgrade Tickwatch or run `tickwatch migrate`; the log says which."
             checks["repository"] = failed("critical", f"The database {problem}. {advice}")
         else:
             checks |= {name: grade(facts, limits) for name, grade in grading.FROM_FACTS.items()}

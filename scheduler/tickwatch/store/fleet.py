@@ -13,6 +13,7 @@ from tickwatch.store.database import Part, peeking, writing
 from tickwatch.store.dialects.base import Query, param
 from tickwatch.store.dialects.tx import Tx
 from tickwatch.store.migrations.guard import despite_newer_schema
+from tickwatch.store.migrations.state import read_version
 from tickwatch.store.schema import RUNNING, phase
 
 
@@ -47,6 +48,8 @@ class SqlFleet(Part):
 
     @peeking
     def overview(self, tx: Tx) -> Overview:
+        # Health rests on this read, and must not pass a process whose writes are refused for a newer schema.
+        self.db.guard.check(lambda: read_version(tx.connection, self.t))
         now, since, until, last_pass_at, due, locks, expired = tx(self._select_overview).one()
         return Overview(
             now=to_datetime(now),
