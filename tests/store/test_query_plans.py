@@ -81,11 +81,13 @@ def one_cycle(rig, app):
     rig.store.fleet.overview()
     rig.store.history.prune(86400, 100)
     rig.store.jobs.page("pending", "work", 10, None)
+    rig.store.jobs.page("pending", "model", 10, None)
 
 
 def grow(rig, app):
     for handler, delay in (("unknown", 0), ("later", 10**12), ("done", 0)):
         rig.store.intake.add_many(NewJob(task=handler, handler=handler, queue="main", delay=delay), ["{}"] * BALLAST)
+    rig.store.intake.add_many(NewJob(task="stored0", handler="unknown", queue="main"), ["{}"] * BALLAST)
     done = rig.claim("done", limit=BALLAST)
     rig.store.claims.finish([Outcome(claim, "success", "completed", rig.clock(), 0.1) for claim in done])
     app.tasks.add("model", "work", cron="@yearly")

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from sqlalchemy import Connection
+from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 from sqlalchemy.exc import DBAPIError
 
 from tickwatch.store.dialects.tx import Row
@@ -26,27 +27,33 @@ def using_driver(connection: Connection) -> Iterator[None]:
 
 
 class DirectStatement:
-    def __init__(self, statement: Any, connection: Connection) -> None:
-        compiled = statement.compile(connection)
+    def __init__(self, statement: Any) -> None:
+        from psycopg import RawCursor
+
+        self._cursor_class = RawCursor
+        # With the server's own placeholders ($1, $2), psycopg need not parse a long statement again for each run.
+        dialect = PGDialect_psycopg(paramstyle="numeric_dollar")  # type: ignore[no-untyped-call]
+        compiled = statement.compile(dialect=dialect)
         self._sql = compiled.string
-        binds = {name: bind for bind, name in compiled.bind_names.items()}
-        self._fixed = {name: bind.value for name, bind in binds.items()}
-        self._computed = {name: bind.callable for name, bind in binds.items() if bind.callable}
-        encoders = {name: bind.type.bind_processor(connection.dialect) for name, bind in binds.items()}
-        self._encoders = {name: encode for name, encode in encoders.items() if encode}
+        binds = [compiled.binds[name] for name in compiled.positiontup]
+        self._defaults = [(bind.key.removesuffix("_"), bind.value) for bind in binds]
+        self._computed = [(at, bind.callable) for at, bind in enumerate(binds) if bind.callable]
+        encoders = enumerate(bind.type.bind_processor(dialect) for bind in binds)
+        self._encoders = [(at, encode) for at, encode in encoders if encode]
 
     def run(self, connection: Connection, values: dict[str, Any]) -> list[Row]:
         """Take the values of the parameters that `param` made."""
-        given = self._fixed | {name + "_": value for name, value in values.items()}
-        for name, compute in self._computed.items():
-            given[name] = compute()
-        for name, encode in self._encoders.items():
-            given[name] = encode(given[name])
+        given = [values.get(name, default) for name, default in self._defaults]
+        for at, compute in self._computed:
+            given[at] = compute()
+        for at, encode in self._encoders:
+            given[at] = encode(given[at])
         try:
             # Each statement has a cursor of its own, because psycopg reuses its adapters while the SQL stays the same.
             cursor: Any = connection.info.get(self)
             if cursor is None:
-                cursor = connection.info[self] = connection.connection.cursor()
+                driver: Any = connection.connection.driver_connection
+                cursor = connection.info[self] = self._cursor_class(driver)
             cursor.execute(self._sql, given, prepare=True)
             return [] if cursor.rownumber is None else cursor.fetchall()
         except BaseException:
@@ -62,5 +69,5 @@ class DirectRunner:
 
     def __call__(self, connection: Connection, statement: object, values: dict[str, Any]) -> list[Row]:
         if (direct := self._compiled.get(statement)) is None:
-            direct = self._compiled[statement] = DirectStatement(statement, connection)
+            direct = self._compiled[statement] = DirectStatement(statement)
         return direct.run(connection, values)

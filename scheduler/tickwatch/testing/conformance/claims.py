@@ -111,6 +111,29 @@ class ClaimConformance:
         rig.finish(rig.claim()[0], "failed", "failed", follow_up=NewJob(task="hook", handler="hook", queue="main"))
         assert len(rig.claim("hook")) == 1
 
+    def test_only_the_outcome_that_closes_a_job_stores_a_follow_up(self, open_repository: Opener) -> None:
+        rig, hook = Rig(open_repository), NewJob(task="hook", handler="hook", queue="main")
+        rig.add()
+        [stale] = rig.claim()
+        rig.store.leases.release(keys([stale]))
+        [claim] = rig.claim()
+        outcomes = [Outcome(each, "success", "completed", rig.clock(), 0.5, follow_up=hook) for each in (stale, claim)]
+        assert rig.store.claims.finish(outcomes) == rig.store.claims.finish(outcomes) == outcomes[1:]
+        assert len(rig.claim("hook")) == 1
+
+    def test_each_job_of_a_batch_keeps_its_own_log_and_result(self, open_repository: Opener) -> None:
+        rig = Rig(open_repository)
+        logs, results = [None, 'a\x1eb\n"{\\},ü😀', "NULL", ""], ['"{,}"', None, "null", "1"]
+        job_ids = [rig.add() for _ in logs]
+        rig.store.claims.finish(
+            [
+                Outcome(claim, "success", "completed", rig.clock(), 0.5, log=log, result=result)
+                for claim, log, result in zip(rig.claim(), logs, results, strict=True)
+            ]
+        )
+        assert [rig.store.history.attempts(job_id)[0].log for job_id in job_ids] == logs
+        assert [rig.app.jobs.get(job_id).result for job_id in job_ids] == ["{,}", None, None, 1]
+
     def test_max_concurrency_holds_across_workers(self, open_repository: Opener) -> None:
         rig = Rig(open_repository)
         for _ in range(10):

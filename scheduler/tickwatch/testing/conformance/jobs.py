@@ -48,6 +48,18 @@ class JobConformance:
         assert [each.ids[0] for each in receipts[1:]] == [old, rig.store.jobs.id_for_key("new")]
         assert sorted(claim.id for claim in rig.claim()) == sorted(each.ids[0] for each in receipts)
 
+    def test_due_jobs_are_listed_after_their_stored_task_is_changed_or_removed(self, open_repository: Opener) -> None:
+        rig = Rig(open_repository)
+        app = rig.deploy(old={}, new={})
+        app.tasks.add("sync", "old", cron="@yearly")
+        first = app.enqueue("sync").id
+        app.tasks.add("sync", "new", cron="@yearly")
+        second = app.enqueue("sync").id
+        app.enqueue("old")
+        assert [job.id for job in app.jobs.list(task="sync")] == [second, first]
+        app.tasks.remove("sync")
+        assert [job.id for job in app.jobs.list("pending", task="sync")] == [second, first]
+
     def test_a_key_names_one_job_until_that_job_is_pruned(self, open_repository: Opener) -> None:
         rig = Rig(open_repository)
         with ThreadPoolExecutor(8) as pool:
