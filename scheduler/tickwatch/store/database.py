@@ -165,8 +165,7 @@ class Database:
             if not (begin := self.dialect.begin(connection, mode)):
                 return work(Tx(connection))
             try:
-                for statement in begin:
-                    connection.exec_driver_sql(statement)
+                self.dialect.start(connection, begin)
                 result = work(Tx(connection))
                 connection.commit()
             except BaseException:

@@ -42,7 +42,7 @@ class SqlLanes(Part):
 
     def promote(self) -> int:
         def look(tx: Tx) -> tuple[bool, list[str]]:
-            now, next_run_at, blocked, _ = tx(self._select_summary).one()
+            [(now, next_run_at, blocked, _)] = tx.rows(self._select_summary)
             return next_run_at is not None and next_run_at <= now, self._stuck(tx) if blocked else []
 
         # Looking first keeps the many calls that find nothing from taking SQLite's write lock.

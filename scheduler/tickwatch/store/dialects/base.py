@@ -179,6 +179,11 @@ class Dialect(ABC):
         """Return the statements that begin a transaction, or none if each statement may stand alone."""
         return self.begin_write if mode == "write" else ()
 
+    def start(self, connection: Connection, statements: Sequence[str]) -> None:
+        """Run the statements that `begin` returned."""
+        for statement in statements:
+            connection.exec_driver_sql(statement)
+
     def prepare(self, connection: Connection) -> None:
         """Make a connection fit for use. Called before each transaction."""
         return

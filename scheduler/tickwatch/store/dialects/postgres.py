@@ -35,7 +35,7 @@ from tickwatch.store.dialects.base import (
     Mode,
     transaction,
 )
-from tickwatch.store.dialects.direct import DirectRunner
+from tickwatch.store.dialects.direct import DirectRunner, using_driver
 from tickwatch.store.dialects.postgres_queue import PostgresQueue
 from tickwatch.store.dialects.tx import RUN_DIRECTLY
 from tickwatch.store.dialects.watchers import Listener
@@ -105,6 +105,16 @@ class Postgres(PostgresQueue):
         if mode != "plain" and "own_session" not in connection.info:
             return (_BEGIN_QUEUE,)
         return (_BEGIN,) if mode == "write" else ()
+
+    def start(self, connection: Connection, statements: Sequence[str]) -> None:
+        if RUN_DIRECTLY not in connection.info:
+            super().start(connection, statements)
+            return
+        # SQLAlchemy commits only a transaction that it knows of.
+        connection.begin()
+        with using_driver(connection):
+            for statement in statements:
+                connection.connection.execute(statement, prepare=False)
 
     def is_contention(self, error: BaseException) -> bool:
         return getattr(error, "sqlstate", None) in (_DEADLOCK, _SERIALIZATION_FAILURE)
