@@ -43,6 +43,8 @@ class Loop:
         self.name = name
         # When the step in progress began, on the monotonic clock.
         self.busy_since: float | None = None
+        # Since when every step has raised.
+        self.failing_since: float | None = None
         self._step = step
         self._events = events
         self._sleeper = Sleeper()
@@ -71,9 +73,9 @@ class Loop:
                 pause = self._step()
             except BaseException as error:
                 self._events.publish([SchedulerFailed(self.name, time.monotonic() - started, error)])
-                self.busy_since = None
+                self.busy_since, self.failing_since = None, self.failing_since or started
                 self._stopped.wait(backoff)
                 backoff = min(backoff * 2, LONGEST_BACKOFF)
             else:
-                self.busy_since, backoff = None, FIRST_BACKOFF
+                self.busy_since, self.failing_since, backoff = None, None, FIRST_BACKOFF
                 self._sleeper.sleep(pause)

@@ -16,9 +16,11 @@ from tickwatch.repository import (
     TickStore,
     Watcher,
 )
+from tickwatch.repository.diagnostics import Diagnostics
 from tickwatch.store.claims import SqlClaims
 from tickwatch.store.closing import Closing
 from tickwatch.store.database import Database
+from tickwatch.store.diagnostics import SqlDiagnostics
 from tickwatch.store.fleet import SqlFleet
 from tickwatch.store.history import SqlHistory
 from tickwatch.store.intake import SqlIntake
@@ -79,6 +81,10 @@ class SqlRepository:
     @cached_property
     def notes(self) -> NoteStore:
         return SqlNotes(self.db)
+
+    @cached_property
+    def diagnostics(self) -> Diagnostics:
+        return SqlDiagnostics(self.db)
 
     def migrate(self) -> int:
         return self.db.migrate().version

@@ -19,9 +19,11 @@ from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from tickwatch.clock import Clock, Instant, system_clock
 from tickwatch.errors import SchemaError, StorageError
+from tickwatch.repository.diagnostics import Cause
 from tickwatch.runtime.redaction import redact
 from tickwatch.store import migrations
 from tickwatch.store.dialects.base import UPGRADE_NETWORK_TIMEOUT, Mode
+from tickwatch.store.dialects.causes import cause_of
 from tickwatch.store.dialects.tx import Tx
 from tickwatch.store.engines import open_engine
 from tickwatch.store.migrations.guard import VersionGuard
@@ -50,6 +52,8 @@ class Database:
         self._notify = None if notification is None else select(notification)
         self._identity: str | None = None
         self.guard = VersionGuard()
+        # When a statement was last refused for each cause, on the monotonic clock.
+        self.refused_at: dict[Cause | None, float] = {}
         self.location = self.dialect.location
 
     def lane(self, handler: str, queue: str) -> str:
@@ -155,6 +159,7 @@ class Database:
                 try:
                     return attempt()
                 except DBAPIError as error:
+                    self.refused_at[cause_of(error.orig)] = time.monotonic()
                     if not (error.orig and self.dialect.is_contention(error.orig)) or time.monotonic() > deadline:
                         raise
                 time.sleep(random.uniform(0, 0.003))

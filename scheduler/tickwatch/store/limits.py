@@ -46,7 +46,7 @@ class Limits(Part):
             starts, now = self._lock(tx, handler)
             rooms = []
             if request.max_concurrency:
-                rooms.append(request.max_concurrency - tx.rows(self._count_running, handler=handler)[0][0])
+                rooms.append(request.max_concurrency - self.running(tx, handler))
             if request.rate:
                 starts = within_period(starts, request.rate, now)
                 windows[handler] = (request.rate, starts)
@@ -69,6 +69,9 @@ class Limits(Part):
             rate, starts = windows[handler]
             text = msgspec.json.encode(with_more(starts, rate, claims[0].claimed_at, count)).decode()
             tx(update(limits).where(limits.c.app == self.db.app, limits.c.handler == handler).values(starts=text))
+
+    def running(self, tx: Tx, handler: str) -> int:
+        return int(tx.rows(self._count_running, handler=handler)[0][0])
 
     def _lock(self, tx: Tx, handler: str) -> tuple[Starts, Instant]:
         while not (rows := tx.rows(self._select_row, handler=handler)):

@@ -1,6 +1,5 @@
 """Task options: the keyword arguments that define a task, and their checks."""
 
-import re
 from collections.abc import Mapping
 from datetime import datetime, tzinfo
 from typing import Any, TypedDict
@@ -11,8 +10,8 @@ from tickwatch.clock import Duration, to_instant, to_seconds
 from tickwatch.cron import Cron, find_zone
 from tickwatch.errors import ConfigurationError, InvalidArgumentError, did_you_mean
 from tickwatch.models import Misfire, Options, RetryStrategy
-from tickwatch.repository.records import Rate
 from tickwatch.runtime.checks import check_name
+from tickwatch.scheduling.rates import parse_rate
 
 # The options that a stored task may set for its own jobs. The others that govern running belong to its handler.
 JOB_OPTIONS = ("timeout", "max_attempts", "retry_delay", "retry_strategy", "max_retry_delay")
@@ -20,7 +19,6 @@ HANDLER_OPTIONS = ("max_concurrency", "rate_limit", "run_in_maintenance_mode")
 SCHEDULE_OPTIONS = ("cron", "every", "timezone", "start_at", "end_at")
 
 _DURATIONS = ("every", "timeout", "retry_delay", "max_retry_delay", "jitter")
-_PERIODS = {"s": 1, "second": 1, "m": 60, "minute": 60, "h": 3600, "hour": 3600, "d": 86400, "day": 86400}
 
 
 class TaskOptions(TypedDict, total=False):
@@ -45,13 +43,6 @@ class TaskOptions(TypedDict, total=False):
     jitter: Duration
     start_at: datetime | None
     end_at: datetime | None
-
-
-def parse_rate(text: str) -> Rate:
-    match = re.fullmatch(r"\s*([1-9]\d{0,8})\s*/\s*([1-9]\d{0,5})?\s*([a-z]+)\s*", text.lower())
-    if not match or match[3] not in _PERIODS:
-        raise ConfigurationError(f"rate_limit must look like '100/m' or '5/10s' (s, m, h or d). Got {text!r}.")
-    return Rate(int(match[1]), int(match[2] or 1) * _PERIODS[match[3]])
 
 
 def build_options(task: str, *layers: Mapping[str, Any]) -> Options:

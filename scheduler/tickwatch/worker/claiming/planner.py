@@ -11,7 +11,7 @@ from itertools import zip_longest
 
 from tickwatch.models import MAX_PRIORITY, Options
 from tickwatch.repository.records import AttemptKind, ClaimRequest, Lane
-from tickwatch.tasks.options import parse_rate
+from tickwatch.scheduling.rates import parse_rate
 from tickwatch.worker.pool.durations import Durations
 from tickwatch.worker.pool.slots import Room
 
