@@ -94,6 +94,10 @@ def queue(facts: Facts, limits: Thresholds) -> CheckResult:
 
 
 def workers(facts: Facts, limits: Thresholds) -> CheckResult:
+    for worker in facts.workers:
+        if failure := worker.profile.cannot_start:
+            cause = f"Worker {worker.id} cannot start child processes, because {failure.detail}"
+            return failed("degraded", f"{cause}. Read that worker's log.")
     anyone = any(worker.profile.slots for worker in facts.workers)
     late = [each for each in facts.lanes if each.waited > limits.no_worker_delay]
     if unserved := [each for each in late if isinstance(each.hold, NoWorker)]:

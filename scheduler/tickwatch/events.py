@@ -114,6 +114,21 @@ class WorkerForked(Event, frozen=True):
     forked_from: str
 
 
+class ImportNotShared(Event, frozen=True):
+    """Importing the app left things behind that forked children would share or lose, so each imports it afresh."""
+
+    name = "worker.import_not_shared"
+    leftovers: tuple[str, ...]
+
+
+class ChildReplaced(Event, frozen=True):
+    """A child process gets no more jobs, and ends once those that it has are done."""
+
+    name = "worker.child_replaced"
+    pid: int | None
+    reason: str
+
+
 class HealthChanged(Event, frozen=True):
     name = "health.changed"
     old: str

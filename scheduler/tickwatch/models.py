@@ -239,6 +239,16 @@ class Backlog(Struct, frozen=True, kw_only=True):
     oldest_due: datetime | None = None
 
 
+StartFailureCause = Literal["import_failed", "import_hangs", "code_changed", "no_resources"]
+
+
+class StartFailure(Struct, frozen=True):
+    """Why a worker cannot start child processes. `detail` quotes no error's message, so open routes may show it."""
+
+    cause: StartFailureCause
+    detail: str
+
+
 class WorkerProfile(Struct, frozen=True, kw_only=True):
     """What a worker reports with each heartbeat. No `queues` means all of them."""
 
@@ -251,6 +261,7 @@ class WorkerProfile(Struct, frozen=True, kw_only=True):
     busy: int = 0
     async_busy: int = 0
     stalled: list[str] = []
+    cannot_start: StartFailure | None = None
 
 
 class WorkerInfo(Struct, frozen=True, kw_only=True):

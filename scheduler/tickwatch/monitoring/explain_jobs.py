@@ -65,6 +65,8 @@ class JobExplainer:
                 return f"for the end of maintenance, on since {local_time(since, self._zone)}"
             case holds.NoWorker(handler, queue):
                 return f"for a worker: none that is live has handler {handler!r} and takes queue {queue!r}"
+            case holds.CannotStart(worker, failure):
+                return f"for a worker: {worker} cannot start child processes, because {failure.detail}"
             case holds.EarlierJob(job_id):
                 return f"for job {job_id} of the same task to finish, since they may not overlap"
             case holds.Limit(limits):

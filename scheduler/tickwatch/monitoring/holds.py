@@ -9,7 +9,7 @@ from typing import ClassVar, Literal
 from msgspec import Struct
 
 from tickwatch.clock import SECOND, Instant
-from tickwatch.models import Options, WorkerInfo
+from tickwatch.models import Options, StartFailure, WorkerInfo
 from tickwatch.repository.records import Maintenance
 
 HoldReason = Literal["time", "retry", "maintenance", "worker", "earlier_job", "limit", "slot"]
@@ -38,6 +38,14 @@ class NoWorker(Struct, frozen=True):
     queue: str
 
 
+class CannotStart(Struct, frozen=True):
+    """Every live worker that could run the job says that it cannot start child processes. `worker` is one of them."""
+
+    reason: ClassVar[HoldReason] = "worker"
+    worker: str
+    failure: StartFailure
+
+
 class EarlierJob(Struct, frozen=True):
     """Another job of the task, which this one may not overlap, has not finished."""
 
@@ -61,7 +69,7 @@ class Slot(Struct, frozen=True):
     limited: bool
 
 
-Hold = NotDue | RetryDelay | InMaintenance | NoWorker | EarlierJob | Limit | Slot
+Hold = NotDue | RetryDelay | InMaintenance | NoWorker | CannotStart | EarlierJob | Limit | Slot
 
 
 class Candidate(Struct, frozen=True, kw_only=True):
@@ -111,6 +119,9 @@ def decide(job: Candidate, fleet: FleetState) -> Hold:
         return NoWorker(job.handler, job.queue)
     if job.earlier_job is not None:
         return EarlierJob(job.earlier_job)
+    if (failure := workers[0].profile.cannot_start) and all(worker.profile.cannot_start for worker in workers):
+        return CannotStart(workers[0].id, failure)
+    workers = [worker for worker in workers if not worker.profile.cannot_start]
     full, limits = sum(map(_is_full, workers)), _limits(job.options)
     if limits and full < len(workers):
         return Limit(limits)

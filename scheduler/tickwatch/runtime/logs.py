@@ -35,6 +35,8 @@ LINES = {
     "worker.restarted": 20,
     "worker.forked": 20,
     "worker.stopped": 20,
+    "worker.import_not_shared": 20,
+    "worker.child_replaced": 50,
 }
 
 
@@ -124,6 +126,13 @@ def _sentence(event: Event) -> tuple[int, str]:
         case events.HealthChanged():
             level = logging.INFO if event.new == "healthy" else logging.WARNING
             return level, f"Health went from {event.old} to {event.new}. {' '.join(event.reasons)}".strip()
+        case events.ImportNotShared():
+            return logging.WARNING, (
+                f"Each child process imports the app afresh, because the import leaves {'; '.join(event.leftovers)}. "
+                "To have children start at once and share memory, make these on first use or in @app.on_child_start."
+            )
+        case events.ChildReplaced():
+            return logging.WARNING, f"Child process {event.pid} is being replaced: {event.reason}"
         case _LeftOut():
             return logging.INFO, f"{event.count:,} more {event.event} events were not logged one by one"
     return logging.INFO, f"Worker {getattr(event, 'worker', '')} {event.name.removeprefix('worker.')}"
