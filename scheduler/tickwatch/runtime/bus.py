@@ -38,6 +38,8 @@ class Events:
         self.worker_stopped = self._signal("worker.stopped")
         self.worker_restarted = self._signal("worker.restarted")
         self.worker_forked = self._signal("worker.forked")
+        self.worker_import_not_shared = self._signal("worker.import_not_shared")
+        self.worker_child_replaced = self._signal("worker.child_replaced")
         self.health_changed = self._signal("health.changed")
 
     @property
