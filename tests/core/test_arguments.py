@@ -2,6 +2,7 @@ import dataclasses
 import enum
 import functools
 import math
+from collections import Counter, OrderedDict, defaultdict
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -11,8 +12,10 @@ from zoneinfo import ZoneInfo
 
 import pydantic
 import pytest
+from django.db.models import TextChoices
+from django.utils.safestring import SafeString
 
-from tickwatch import InvalidArgumentError, Scheduler
+from tickwatch import InvalidArgumentError, Scheduler, Worker
 from tickwatch.testing import run_jobs
 
 
@@ -29,6 +32,30 @@ class Colour(enum.StrEnum):
 class Order(pydantic.BaseModel):
     id: int
     total: Decimal
+
+
+class Text(str): ...
+
+
+class Count(int): ...
+
+
+class Aliased(pydantic.BaseModel):
+    user_id: int = pydantic.Field(serialization_alias="userId")
+    note: str = pydantic.Field("", validation_alias="remark")
+
+
+class Strict(pydantic.BaseModel, strict=True, extra="forbid"):
+    day: date
+    pair: tuple[int, int]
+
+    @pydantic.computed_field
+    def year(self) -> int:
+        return self.day.year
+
+
+class Login(pydantic.BaseModel):
+    key: pydantic.SecretStr
 
 
 ARRIVING = [
@@ -48,6 +75,11 @@ ARRIVING = [
     (list[Colour], [Colour.RED]),
     (Path, Path("a/b")),
     (Order, Order(id=1, total=Decimal("9.90"))),
+    (Aliased, Aliased(user_id=1, remark="hi")),
+    (Strict, Strict(day=date(2030, 1, 1), pair=(1, 2))),
+    (list[Order | Aliased], [Order(id=1, total=1), Aliased(user_id=2)]),
+    (Text, Text("a")),
+    (OrderedDict[str, date], OrderedDict(a=date(2030, 1, 1))),
     (int | None, None),
     (object, {"a": [1.5, True]}),
 ]
@@ -164,3 +196,88 @@ def test_a_constraint_is_checked_on_every_call(app):
     task.enqueue("a")
     with pytest.raises(InvalidArgumentError):
         task.enqueue("b")
+
+
+class Status(TextChoices):
+    OPEN = "open"
+
+
+def routes(app, task):
+    """Return each way to give a task its arguments."""
+    return [
+        lambda args: task.enqueue(**args),
+        lambda args: task.enqueue_many([args]),
+        lambda args: app.enqueue(task.name, args),
+        lambda args: app.enqueue(app.tasks.add("stored", task, args).name),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value", "plain"),
+    [
+        (str, SafeString("<b>"), "<b>"),
+        (None, {Text("a"): [Count(1)]}, {"a": [1]}),
+        (str, Colour.RED, "red"),
+        (None, Status.OPEN, "open"),
+        (dict[str, int], Counter(a=1), {"a": 1}),
+        (None, defaultdict(list, a=[1]), {"a": [1]}),
+    ],
+)
+def test_a_subclass_of_a_plain_type_arrives_as_that_type_on_every_route(app, annotation, value, plain):
+    task, received = receiver(app, annotation)
+    for send in routes(app, task):
+        send({"value": value})
+    run_jobs(app)
+    assert repr(received) == repr([plain] * 4)
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value"),
+    [
+        (Login, Login(key="secret")),
+        (list[Login], [Login(key="secret")]),
+        (None, Order(id=1, total=1)),
+        (None, {"day": date(2030, 1, 1)}),
+        (None, (1, 2)),
+        (str, UUID(int=1)),
+        (date, datetime(2030, 1, 1, tzinfo=UTC)),
+    ],
+)
+def test_a_value_that_would_change_is_refused_on_every_route(app, annotation, value):
+    task, _ = receiver(app, annotation)
+    for send in routes(app, task):
+        with pytest.raises(InvalidArgumentError):
+            send({"value": value})
+    assert app.jobs.list() == []
+
+
+def test_a_secret_is_refused_even_where_the_handler_is_not_known(app):
+    with pytest.raises(InvalidArgumentError, match="field 'key' of a Login") as caught:
+        app.enqueue("elsewhere", {"login": Login(key="hunter2")})
+    assert "hunter2" not in str(caught.value)
+
+
+def test_positional_only_and_starred_parameters_are_stored_by_name(app):
+    @app.task
+    def total(label, /, scale=1, *days: date, **more: int):
+        return [label, scale, [day.year for day in days], more]
+
+    day = date(2030, 1, 1)
+    assert total.enqueue("a", 2, day, day, b=3).args == {"label": "a", "scale": 2, "days": ["2030-01-01"] * 2, "b": 3}
+    total.enqueue("b")
+    app.enqueue("total", {"label": "c", "days": ["2031-01-01"]})
+    results = [job.result for job in run_jobs(app)]
+    assert results == [["a", 2, [2030, 2030], {"b": 3}], ["b", 1, [], {}], ["c", 1, [2031], {}]]
+    with pytest.raises(InvalidArgumentError, match="no keyword argument"):
+        total.enqueue("d", days=[day])
+
+
+def test_an_annotation_that_cannot_be_resolved_is_reported_when_the_worker_starts(define, caplog):
+    m = define("""
+        @app.task
+        def bill(customer: "OnlyForTypeCheckers"): ...
+    """)
+    Worker(m.app).execute()
+    [line] = [record.message for record in caplog.records if "OnlyForTypeCheckers" in record.message]
+    assert "'bill'" in line
+    assert "'customer'" in line

@@ -66,7 +66,6 @@ def test_handlers_that_could_never_run_are_refused(app):
     app.task(name="taken")(lambda: None)
     for define, message in [
         (lambda: app.task(generator), "generator"),
-        (lambda: app.task(lambda *items: None), "by name"),
         (lambda: app.task(every=5)(lambda order: None), "'order' needs a default"),
         (lambda: app.task(name="taken")(lambda: None), "Two tasks"),
         (lambda: app.task("* * * * *")(lambda: None), "cron="),

@@ -25,6 +25,8 @@ class Handler:
     call: Callable[..., Any]
     codec: Codec
     is_async: bool = False
+    # The decorated function itself. `call` may be an adapter, since it takes every argument by name.
+    function: Callable[..., Any] | None = None
     description: str = ""
     on_failure: OnFailure | None = None
     # How a child process comes by it: by importing the module, and the class in it, or from a runner and its spec.
@@ -77,9 +79,9 @@ class Handler:
             max_attempts=1,
             run_in_maintenance_mode=self.options.run_in_maintenance_mode,
         )
-        return Handler(
-            self.name + HOOK_SUFFIX, options, call, Codec(call), module=self.module, class_name=self.class_name
-        )
+        name = self.name + HOOK_SUFFIX
+        is_async = codec_for(name, on_failure).signature.gives == "coroutine"
+        return Handler(name, options, call, Codec(call), is_async, module=self.module, class_name=self.class_name)
 
 
 def from_function(
@@ -93,12 +95,14 @@ def from_function(
     name = checked_name(getattr(function, "__name__", None) if name is None else name)
     if on_failure is not None and not callable(on_failure):
         raise ConfigurationError(f"Task {name!r}: on_failure must be a function that takes the error.")
+    codec = codec_for(name, function)
     return Handler(
         name,
         build_options(name, *options),
-        function,
-        codec_for(name, function),
-        is_async=inspect.iscoroutinefunction(function),
+        codec.taking_names(function),
+        codec,
+        is_async=codec.signature.gives == "coroutine",
+        function=function,
         description=first_paragraph(function.__doc__),
         on_failure=on_failure,
         module=module,
@@ -136,12 +140,10 @@ def checked_name(name: Any) -> str:
 
 
 def codec_for(name: str, function: Callable[..., Any], skip_self: bool = False) -> Codec:
-    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+    codec = Codec(function, skip_self)
+    if codec.signature.gives == "generator":
         raise ConfigurationError(f"Task {name!r} is a generator, so calling it would run none of its code.")
-    try:
-        return Codec(function, skip_self)
-    except ConfigurationError as error:
-        raise ConfigurationError(f"Task {name!r}: {error}") from None
+    return codec
 
 
 def first_paragraph(docstring: str | None) -> str:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from tickwatch.cache import Cache
 from tickwatch.errors import InvalidArgumentError
-from tickwatch.jobs.codec import to_loose_json
+from tickwatch.jobs.codec import as_dict, to_loose_json
 from tickwatch.models import Options
 from tickwatch.repository import ScheduleRepository
 from tickwatch.repository.records import NewJob, TaskRow
@@ -58,7 +58,7 @@ class TaskLookup:
         elif row := self.named(name) if connection is None else self._repository().tasks.get(name, connection):
             job = replace(job_of(row), exclusive=False)
             handler = self._registry.handlers.get(row.handler)
-            args = _decode_fields(row.args) | _decode_fields(to_loose_json(args))
+            args = _decode_fields(row.args) | as_dict(args, "args")
         else:
             job = NewJob(task=name, handler=name, queue=self._defaults.get("queue", Options().queue))
         return replace(job, args=handler.codec.convert(args) if handler else to_loose_json(args))

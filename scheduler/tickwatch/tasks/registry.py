@@ -37,6 +37,12 @@ class Registry:
         handler = self.handlers.get(name)
         return handler.codec if handler else None
 
+    def problems(self) -> list[str]:
+        """Describe the annotations that cannot be used. Call it once the app's modules have been imported."""
+        return [
+            f"Task {name!r}: {text}" for name, handler in self.handlers.items() for text in handler.codec.problems()
+        ]
+
     def runner(self, name: Any) -> Runner:
         if name not in self.runners:
             hint = did_you_mean(str(name), self.runners) or " Add it with app.add_runner()."

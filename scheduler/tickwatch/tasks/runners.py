@@ -46,7 +46,8 @@ class PythonRunner:
         from tickwatch.jobs.codec import Codec
 
         function = pkgutil.resolve_name(_read(spec, _Call).call)
-        return function(**Codec(function).decode(msgspec.json.encode(args).decode()))
+        codec = Codec(function)
+        return codec.taking_names(function)(**codec.decode(msgspec.json.encode(args).decode()))
 
 
 class ShellRunner:

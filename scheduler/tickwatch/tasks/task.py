@@ -1,6 +1,5 @@
 """The two forms of a task: what `@app.task` returns, and the class to subclass."""
 
-import inspect
 from collections.abc import Callable, Iterable, Mapping
 from functools import update_wrapper
 from typing import Any, ClassVar, Generic, ParamSpec, TypeVar, Unpack
@@ -12,7 +11,7 @@ from tickwatch.jobs.enqueue import Submitter, without_blocking
 from tickwatch.jobs.options import JobOptions, with_options
 from tickwatch.models import ExecutionError, Job, Options
 from tickwatch.repository.records import NewJob
-from tickwatch.tasks.handlers import Handler, checked_name, codec_for, first_paragraph
+from tickwatch.tasks.handlers import Handler, OnFailure, checked_name, codec_for, first_paragraph
 from tickwatch.tasks.options import TaskOptions, build_options
 
 P = ParamSpec("P")
@@ -56,18 +55,19 @@ class Enqueuer(Generic[P]):
 
     def _with_args(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> NewJob:
         codec = self._handler.codec
-        return replace(self._job, args=codec.encode(codec.by_name(args, kwargs) if args else kwargs))
+        return replace(self._job, args=codec.encode(codec.by_name(args, kwargs)))
 
 
 class Task(Enqueuer[P], Generic[P, R]):
     """Calling it runs the function here and now, as if it had not been decorated."""
 
     def __init__(self, submitter: Submitter, handler: Handler) -> None:
-        update_wrapper(self, handler.call, updated=())
+        function = handler.function or handler.call
+        update_wrapper(self, function, updated=())
         super().__init__(submitter, handler, {})
         self.name: str = handler.name
         self.options: Options = handler.options
-        self._function: Callable[P, R] = handler.call
+        self._function: Callable[P, R] = function
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         return self._function(*args, **kwargs)
@@ -107,6 +107,7 @@ def from_class(cls: type[ScheduledTask], defaults: Mapping[str, Any]) -> Handler
     if not (isinstance(cls, type) and issubclass(cls, ScheduledTask) and hasattr(cls, "handle")):
         raise ConfigurationError(f"{cls!r} is not a subclass of ScheduledTask with a handle() method.")
     name = checked_name(cls.name or cls.__name__)
+    codec = codec_for(name, cls.handle, skip_self=True)
     attributes = {
         "cron": cls.cron_expression,
         "priority": cls.priority,
@@ -117,11 +118,19 @@ def from_class(cls: type[ScheduledTask], defaults: Mapping[str, Any]) -> Handler
     return Handler(
         name,
         build_options(name, defaults, cls.options, {key: v for key, v in attributes.items() if v is not None}),
-        lambda **args: cls().handle(**args),
-        codec_for(name, cls.handle, skip_self=True),
-        is_async=inspect.iscoroutinefunction(cls.handle),
+        codec.taking_names(lambda *args, **kwargs: cls().handle(*args, **kwargs)),
+        codec,
+        is_async=codec.signature.gives == "coroutine",
         description=first_paragraph(cls.__doc__),
-        on_failure=None if cls.failed is ScheduledTask.failed else lambda error: cls().failed(error),
+        on_failure=None if cls.failed is ScheduledTask.failed else _on_failure(cls, name),
         module=cls.__module__,
         class_name=cls.__qualname__,
     )
+
+
+def _on_failure(cls: type[ScheduledTask], name: str) -> OnFailure:
+    async def awaited(error: ExecutionError) -> None:
+        await cls().failed(error)
+
+    is_async = codec_for(name, cls.failed).signature.gives == "coroutine"
+    return awaited if is_async else lambda error: cls().failed(error)

@@ -22,7 +22,7 @@ from tickwatch.events import (
     WorkerStopped,
 )
 from tickwatch.models import FAILURES, ExecutionError, Job
-from tickwatch.runtime.logs import log_events
+from tickwatch.runtime.logs import log_events, logger
 from tickwatch.runtime.loop import Sleeper
 from tickwatch.runtime.signals import SIGNAL_CHECK, StopRequests
 from tickwatch.scheduler import Scheduler
@@ -150,6 +150,8 @@ class Worker:
                 raise ConfigurationError("A worker that runs no jobs can only run as a daemon. Use app.run_due().")
             self.app.repository.migrate()
             log_events(self.app.events)
+            for problem in self.app.registry.problems():
+                logger.error("%s. Jobs that pass this argument will fail.", problem)
             self._counts = [0, 0]
             supervisor = self._supervisor = Supervisor(self.app, self.id, self.configuration, daemon, self._stored)
             self._ended.clear()
