@@ -261,6 +261,8 @@ class WorkerProfile(Struct, frozen=True, kw_only=True):
     busy: int = 0
     async_busy: int = 0
     stalled: list[str] = []
+    # The names of the tasks in each source of definitions. Empty for a worker that makes only one pass.
+    sources: dict[str, list[str]] = {}
     cannot_start: StartFailure | None = None
 
 

@@ -167,12 +167,33 @@ class TaskRow(Struct, frozen=True, kw_only=True):
     jitter_offset: int = 0
     due_at: Instant | None = None
     error: str | None = None
+    # For a task that code defines: where its definition came from, and a digest of that definition.
+    source: str | None = None
+    digest: str | None = None
+    # The `start_at` that the task was last given, which need not be the one in force, and when it was given.
+    declared_start: Instant | None = None
+    declared_at: Instant | None = None
 
 
 class TaskChanges(Struct, frozen=True, kw_only=True):
+    """`inherit` says that a handler's options have changed, so that stored tasks must follow."""
+
     save: list[TaskRow] = []
     delete: list[TaskRow] = []
     skips: list[Skip] = []
+    inherit: bool = False
+
+
+class ClockRecord(Struct, frozen=True):
+    """What an app has seen of the storage's clock, by which a step of that clock is recognised."""
+
+    # The latest time at which a scheduler made a pass or a task was changed.
+    seen_at: Instant | None = None
+    # The latest long stretch in which nothing was seen. Either no scheduler ran, or the clock jumped over it.
+    gap_from: Instant | None = None
+    gap_until: Instant | None = None
+    # When the clock was found to be far behind `seen_at`, for as long as that has not been dealt with.
+    behind_since: Instant | None = None
 
 
 class Maintenance(Struct, frozen=True):
@@ -194,6 +215,7 @@ class DueTasks(Struct, frozen=True, kw_only=True):
     tasks: list[TaskRow]
     live_jobs: dict[str, int]
     next_due_at: Instant | None
+    clock: ClockRecord = ClockRecord()
 
 
 class Advance(Struct, frozen=True, kw_only=True):

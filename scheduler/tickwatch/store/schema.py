@@ -37,6 +37,9 @@ WAITING, READY, RUNNING, BLOCKED = range(4)
 # Matches the due jobs of stored tasks. A task that code defines has the name of its handler.
 _READY_STORED = f"phase = {READY} AND task <> handler"
 
+# Orders the exclusive jobs of each task, so that the next one is found without reading those behind it.
+_LINE = ["task", "app", "phase", "run_at", "id"]
+
 # Joins app, handler and queue into a lane. It sorts before every character that a name may hold.
 SEPARATOR = "\x1f"
 # Above every lane with a given start. It is not a bare space, which MySQL would ignore at the end of a text.
@@ -107,6 +110,13 @@ class Tables:
             Column("maintenance_since", BigInteger),
             Column("maintenance_ended_at", BigInteger, key="maintenance_until"),
             Column("last_pass_at", BigInteger),
+            # While stored tasks are being brought in line with their handlers: the name up to which that is done.
+            Column("inherit_after", _name()),
+            # The fields of `ClockRecord`.
+            Column("clock_seen_at", BigInteger),
+            Column("gap_from", BigInteger),
+            Column("gap_until", BigInteger),
+            Column("behind_since", BigInteger),
         )
         self.tasks = self._table(
             "tasks",
@@ -133,6 +143,10 @@ class Tables:
             Column("jitter_offset", BigInteger, nullable=False),
             Column("due_at", BigInteger),
             Column("error", TEXT),
+            Column("source", TEXT),
+            Column("digest", String(64)),
+            Column("declared_start", BigInteger),
+            Column("declared_at", BigInteger),
             Index(f"{prefix}tasks_name", "app", "name", unique=True),
             self._index("tasks_due", "due_at IS NOT NULL", ["app", "due_at"]),
             self._index("tasks_declared", "stored = false", ["app"], ["app", "stored"]),
@@ -160,7 +174,7 @@ class Tables:
             *([self._phase_index("running", RUNNING, "id")] if partial_indexes else []),
             *([self._phase_index("blocked", BLOCKED, "app", "task")] if partial_indexes else []),
             self._index("jobs_tick", "tick IS NOT NULL", ["app", "task", "tick"]),
-            self._index("jobs_exclusive", "exclusive = true", ["task", "app"], ["exclusive", "task", "app"]),
+            self._index("jobs_line", "exclusive = true", _LINE, ["exclusive", *_LINE]),
             sqlite_autoincrement=True,
         )
         self.history = self._table(

@@ -34,6 +34,8 @@ class Handler:
     class_name: str | None = None
     runner: str = "python"
     spec: Mapping[str, Any] | None = None
+    # The config file or crontab that defines it. None means the app's code.
+    source: str | None = None
 
     def __post_init__(self) -> None:
         if (self.options.cron or self.options.every) and self.codec.required:

@@ -1,6 +1,6 @@
 """The steps that lead to each schema version from the one before. Those of a released version never change order."""
 
-from tickwatch.store.migrations.steps import CreateIndex, RenameColumn, SetStorageOptions, Step
+from tickwatch.store.migrations.steps import AddColumn, CreateIndex, DropIndex, RenameColumn, SetStorageOptions, Step
 
 MIGRATIONS: dict[int, list[Step]] = {
     2: [
@@ -18,5 +18,10 @@ MIGRATIONS: dict[int, list[Step]] = {
         # Tables that were made on PostgreSQL 13, or restored without their compression method, lack some of these.
         SetStorageOptions(),
         CreateIndex("jobs", "jobs_ready_task"),
+        *(AddColumn("tasks", name) for name in ("source", "digest", "declared_start", "declared_at")),
+        AddColumn("apps", "inherit_after"),
+        *(AddColumn("apps", name) for name in ("clock_seen_at", "gap_from", "gap_until", "behind_since")),
+        CreateIndex("jobs", "jobs_line"),
+        DropIndex("jobs", "jobs_exclusive"),
     ],
 }
