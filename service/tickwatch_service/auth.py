@@ -1,5 +1,6 @@
 """Who may use the API and the console: whoever has the token, or the cookie that signing in with it gives."""
 
+import asyncio
 import hashlib
 import hmac
 import re
@@ -23,9 +24,15 @@ SESSION_SECONDS = 30 * 86400
 NO_TOKEN = "No token is set, so this is closed. Set TICKWATCH_TOKEN, or pass token= to create_app, and restart."
 WRONG_TOKEN = "That is not the token. It is the value of TICKWATCH_TOKEN, or the one in the link that serve printed."
 
+# Each wrong token in a row, from any client, is answered this many seconds later than the one before.
+DELAY_STEP, LONGEST_DELAY = 0.05, 2.0
+# After this many seconds without a wrong token, the delay starts again from its first step.
+FORGET_AFTER = 60.0
+
 _CHALLENGE = {"WWW-Authenticate": 'Bearer realm="Tickwatch"'}
 _SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
 # A request may carry several session cookies, when apps are mounted at nested paths of one host.
+MOST_SESSIONS = 8
 _SESSIONS = re.compile(rf"\b{COOKIE}=([0-9]{{1,12}})\.([0-9a-f]{{64}})")
 
 SignInPage = Callable[[Request, str | None], Response]
@@ -47,6 +54,7 @@ class Auth:
         token = (token or "").strip()
         self._key = hashlib.sha256(_to_bytes(token)).digest() if token else None
         self._page = page
+        self._delay, self._wrong_at = 0.0, 0.0
 
     def routes(self) -> list[Route]:
         return [
@@ -62,40 +70,55 @@ class Auth:
                 await send({"type": "websocket.close"})
             elif pages:
                 request = Request(scope)
-                await (app if self._admits(request) else self._ask_to_sign_in(request))(scope, receive, send)
+                await (app if await self._admits(request) else self._ask_to_sign_in(request))(scope, receive, send)
             else:
-                self.require(Request(scope))
+                await self.require(Request(scope))
                 await app(scope, receive, send)
 
         return guarded
 
-    def require(self, request: Request) -> None:
-        if not self._admits(request):
+    async def require(self, request: Request) -> None:
+        if not await self._admits(request):
             missing = "Send the token in the header 'Authorization: Bearer TOKEN'."
             message = NO_TOKEN if self._key is None else missing if _bearer(request) is None else WRONG_TOKEN
             raise Refusal(401, message, "Authorization", _CHALLENGE)
 
-    def _admits(self, request: Request) -> bool:
+    async def _admits(self, request: Request) -> bool:
         if (token := _bearer(request)) is not None:
-            return self._is_token(token)
-        if not self._signed_in(request):
+            return await self._is_token(token)
+        if not await self._signed_in(request):
             return False
         _refuse_cross_site(request)
         return True
 
-    def _is_token(self, given: bytes) -> bool:
+    async def _is_token(self, given: bytes) -> bool:
+        if self._key is None:
+            return False
         # Digests are compared because they have a fixed length, so the time taken does not reveal the token's length.
-        return self._key is not None and hmac.compare_digest(hashlib.sha256(given.strip()).digest(), self._key)
+        if not (right := hmac.compare_digest(hashlib.sha256(given.strip()).digest(), self._key)):
+            await self._slow_down()
+        return right
+
+    async def _slow_down(self) -> None:
+        """Hold back the answer to a wrong guess. The right token never waits, so guessing locks nobody out."""
+        now = time.monotonic()
+        earlier = self._delay if now - self._wrong_at < FORGET_AFTER else 0.0
+        self._delay, self._wrong_at = min(earlier + DELAY_STEP, LONGEST_DELAY), now
+        await asyncio.sleep(self._delay)
 
     def _signature(self, expiry: str) -> str:
         assert self._key is not None
         return hmac.new(self._key, f"session until {expiry}".encode(), "sha256").hexdigest()
 
-    def _signed_in(self, request: Request) -> bool:
-        return self._key is not None and any(
-            int(expiry) > time.time() and hmac.compare_digest(signature, self._signature(expiry))
-            for expiry, signature in _SESSIONS.findall("; ".join(request.headers.getlist("cookie")))
-        )
+    async def _signed_in(self, request: Request) -> bool:
+        cookies = _SESSIONS.findall("; ".join(request.headers.getlist("cookie")))[:MOST_SESSIONS]
+        current = [(expiry, signature) for expiry, signature in cookies if int(expiry) > time.time()]
+        if self._key is None or not current:
+            return False
+        # A cookie can be made from a guess at the token, so a wrong one is slowed too.
+        if not (right := any(hmac.compare_digest(given, self._signature(expiry)) for expiry, given in current)):
+            await self._slow_down()
+        return right
 
     def _form(self, request: Request, status: int, error: str | None = None) -> Response:
         response = self._page(request, NO_TOKEN if self._key is None else error)
@@ -117,8 +140,8 @@ class Auth:
         # Latin-1 maps bytes to characters one to one, so the token's bytes come through whatever they are.
         given = dict(parse_qsl(data.decode("latin-1"), keep_blank_values=True, encoding="latin-1")).get("token")
         if given is None and request.method != "POST":
-            return _go_back(request) if self._signed_in(request) else self._form(request, 200)
-        if not self._is_token((given or "").encode("latin-1")):
+            return _go_back(request) if await self._signed_in(request) else self._form(request, 200)
+        if not await self._is_token((given or "").encode("latin-1")):
             return self._form(request, 401, WRONG_TOKEN)
         response, expiry = _go_back(request), str(int(time.time()) + SESSION_SECONDS)
         _set_cookie(response, request, COOKIE, f"{expiry}.{self._signature(expiry)}", SESSION_SECONDS)

@@ -40,9 +40,13 @@ def url_of(listener: socket.socket) -> str:
 
 
 @contextmanager
-def serving(web: Any, listener: socket.socket, root_path: str) -> Iterator[threading.Thread]:
+def serving(web: Any, listener: socket.socket, root_path: str, children: int = 0) -> Iterator[threading.Thread]:
+    """`children` is the most child processes that this process runs, for which descriptors are kept free."""
     import uvicorn
 
+    from tickwatch_service.connections import Connections, connection_limit
+
+    connections = Connections(connection_limit(children))
     ending: Future[None] = Future()
 
     class Server(uvicorn.Server):
@@ -50,12 +54,13 @@ def serving(web: Any, listener: socket.socket, root_path: str) -> Iterator[threa
             """Update the Date header once a second. uvicorn's ten wake-ups are a fifth of an idle node's CPU."""
             ended = asyncio.wrap_future(ending)
             while not ended.done() and not await self.on_tick(0):
+                connections.close_stalled()
                 await asyncio.wait([ended], timeout=1)
 
     config = uvicorn.Config(
         web,
         loop="uvloop",
-        http="httptools",
+        http=connections.protocol(),
         ws="none",
         root_path=f"/{root_path.strip('/')}".rstrip("/"),
         backlog=BACKLOG,

@@ -60,7 +60,8 @@ def serve(project: Project) -> bool:
     web = create_app(project.app, token)
 
     def start_http() -> Callable[[], bool]:
-        thread = project.enter_context(http_server.serving(web, listener, settings.root_path))
+        children = worker.configuration.concurrency
+        thread = project.enter_context(http_server.serving(web, listener, settings.root_path, children))
         banner.info("Listening on %s", url)
         if not settings.token:
             banner.info("Sign in at %s", sign_in_link(url, token))

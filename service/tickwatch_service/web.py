@@ -79,7 +79,7 @@ def _direct_submissions(app: ASGIApp, auth: Auth, backend: Backend) -> ASGIApp:
             return
         request = Request({**scope, "root_path": root}, receive)
         try:
-            auth.require(request)
+            await auth.require(request)
             response = await submit.answer(backend, request)
         except EXPECTED_ERRORS as error:
             response = await answer_error(request, error)

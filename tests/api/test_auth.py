@@ -1,4 +1,5 @@
 import time
+from types import SimpleNamespace
 
 import pytest
 from fastapi import FastAPI
@@ -163,3 +164,23 @@ def test_addresses_and_the_cookie_keep_to_the_prefix(app, mount, called):
     assert refusal(client.get(f"{called}/api/jobs/9")) == (404, "id")
     app.tasks.add("a/b", "nightly")
     assert client.get(f"{called}/api/tasks/a%2Fb").json()["name"] == "a/b"
+
+
+def test_each_wrong_guess_waits_longer_and_the_right_token_never_waits(browser, monkeypatch):
+    waits = []
+
+    async def sleep(seconds):
+        waits.append(round(seconds, 2))
+
+    monkeypatch.setattr(auth, "asyncio", SimpleNamespace(sleep=sleep))
+    wrong = {"Authorization": "Bearer guess"}
+    browser.post("/api/jobs", headers=wrong)
+    browser.post("/sign-in", data={"token": "guess"})
+    browser.get("/", headers={"Cookie": f"tickwatch_session=99999999999.{'a' * 64}"})
+    assert waits == [0.05, 0.1, 0.15]
+    assert {browser.get("/api/status", headers=wrong).status_code for _ in range(40)} == {401}
+    assert (len(waits), waits[-1]) == (43, 2.0)
+    assert browser.get("/api/status", headers=BEARER).status_code == 200
+    assert sign_in(browser).status_code == 303
+    assert browser.get("/api/status").status_code == 200
+    assert len(waits) == 43
