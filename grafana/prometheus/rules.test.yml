@@ -90,7 +90,7 @@ tests:
         job: tickwatch
         severity: critical
       exp_annotations:
-        summary: At least one node cannot reach the database.
+        summary: At least one node cannot read or write the database.
         runbook: docs/runbook.md#tickwatchdatabasedown
 - name: TickwatchDatabaseDown stays quiet
   interval: 10s
@@ -430,6 +430,46 @@ tests:
   - eval_time: 3m
     alertname: TickwatchJobsFailed
     exp_alerts: []
+- name: TickwatchJobsFailed stays quiet after a missed scrape
+  interval: 10s
+  input_series:
+  - series: tickwatch_jobs_failed_total{job="tickwatch",instance="a:8425",task='backup'}
+    values: 1x120 stale 1x60
+  - series: tickwatch_jobs_failed_total{job="tickwatch",instance="b:8425",task='backup'}
+    values: 1x120 stale 1x60
+  alert_rule_test:
+  - eval_time: 25m10s
+    alertname: TickwatchJobsFailed
+    exp_alerts: []
+- name: TickwatchJobsFailed stays quiet after a long gap
+  interval: 10s
+  input_series:
+  - series: tickwatch_jobs_failed_total{job="tickwatch",instance="a:8425",task='backup'}
+    values: 1x60 stale _x60 1x60
+  - series: tickwatch_jobs_failed_total{job="tickwatch",instance="b:8425",task='backup'}
+    values: 1x60 stale _x60 1x60
+  alert_rule_test:
+  - eval_time: 22m
+    alertname: TickwatchJobsFailed
+    exp_alerts: []
+- name: TickwatchJobsFailed fires for a rise in a long gap
+  interval: 10s
+  input_series:
+  - series: tickwatch_jobs_failed_total{job="tickwatch",instance="a:8425",task='backup'}
+    values: 1x60 stale _x60 2x60
+  - series: tickwatch_jobs_failed_total{job="tickwatch",instance="b:8425",task='backup'}
+    values: 1x60 stale _x60 2x60
+  alert_rule_test:
+  - eval_time: 22m
+    alertname: TickwatchJobsFailed
+    exp_alerts:
+    - exp_labels:
+        job: tickwatch
+        task: backup
+        severity: warning
+      exp_annotations:
+        summary: Jobs of backup have failed their last attempt.
+        runbook: docs/runbook.md#tickwatchjobsfailed
 - name: TickwatchTicksMissed fires
   interval: 10s
   input_series:
@@ -459,6 +499,46 @@ tests:
   - eval_time: 3m
     alertname: TickwatchTicksMissed
     exp_alerts: []
+- name: TickwatchTicksMissed stays quiet after a missed scrape
+  interval: 10s
+  input_series:
+  - series: tickwatch_skipped_ticks_total{job="tickwatch",instance="a:8425",reason="missed",task='backup'}
+    values: 1x120 stale 1x60
+  - series: tickwatch_skipped_ticks_total{job="tickwatch",instance="b:8425",reason="missed",task='backup'}
+    values: 1x120 stale 1x60
+  alert_rule_test:
+  - eval_time: 25m10s
+    alertname: TickwatchTicksMissed
+    exp_alerts: []
+- name: TickwatchTicksMissed stays quiet after a long gap
+  interval: 10s
+  input_series:
+  - series: tickwatch_skipped_ticks_total{job="tickwatch",instance="a:8425",reason="missed",task='backup'}
+    values: 1x60 stale _x60 1x60
+  - series: tickwatch_skipped_ticks_total{job="tickwatch",instance="b:8425",reason="missed",task='backup'}
+    values: 1x60 stale _x60 1x60
+  alert_rule_test:
+  - eval_time: 22m
+    alertname: TickwatchTicksMissed
+    exp_alerts: []
+- name: TickwatchTicksMissed fires for a rise in a long gap
+  interval: 10s
+  input_series:
+  - series: tickwatch_skipped_ticks_total{job="tickwatch",instance="a:8425",reason="missed",task='backup'}
+    values: 1x60 stale _x60 2x60
+  - series: tickwatch_skipped_ticks_total{job="tickwatch",instance="b:8425",reason="missed",task='backup'}
+    values: 1x60 stale _x60 2x60
+  alert_rule_test:
+  - eval_time: 22m
+    alertname: TickwatchTicksMissed
+    exp_alerts:
+    - exp_labels:
+        job: tickwatch
+        task: backup
+        severity: warning
+      exp_annotations:
+        summary: Ticks of backup were missed while no scheduler was up.
+        runbook: docs/runbook.md#tickwatchticksmissed
 - name: TickwatchLoopErrors fires
   interval: 10s
   input_series:
@@ -488,6 +568,46 @@ tests:
   - eval_time: 3m
     alertname: TickwatchLoopErrors
     exp_alerts: []
+- name: TickwatchLoopErrors stays quiet after a missed scrape
+  interval: 10s
+  input_series:
+  - series: tickwatch_loop_errors_total{job="tickwatch",instance="a:8425",loop='ticks'}
+    values: 1x120 stale 1x60
+  - series: tickwatch_loop_errors_total{job="tickwatch",instance="b:8425",loop='ticks'}
+    values: 1x120 stale 1x60
+  alert_rule_test:
+  - eval_time: 25m10s
+    alertname: TickwatchLoopErrors
+    exp_alerts: []
+- name: TickwatchLoopErrors stays quiet after a long gap
+  interval: 10s
+  input_series:
+  - series: tickwatch_loop_errors_total{job="tickwatch",instance="a:8425",loop='ticks'}
+    values: 1x60 stale _x60 1x60
+  - series: tickwatch_loop_errors_total{job="tickwatch",instance="b:8425",loop='ticks'}
+    values: 1x60 stale _x60 1x60
+  alert_rule_test:
+  - eval_time: 22m
+    alertname: TickwatchLoopErrors
+    exp_alerts: []
+- name: TickwatchLoopErrors fires for a rise in a long gap
+  interval: 10s
+  input_series:
+  - series: tickwatch_loop_errors_total{job="tickwatch",instance="a:8425",loop='ticks'}
+    values: 1x60 stale _x60 2x60
+  - series: tickwatch_loop_errors_total{job="tickwatch",instance="b:8425",loop='ticks'}
+    values: 1x60 stale _x60 2x60
+  alert_rule_test:
+  - eval_time: 22m
+    alertname: TickwatchLoopErrors
+    exp_alerts:
+    - exp_labels:
+        job: tickwatch
+        loop: ticks
+        severity: warning
+      exp_annotations:
+        summary: Steps of the ticks loop have raised errors.
+        runbook: docs/runbook.md#tickwatchlooperrors
 - name: TickwatchEventsDropped fires
   interval: 10s
   input_series:
@@ -516,6 +636,45 @@ tests:
   - eval_time: 3m
     alertname: TickwatchEventsDropped
     exp_alerts: []
+- name: TickwatchEventsDropped stays quiet after a missed scrape
+  interval: 10s
+  input_series:
+  - series: tickwatch_events_dropped_total{job="tickwatch",instance="a:8425"}
+    values: 1x120 stale 1x60
+  - series: tickwatch_events_dropped_total{job="tickwatch",instance="b:8425"}
+    values: 1x120 stale 1x60
+  alert_rule_test:
+  - eval_time: 25m10s
+    alertname: TickwatchEventsDropped
+    exp_alerts: []
+- name: TickwatchEventsDropped stays quiet after a long gap
+  interval: 10s
+  input_series:
+  - series: tickwatch_events_dropped_total{job="tickwatch",instance="a:8425"}
+    values: 1x60 stale _x60 1x60
+  - series: tickwatch_events_dropped_total{job="tickwatch",instance="b:8425"}
+    values: 1x60 stale _x60 1x60
+  alert_rule_test:
+  - eval_time: 22m
+    alertname: TickwatchEventsDropped
+    exp_alerts: []
+- name: TickwatchEventsDropped fires for a rise in a long gap
+  interval: 10s
+  input_series:
+  - series: tickwatch_events_dropped_total{job="tickwatch",instance="a:8425"}
+    values: 1x60 stale _x60 2x60
+  - series: tickwatch_events_dropped_total{job="tickwatch",instance="b:8425"}
+    values: 1x60 stale _x60 2x60
+  alert_rule_test:
+  - eval_time: 22m
+    alertname: TickwatchEventsDropped
+    exp_alerts:
+    - exp_labels:
+        job: tickwatch
+        severity: warning
+      exp_annotations:
+        summary: A slow receiver has missed events.
+        runbook: docs/runbook.md#tickwatcheventsdropped
 - name: TickwatchAbsent fires when nothing was ever scraped
   interval: 10s
   input_series: []

@@ -24,7 +24,7 @@ groups:
     labels:
       severity: critical
     annotations:
-      summary: At least one node cannot reach the database.
+      summary: At least one node cannot read or write the database.
       runbook: docs/runbook.md#tickwatchdatabasedown
   - alert: TickwatchNoWorkers
     expr: max by (job) (tickwatch_worker_slots{kind="sync"}) == 0 unless max by (job) (tickwatch_maintenance) == 1
@@ -109,7 +109,7 @@ groups:
       runbook: docs/runbook.md#tickwatchtaskfailing
   - alert: TickwatchJobsFailed
     expr: sum by (job, task) (increase(tickwatch_jobs_failed_total[5m]) > 0 or (tickwatch_jobs_failed_total > 0 unless
-      tickwatch_jobs_failed_total offset 5m))
+      tickwatch_jobs_failed_total == last_over_time(tickwatch_jobs_failed_total[1h] offset 5m)))
     for: 0s
     labels:
       severity: warning
@@ -118,7 +118,8 @@ groups:
       runbook: docs/runbook.md#tickwatchjobsfailed
   - alert: TickwatchTicksMissed
     expr: sum by (job, task) (increase(tickwatch_skipped_ticks_total{reason="missed"}[5m]) > 0 or (tickwatch_skipped_ticks_total{reason="missed"}
-      > 0 unless tickwatch_skipped_ticks_total{reason="missed"} offset 5m))
+      > 0 unless tickwatch_skipped_ticks_total{reason="missed"} == last_over_time(tickwatch_skipped_ticks_total{reason="missed"}[1h]
+      offset 5m)))
     for: 0s
     labels:
       severity: warning
@@ -127,7 +128,7 @@ groups:
       runbook: docs/runbook.md#tickwatchticksmissed
   - alert: TickwatchLoopErrors
     expr: sum by (job, loop) (increase(tickwatch_loop_errors_total[5m]) > 0 or (tickwatch_loop_errors_total > 0 unless
-      tickwatch_loop_errors_total offset 5m))
+      tickwatch_loop_errors_total == last_over_time(tickwatch_loop_errors_total[1h] offset 5m)))
     for: 0s
     labels:
       severity: warning
@@ -136,7 +137,7 @@ groups:
       runbook: docs/runbook.md#tickwatchlooperrors
   - alert: TickwatchEventsDropped
     expr: sum by (job) (increase(tickwatch_events_dropped_total[5m]) > 0 or (tickwatch_events_dropped_total > 0 unless
-      tickwatch_events_dropped_total offset 5m))
+      tickwatch_events_dropped_total == last_over_time(tickwatch_events_dropped_total[1h] offset 5m)))
     for: 0s
     labels:
       severity: warning

@@ -17,3 +17,5 @@ SCRAPE_INTERVAL = "10s"
 CONFIRM = "30s"
 # How far back the rules on counters look.
 WINDOW = "5m"
+# How long a node may go unscraped before the rules on counters take its old counts for new ones.
+MEMORY = "1h"

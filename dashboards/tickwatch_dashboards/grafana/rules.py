@@ -23,6 +23,8 @@ class Rule(Struct, frozen=True, kw_only=True):
     hold: str = levels.CONFIRM
     labels: dict[str, str] = {}
     per_node: bool = False
+    # The series of a rule on a counter, which is also tested with gaps in scraping.
+    counter: str | None = None
 
     @property
     def annotations(self) -> dict[str, str]:
@@ -44,7 +46,9 @@ def _check(name: str, check: str, summary: str, severity: str = "warning") -> Ru
 def _counter(name: str, metric: str, summary: str, labels: dict[str, str], only: str = "") -> Rule:
     """A process may count something before its first scrape, which `increase` alone would never see."""
     chosen, window = f"{metric}{{{only}}}" if only else metric, levels.WINDOW
-    grown = f"increase({chosen}[{window}]) > 0 or ({chosen} > 0 unless {chosen} offset {window})"
+    # A plain `offset` would find nothing where a scrape was missed, and the old count would pass for a new one.
+    earlier = f"last_over_time({chosen}[{levels.MEMORY}] offset {window})"
+    grown = f"increase({chosen}[{window}]) > 0 or ({chosen} > 0 unless {chosen} == {earlier})"
     series = f"{metric}{{{','.join(filter(None, ['NODE', only, *(f'{k}={v!r}' for k, v in labels.items())]))}}}"
     return Rule(
         name=name,
@@ -53,6 +57,7 @@ def _counter(name: str, metric: str, summary: str, labels: dict[str, str], only:
         bad={series: "_x15 3+0x5"},
         good={series: "0+0x20"},
         hold="0s",
+        counter=series,
         labels=labels,
     )
 
@@ -82,7 +87,7 @@ RULES = [
     _gauge(
         "TickwatchDatabaseDown",
         "min by (job) (tickwatch_database_up) == 0",
-        "At least one node cannot reach the database.",
+        "At least one node cannot read or write the database.",
         "tickwatch_database_up{NODE}",
         0,
         1,
@@ -172,11 +177,20 @@ def rule_tests() -> dict[str, Any]:
         each = [{"instance": node} for node in NODES] if rule.per_node else [{}]
         cases.append(_case(rule, "fires", rule.bad, [{"job": JOB, **rule.labels, **node} for node in each]))
         cases.append(_case(rule, "stays quiet", rule.good, []))
+        if rule.counter:
+            fired = [{"job": JOB, **rule.labels}]
+            cases += [
+                _case(rule, "stays quiet after a missed scrape", {rule.counter: "1x120 stale 1x60"}, [], "25m10s"),
+                _case(rule, "stays quiet after a long gap", {rule.counter: "1x60 stale _x60 1x60"}, [], "22m"),
+                _case(rule, "fires for a rise in a long gap", {rule.counter: "1x60 stale _x60 2x60"}, fired, "22m"),
+            ]
     cases.append(_case(RULES[0], "fires when nothing was ever scraped", {}, [{}]))
     return {"rule_files": ["rules.yml"], "evaluation_interval": "10s", "tests": cases}
 
 
-def _case(rule: Rule, outcome: str, series: dict[str, str], alerts: list[dict[str, str]]) -> dict[str, Any]:
+def _case(
+    rule: Rule, outcome: str, series: dict[str, str], alerts: list[dict[str, str]], at: str = "3m"
+) -> dict[str, Any]:
     inputs = {
         name.replace("NODE", f'job="{JOB}",instance="{node}"'): values
         for name, values in series.items()
@@ -197,5 +211,5 @@ def _case(rule: Rule, outcome: str, series: dict[str, str], alerts: list[dict[st
         "name": f"{rule.name} {outcome}",
         "interval": "10s",
         "input_series": [{"series": name, "values": values} for name, values in inputs.items()],
-        "alert_rule_test": [{"eval_time": "3m", "alertname": rule.name, "exp_alerts": expected}],
+        "alert_rule_test": [{"eval_time": at, "alertname": rule.name, "exp_alerts": expected}],
     }
