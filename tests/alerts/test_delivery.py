@@ -1,9 +1,11 @@
 import base64
 import hmac
+import json
 import logging
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from standardwebhooks import Webhook
 
 from tests.support.ports import HOST, free_port
 from tests.support.receiver import Receiver
@@ -11,7 +13,7 @@ from tests.support.servers import Alertmanager
 from tests.support.waiting import wait_until
 from tickwatch.errors import ConfigurationError
 from tickwatch.testing import Clock
-from tickwatch_health.alerts import Alerts
+from tickwatch_health.alerts import Alert, Alerts, targets
 
 
 @pytest.mark.parametrize("secret", ["open sesame", "whsec_" + base64.b64encode(b"open sesame").decode()])
@@ -25,7 +27,7 @@ def test_a_webhook_is_signed_and_its_text_stays_text(fleet, receiver, secret):
     headers, sent = request.headers, request.json()
     signed = f"{headers['webhook-id']}.{headers['webhook-timestamp']}.".encode() + request.body
     expected = base64.b64encode(hmac.digest(b"open sesame", signed, "sha256")).decode()
-    assert headers["webhook-signature"] == f"v1,{expected}"
+    assert headers["webhook-signature"].split()[-1] == f"v1,{expected}"
     assert (sent["status"], sent["kind"], sent["task"], sent["severity"]) == ("firing", "failure", "backup", "critical")
     assert sent["text"].endswith("&lt;!channel&gt; redis://:***@cache")
 
@@ -181,3 +183,65 @@ def test_targets_belong_to_the_app_and_each_is_added_once(app, receiver):
         Alerts(app).add_target(target)
     assert len(Alerts(app).test()) == 3
     assert [request.json()["status"] for request in receiver.requests] == ["firing", "resolved"]
+
+
+@pytest.mark.parametrize(
+    "secret", ["whsec_c2VjcmV0IQ==", "whsec_c2VjcmV0IQ", "c2VjcmV0IQ==\n", "0f" * 32, "open sesame"]
+)
+def test_the_standard_library_verifies_each_secret_as_it_was_given(app, receiver, secret):
+    Alerts(app).add_target(receiver.url, secret)
+    Alerts(app).test()
+    statuses = [Webhook(secret).verify(each.body, each.headers)["status"] for each in receiver.requests]
+    assert statuses == ["firing", "resolved"]
+
+
+@pytest.mark.parametrize("secret", ["whsec_", "whsec_a-b_", "hello", "pässword", "!!!"])
+def test_a_secret_that_receivers_could_not_use_is_refused(app, receiver, secret):
+    with pytest.raises(ConfigurationError, match="base64"):
+        Alerts(app).add_target(receiver.url, secret)
+
+
+def sent_to(url, receiver, summary, monkeypatch):
+    """Deliver one alert to a service whose address has been replaced by the receiver's, and return the JSON."""
+    import requests
+
+    send = requests.Session.request
+    monkeypatch.setattr(
+        requests.Session, "request", lambda self, method, url, **rest: send(self, method, receiver.url, **rest)
+    )
+    alert = Alert(
+        app="shop", kind="failure", task="mail", summary=summary, since=datetime.now(UTC), severity="critical"
+    )
+    targets.from_url(url.replace("ADDRESS", receiver.address), None).deliver(alert)
+    [request] = receiver.requests
+    return request.json()
+
+
+DISCORD = f"discord://{'1' * 24}/{'t' * 64}"
+
+
+@pytest.mark.parametrize(
+    ("url", "text_of", "limit"),
+    [
+        ("http://ADDRESS", lambda sent: sent["text"], 2_000),
+        ("alertmanager://ADDRESS", lambda sent: sent[0]["annotations"]["description"], 2_000),
+        (DISCORD, lambda sent: sent["content"], 2_000),
+        ("pagerduty://integration@apikey", lambda sent: sent["payload"]["summary"], 1_024),
+    ],
+)
+def test_text_is_cut_to_the_limit_of_its_target(receiver, monkeypatch, url, text_of, limit):
+    text = text_of(sent_to(url, receiver, "disk full " * 5_000, monkeypatch))
+    assert limit - 100 < len(text) <= limit
+    assert "disk full" in text
+
+
+@pytest.mark.parametrize(
+    "url", ["http://ADDRESS", "alertmanager://ADDRESS", DISCORD, "slack://T1/B2/c3", "mmost://ADDRESS/token"]
+)
+def test_mentions_in_an_error_stay_text(receiver, monkeypatch, url):
+    mentions = ["@everyone", "@channel", "@here", "<!channel>", "<@U123>", "<@&1234567>", "<!subteam^S1|ops>", "@ann"]
+    sent = sent_to(url, receiver, f"{' '.join(mentions)} x@everyone bob@example.com", monkeypatch)
+    shown = json.dumps(sent["text"] if url.startswith("http") else sent, ensure_ascii=False)
+    assert [mention for mention in mentions if mention in shown] == []
+    assert "@everyone" in shown.replace("\u200b", "")
+    assert "bob@example.com" in shown

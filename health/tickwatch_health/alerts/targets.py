@@ -1,9 +1,5 @@
 """Where alerts go: a function, a signed webhook, Alertmanager, or any service that Apprise knows."""
 
-import base64
-import binascii
-import hmac
-import html
 import re
 import time
 from abc import ABC, abstractmethod
@@ -19,11 +15,15 @@ from tickwatch.errors import ConfigurationError, MissingExtraError
 from tickwatch.runtime.redaction import redact
 from tickwatch_health.alerts.alert import Alert
 from tickwatch_health.alerts.sending import DeliveryError, host_of, hushed, request
+from tickwatch_health.alerts.signing import signatures, signing_keys
+from tickwatch_health.alerts.text import cut, for_chat_webhook, without_mentions
 from tickwatch_health.single_flight import settled
 
 _ALERTMANAGER = {"alertmanager": "http", "alertmanager+http": "http", "alertmanager+https": "https"}
 # Alertmanager says nothing of an alert that ends within its `group_wait`, which is 30 s by default.
 SHORTEST_ALERT = timedelta(seconds=60)
+# PagerDuty's limit, which Apprise does not know.
+LONGEST_PAGERDUTY_SUMMARY = 1_024
 
 
 class Target(ABC):
@@ -67,17 +67,16 @@ class Webhook(Target):
     def __init__(self, url: str, secret: str | None) -> None:
         super().__init__(url, f"webhook at {host_of(url, 'webhook')}")
         self._url = url
-        self._key = _signing_key(secret) if secret else None
+        self._keys = signing_keys(secret) if secret else []
 
     def _send(self, alert: Alert) -> None:
-        # Slack and Mattermost show `text`, and would obey a `<!channel>` in an error message.
-        text = html.escape(f"{alert.title}\n{alert.summary}", quote=False)
+        # Slack and Mattermost show `text`.
+        text = for_chat_webhook(f"{alert.title}\n{alert.summary}")
         body = msgspec.json.encode({"id": alert.id, "status": alert.status, **msgspec.to_builtins(alert), "text": text})
         message, now = f"msg_{sha256(body).hexdigest()[:32]}", str(int(time.time()))
         headers = {"webhook-id": message, "webhook-timestamp": now}
-        if self._key:
-            signature = hmac.digest(self._key, f"{message}.{now}.".encode() + body, "sha256")
-            headers["webhook-signature"] = f"v1,{base64.b64encode(signature).decode()}"
+        if self._keys:
+            headers["webhook-signature"] = signatures(self._keys, f"{message}.{now}.".encode() + body)
         request("POST", self._url, body, headers)
 
 
@@ -95,7 +94,10 @@ class Alertmanager(Target):
         labels["alertname"] = f"TickwatchAlert{alert.kind.title()}"
         sent: dict[str, Any] = {
             "labels": {name: value for name, value in labels.items() if value},
-            "annotations": {"summary": alert.title, "description": alert.summary},
+            "annotations": {
+                "summary": without_mentions(alert.title),
+                "description": cut(without_mentions(alert.summary)),
+            },
             "startsAt": alert.since,
         }
         if alert.resolved_at:
@@ -130,12 +132,18 @@ class Apprise(Target):
         import apprise
 
         service = self._service()
+        if self._url.startswith("pagerduty:"):
+            service.body_maxlen = LONGEST_PAGERDUTY_SUMMARY
         if self._url.startswith("pagerduty:") and not service.dedup:
             # Otherwise the resolution would open a second incident.
             service.dedup, service.action = alert.id, "resolve" if alert.resolved_at else "trigger"
+        if "overflow=" not in self._url:
+            # By default Apprise passes on text of any length, and the service refuses it on every retry.
+            service.overflow_mode = apprise.OverflowMode.TRUNCATE
+        title, summary = without_mentions(alert.title), without_mentions(alert.summary)
         tone = "success" if alert.resolved_at else "failure" if alert.severity == "critical" else "warning"
         with hushed():
-            sent = apprise.Apprise([service], self._asset).notify(alert.summary, alert.title, tone, body_format="text")
+            sent = apprise.Apprise([service], self._asset).notify(summary, title, tone, body_format="text")
         if not sent:
             raise DeliveryError("The service could not be reached, or refused. `apprise -vv -b test URL` shows why.")
 
@@ -152,12 +160,3 @@ def from_url(url: str, secret: str | None) -> Target:
     if scheme in ("http", "https"):
         return Webhook(scheme + rest, secret)
     return Alertmanager(_ALERTMANAGER[scheme] + rest) if scheme in _ALERTMANAGER else Apprise(scheme + rest)
-
-
-def _signing_key(secret: str) -> bytes:
-    if not secret.startswith("whsec_"):
-        return secret.encode()
-    try:
-        return base64.b64decode(secret.removeprefix("whsec_"), validate=True)
-    except binascii.Error:
-        raise ConfigurationError("An alert secret that begins with whsec_ must go on in base64.") from None
