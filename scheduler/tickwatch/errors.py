@@ -53,6 +53,10 @@ class WaitTimeoutError(TaskSchedulerError, TimeoutError):
     """The job did not finish in the time allowed."""
 
 
+class JobCancelledError(TaskSchedulerError):
+    """The job was cancelled, so it has no result."""
+
+
 class StorageError(TaskSchedulerError):
     """The database could not be reached or refused a statement."""
 

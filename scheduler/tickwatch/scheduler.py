@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, ParamSpec, Protocol, TypeVar, Unpack, overload
 from weakref import WeakSet
@@ -11,6 +11,7 @@ from tickwatch.cache import Cache
 from tickwatch.clock import Clock, system_clock
 from tickwatch.config import Config
 from tickwatch.errors import ConfigurationError, InvalidArgumentError, StorageError
+from tickwatch.execution.context import CurrentJob
 from tickwatch.jobs.enqueue import Submitter, without_blocking
 from tickwatch.jobs.manager import JobManager
 from tickwatch.jobs.options import JobOptions
@@ -22,7 +23,7 @@ from tickwatch.monitoring.storage import Storage
 from tickwatch.repository import ScheduleRepository
 from tickwatch.runtime.bus import Events
 from tickwatch.runtime.checks import check_name
-from tickwatch.runtime.hooks import Hooks
+from tickwatch.runtime.hooks import ChildHook, Hooks
 from tickwatch.runtime.memory import peak_memory
 from tickwatch.runtime.observers import Observers
 from tickwatch.scheduling.ticker import Ticker
@@ -37,6 +38,8 @@ from tickwatch.tasks.task import ScheduledTask, Task, from_class
 
 P = ParamSpec("P")
 R = TypeVar("R")
+M = TypeVar("M", bound=Callable[[CurrentJob], Iterator[None] | AsyncIterator[None]])
+H = TypeVar("H", bound=ChildHook)
 C = TypeVar("C", bound=type[ScheduledTask])
 
 # Child processes import the user's modules and then look here.
@@ -78,7 +81,7 @@ class Scheduler:
         self.defaults: dict[str, Any] = self.config.defaults() | dict(defaults or {})
         build_options("defaults", self.defaults)
         # What a child process imports in order to have this app, before the modules of the handlers.
-        self.modules: list[str] = [sys._getframe(1).f_globals.get("__name__", "__main__")]
+        self.modules: list[str] = [_calling_module()]
         # The workers that are running in this process.
         self.workers: tuple[RunningWorker, ...] = ()
         self.registry = Registry()
@@ -110,7 +113,7 @@ class Scheduler:
     def task(self, function: Any = None, /, *, name: Any = None, on_failure: Any = None, **options: Any) -> Any:
         """Make a task of a `def` or `async def` function."""
 
-        caller = sys._getframe(1).f_globals.get("__name__", "__main__")
+        caller = _calling_module()
 
         def decorate(function: Callable[P, R]) -> Task[P, R]:
             if not callable(function):
@@ -135,6 +138,21 @@ class Scheduler:
         self.registry.add(
             handlers.from_spec(name, self.registry.runner(runner), spec, description, self.defaults, options)
         )
+
+    def middleware(self, function: M, /) -> M:
+        """Run a generator function of the current job around each attempt. The first one added is the outermost."""
+        self.hooks.add_middleware(function, _calling_module())
+        return function
+
+    def on_child_start(self, function: H, /) -> H:
+        """Call a function in each process that runs jobs, before its first. An async one runs on the jobs' loop."""
+        self.hooks.add_child_hook(self.hooks.child_start, function, _calling_module())
+        return function
+
+    def on_child_stop(self, function: H, /) -> H:
+        """Call a function in each process that runs jobs, after its last, unless the process is killed."""
+        self.hooks.add_child_hook(self.hooks.child_stop, function, _calling_module())
+        return function
 
     def add_runner(self, runner: Runner) -> None:
         self.registry.runners[runner.name] = runner
@@ -211,6 +229,8 @@ class Scheduler:
 
     def close(self) -> None:
         """Release connections. The app opens them again if it is used afterwards."""
+        while self.hooks.on_close:
+            self.hooks.on_close.pop()()
         self.cache.close()
         if self._repository is not None:
             self._repository.close()
@@ -236,3 +256,8 @@ class Scheduler:
         self.table_prefix = self.table_prefix or self.config.text("table_prefix") or "tickwatch_"
         self.redis_url = self.redis_url or self.config.text("redis_url")
         return SqlRepository(self.database, self.name, self.table_prefix, self.clock)
+
+
+def _calling_module() -> str:
+    """Return the module that called the function which calls this."""
+    return str(sys._getframe(2).f_globals.get("__name__", "__main__"))

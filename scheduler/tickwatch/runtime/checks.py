@@ -24,3 +24,9 @@ def check_limit(limit: int) -> int:
 
 def is_id(value: object) -> bool:
     return type(value) is int and 0 < value < 2**63
+
+
+def import_name(definition: object) -> str:
+    """Name a class or function as every process does. A child imports the main module under another name."""
+    module, name = getattr(definition, "__module__", ""), getattr(definition, "__qualname__", type(definition).__name__)
+    return f"{'__main__' if module == '__mp_main__' else module}.{name}"

@@ -1,15 +1,22 @@
-"""Where tracing and other observers join in an app's work."""
+"""Where an app's own code, tracing and other libraries join in its work."""
 
-from collections.abc import Callable
+import inspect
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from typing import Any
 
+from tickwatch.errors import ConfigurationError
 from tickwatch.repository.records import Claim, NewJob
+from tickwatch.runtime.checks import import_name
 
-# A hook is given a `NewJob` or a `Claim`, and the packages above the core import those from here.
-__all__ = ["AroundEnqueue", "Claim", "Hooks", "NewJob"]
+# A hook meets a `NewJob` or a `Claim`, and the packages above the core import those from here.
+__all__ = ["AroundEnqueue", "ChildHook", "Claim", "Hooks", "Middleware", "NewJob"]
 
 AroundEnqueue = Callable[[NewJob], AbstractContextManager[str | None]]
+# A generator function of the current job, which yields once.
+Middleware = Callable[[Any], Iterator[None] | AsyncIterator[None]]
+ChildHook = Callable[[], object]
 
 
 @dataclass
@@ -18,5 +25,51 @@ class Hooks:
 
     # Entered while a job is stored. The text that the innermost one gives is stored as the job's `trace`.
     around_enqueue: list[AroundEnqueue] = field(default_factory=list)
-    # Import paths of functions that take a `Claim` and return a context manager. A child calls the handler inside it.
+    # Middleware for libraries, as import paths. Only children import and run it, and it goes around the app's own.
     around_attempt: list[str] = field(default_factory=list)
+    middleware: list[Middleware] = field(default_factory=list)
+    child_start: list[ChildHook] = field(default_factory=list)
+    child_stop: list[ChildHook] = field(default_factory=list)
+    # The modules that added to the three lists above. A child imports them in order to have the same.
+    modules: list[str] = field(default_factory=list)
+    # Each is called once, when the app is next closed.
+    on_close: list[Callable[[], object]] = field(default_factory=list)
+
+    def add_middleware(self, function: Middleware, module: str) -> None:
+        if not _is_generator(function) or not _takes(function, 1):
+            raise ConfigurationError(
+                f"Middleware must be a generator function that takes the job and yields once, and {function!r} is not."
+            )
+        self._add(self.middleware, function, module)
+
+    def add_child_hook(self, hooks: list[ChildHook], function: ChildHook, module: str) -> None:
+        if _is_generator(function) or not _takes(function, 0):
+            raise ConfigurationError(
+                f"on_child_start and on_child_stop need a function with no parameters and no yield, not {function!r}."
+            )
+        self._add(hooks, function, module)
+
+    def names(self) -> list[str]:
+        """Name the functions that a child must find in the app."""
+        return [import_name(function) for function in (*self.middleware, *self.child_start, *self.child_stop)]
+
+    def _add(self, hooks: list[Any], function: object, module: str) -> None:
+        if function not in hooks:
+            hooks.append(function)
+            self.modules.append(module)
+
+
+def _is_generator(function: Any) -> bool:
+    calls = (function, type(function).__call__) if callable(function) else ()
+    return any(inspect.isgeneratorfunction(call) or inspect.isasyncgenfunction(call) for call in calls)
+
+
+def _takes(function: Any, count: int) -> bool:
+    try:
+        inspect.signature(function).bind(*range(count))
+    except TypeError:
+        return False
+    except ValueError:
+        # Some built-in functions have no signature.
+        return True
+    return True
