@@ -7,7 +7,7 @@ from benchmarks import growth, migration, races, service, workloads
 from benchmarks.report import chart
 from tests.support.servers import Postgres
 
-RACES = [races.drain, races.drain_sqlite, races.enqueue, races.latency, races.schedules]
+RACES = [races.drain, races.drain_others, races.drain_sqlite, races.enqueue, races.latency, races.schedules]
 OTHERS = [workloads.tracing, workloads.mixes, workloads.starts, service.http, service.footprint]
 OTHERS += [growth.idle_pass, growth.growth]
 MIGRATIONS = [migration.migration_sqlite, migration.migration_postgres, migration.migration_mariadb]

@@ -1,7 +1,6 @@
 """A fresh database and stamp file for one measurement, and the processes that use them."""
 
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -9,12 +8,19 @@ import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import psycopg
+
 from benchmarks import app as ours
 from benchmarks import stamps
+from benchmarks.report import Median
+from benchmarks.shapes import any_order
 from tests.support.nodes import Node
+from tests.support.servers import Redis
 
 ROOT = Path(__file__).parent.parent
 RUNS = int(os.environ.get("BENCH_RUNS", 3))
+# Seconds after the last job in which a second run of any job would show.
+REPEATS_SHOW = 0.2
 
 
 class Arena:
@@ -28,15 +34,29 @@ class Arena:
     def serving(self, count: int = 1, **env: str):
         """Run `tickwatch serve` on default settings."""
         settings = self.env | {"TICKWATCH_DATABASE_URL": self.url} | env
+        module = env.get("BENCH_APP", ours.__name__)
         with ExitStack() as stack:
-            nodes = [Node(self.folder, "-A", "benchmarks.app", "serve", env=settings) for _ in range(count)]
+            nodes = [Node(self.folder, "-A", module, "serve", env=settings) for _ in range(count)]
             yield [stack.enter_context(node) for node in nodes]
 
-    def drain(self, jobs: int, nodes: int = 1, **env: str) -> float:
+    def drain(self, jobs: int, nodes: int = 1, check=any_order, **env: str) -> float:
         """Return the rate at which the stored jobs run."""
+        self.analyse()
         with self.serving(nodes, **env):
-            stamps.wait_for(self.stamps, jobs)
-        return stamps.rate(stamps.read(self.stamps, jobs))
+            return self.rate(jobs, check)
+
+    def rate(self, count: int, check=any_order) -> float:
+        """Wait for this many stamps, check their order, and return their rate."""
+        stamps.wait_for(self.stamps, count)
+        time.sleep(REPEATS_SHOW)
+        check(times := stamps.read(self.stamps, count))
+        return stamps.rate(times)
+
+    def analyse(self) -> None:
+        """Give PostgreSQL the statistics that autovacuum would soon gather. Every contender gets this."""
+        if self.url.startswith("postgresql"):
+            with psycopg.connect(self.url, autocommit=True) as connection:
+                connection.execute("ANALYZE")
 
     def call_peer(self, peer: str, *args: object) -> str:
         command = _peer_command(peer, args)
@@ -55,7 +75,7 @@ class Arena:
                 worker.terminate()
             for worker in workers:
                 try:
-                    worker.wait(10)
+                    worker.wait(2)
                 except subprocess.TimeoutExpired:
                     worker.kill()
                     worker.wait()
@@ -67,8 +87,12 @@ def _peer_command(peer: str, args: tuple) -> list[str]:
 
 @contextmanager
 def arena(server=None):
-    """Use a new database on this server, or with none a new SQLite file. `benchmarks.app` is pointed at it."""
+    """Use an empty database on this server, or with none a new SQLite file. `benchmarks.app` is pointed at it."""
     with tempfile.TemporaryDirectory() as folder:
+        if isinstance(server, Redis):
+            server.flush()
+            yield Arena(Path(folder), server.url)
+            return
         url = server.create_database() if server else f"sqlite:///{folder}/bench.db"
         ours.app.configure(database=url)
         try:
@@ -85,7 +109,7 @@ def timed(work) -> float:
     return time.perf_counter() - started
 
 
-def medians(*measures) -> list[float]:
+def medians(*measures) -> list[Median]:
     """Take the measures in turn, several times over, and return the median of each."""
     rounds = [[measure() for measure in measures] for _ in range(RUNS)]
-    return [statistics.median(column) for column in zip(*rounds, strict=True)]
+    return [Median(column) for column in zip(*rounds, strict=True)]

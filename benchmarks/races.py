@@ -1,7 +1,6 @@
 """Tickwatch against its peers, in turn, on the same machine and servers."""
 
 import json
-import os
 import statistics
 import time
 from functools import partial
@@ -10,6 +9,7 @@ from benchmarks import app as ours
 from benchmarks import stamps
 from benchmarks.arena import arena, medians, timed
 from benchmarks.report import Figure
+from benchmarks.rivals import best, in_processes, peer_rate, tuned
 from benchmarks.seeding import add_schedules
 from tests.support.servers import Redis
 
@@ -26,60 +26,36 @@ def our_drain(server, task=ours.plain, nodes=1, **env):
         return place.drain(JOBS, nodes, **env)
 
 
-def peer_drain(server, peer, jobs, processes, *settings):
-    with arena(server) as place:
-        place.call_peer(peer, "load", jobs)
-        with place.peer_workers(peer, processes, *settings):
-            stamps.wait_for(place.stamps, jobs)
-        return stamps.rate(stamps.read(place.stamps, jobs))
-
-
-def best(candidates):
-    """Try each labelled measure once, and return the fastest."""
-    return max(candidates.items(), key=lambda item: item[1]())
-
-
 def our_best(server, task):
-    return best({f"{nodes} process{'es' * (nodes > 1)}": partial(our_drain, server, task, nodes) for nodes in (1, 2)})
+    return best({in_processes(nodes): partial(our_drain, server, task, nodes) for nodes in (1, 2)})
 
 
 def drain(postgres):
-    settings, peer = best(
-        {
-            f"batches of {batch:,}, {processes} processes": partial(
-                peer_drain, postgres, "pgqueuer", JOBS, processes, batch
-            )
-            for processes, batch in ((2, 200), (2, 500), (2, 1000), (3, 500))
-        }
-    )
+    label, peer = tuned(postgres, "pgqueuer", "load", JOBS)
     (plain_nodes, plain), (async_nodes, awaited) = our_best(postgres, ours.plain), our_best(postgres, ours.awaited)
-    defaults = partial(peer_drain, postgres, "pgqueuer", FEW_JOBS, 1)
+    defaults = partial(peer_rate, postgres, "pgqueuer", "load", FEW_JOBS, 1)
     theirs, plain, awaited, their_defaults, one = medians(peer, plain, awaited, defaults, partial(our_drain, postgres))
-    yield Figure(f"Drain, PostgreSQL, `def`, {plain_nodes}", plain, "jobs/s", f"PGQueuer, {settings}", theirs)
-    yield Figure(f"Drain, PostgreSQL, `async def`, {async_nodes}", awaited, "jobs/s", f"PGQueuer, {settings}", theirs)
+    yield Figure(f"Drain, PostgreSQL, `def`, {plain_nodes}", plain, "jobs/s", label, theirs)
+    yield Figure(f"Drain, PostgreSQL, `async def`, {async_nodes}", awaited, "jobs/s", label, theirs)
     yield Figure("Drain, PostgreSQL, one process on defaults", one, "jobs/s", "PGQueuer", their_defaults)
 
+
+def drain_others(postgres):
+    """The slower peers get fewer jobs, so that each run takes a few seconds."""
     with Redis() as redis:
-        os.environ["BENCH_BROKER"] = redis.url
-        celery, procrastinate, plain = medians(
-            partial(peer_drain, None, "celery", FEW_JOBS, 2),
-            partial(peer_drain, postgres, "procrastinate", FEW_JOBS // 2, 2),
-            partial(our_drain, postgres),
-        )
-    yield Figure("Drain, PostgreSQL, one process", plain, "jobs/s", "Celery on Redis, 2 processes", celery)
-    yield Figure("Drain, PostgreSQL, one process", plain, "jobs/s", "Procrastinate, 2 processes", procrastinate)
+        entries = [(redis, "taskiq", 30_000), (redis, "dramatiq", 30_000), (redis, "celery", FEW_JOBS)]
+        entries += [(postgres, "awa", 30_000), (postgres, "procrastinate", 3_000)]
+        peers = dict(tuned(server, peer, "load", count) for server, peer, count in entries)
+        plain, *theirs = medians(partial(our_drain, postgres), *peers.values())
+    for label, rate in zip(peers, theirs, strict=True):
+        yield Figure("Drain, PostgreSQL, one process", plain, "jobs/s", label, rate)
 
 
 def drain_sqlite(_):
-    settings, peer = best(
-        {
-            f"{workers} {kind}": partial(peer_drain, None, "huey", FEW_JOBS, 1, workers, kind)
-            for workers, kind in ((1, "thread"), (2, "thread"), (2, "process"))
-        }
-    )
+    label, peer = tuned(None, "huey", "load", FEW_JOBS)
     nodes, plain = our_best(None, ours.plain)
     theirs, plain = medians(peer, plain)
-    yield Figure(f"Drain, SQLite, {nodes}", plain, "jobs/s", f"Huey with fsync, {settings}", theirs)
+    yield Figure(f"Drain, SQLite, {nodes}", plain, "jobs/s", label, theirs)
 
 
 def enqueue(postgres):
@@ -141,12 +117,14 @@ def schedules(postgres):
     def own():
         with arena(postgres) as place:
             due = add_schedules(SCHEDULES, lead=6)
+            place.analyse()
             with place.serving():
                 return last_start(place, due)
 
     def theirs():
         with arena(postgres) as place:
             due = float(place.call_peer("apscheduler", "load", SCHEDULES, 3))
+            place.analyse()
             with place.peer_workers("apscheduler", 1):
                 return last_start(place, due)
 

@@ -1,5 +1,6 @@
 """Figures as Markdown rows and as a chart."""
 
+import statistics
 from dataclasses import dataclass
 from html import escape
 
@@ -12,6 +13,23 @@ def _number(value: float) -> str:
     return f"{float(f'{value:.3g}'):,.0f}" if value >= 100 else f"{value:.3g}"
 
 
+class Median(float):
+    """The median of some runs, which it keeps."""
+
+    def __new__(cls, runs):
+        median = super().__new__(cls, statistics.median(runs))
+        median.runs = list(runs)
+        return median
+
+
+def _runs(value: float) -> list[float]:
+    return getattr(value, "runs", [value])
+
+
+def _range(values: list[float], show=_number) -> str:
+    return "-".join(dict.fromkeys(map(show, (min(values), max(values)))))
+
+
 @dataclass
 class Figure:
     name: str
@@ -21,14 +39,16 @@ class Figure:
     peer_value: float = 0.0
 
     @property
-    def ratio(self) -> float:
-        """Say how many times better Tickwatch did."""
-        return self.value / self.peer_value if self.unit == "jobs/s" else self.peer_value / self.value
+    def ratios(self) -> list[float]:
+        """Say how many times better Tickwatch did than the peer, in each round."""
+        pairs = zip(_runs(self.value), _runs(self.peer_value), strict=True)
+        return [ours / theirs if self.unit == "jobs/s" else theirs / ours for ours, theirs in pairs]
 
     def __str__(self) -> str:
-        cells = [self.name, f"{_number(self.value)} {self.unit}"]
+        cells = [self.name, f"{_range(_runs(self.value))} {self.unit}"]
         if self.peer:
-            cells += [f"{self.peer}: {_number(self.peer_value)} {self.unit}", f"{self.ratio:.2f}x"]
+            cells += [f"{self.peer}: {_range(_runs(self.peer_value))} {self.unit}"]
+            cells += [_range(self.ratios, lambda ratio: f"{ratio:.2f}" if ratio < 10 else f"{ratio:.0f}") + "x"]
         return f"| {' | '.join(cells)} |"
 
 

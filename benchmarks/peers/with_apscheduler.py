@@ -1,6 +1,5 @@
 """APScheduler 3 with its SQLAlchemy job store."""
 
-import os
 from datetime import UTC, datetime
 
 from apscheduler.jobstores.sqlalchemy import SQLAlchemyJobStore
@@ -8,9 +7,10 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.schedulers.blocking import BlockingScheduler
 from sqlalchemy import update
 
+from benchmarks.peers import URL
 from benchmarks.stamps import stamp
 
-store = SQLAlchemyJobStore(os.environ["BENCH_URL"])
+store = SQLAlchemyJobStore(URL)
 settings = {"jobstores": {"default": store}, "job_defaults": {"misfire_grace_time": None}, "timezone": UTC}
 
 

@@ -1,12 +1,11 @@
 """Huey on SQLite, with commits synced as Tickwatch's are."""
 
-import os
-
 from huey import SqliteHuey
 
+from benchmarks.peers import URL
 from benchmarks.stamps import stamp
 
-huey = SqliteHuey(filename=os.environ["BENCH_URL"].removeprefix("sqlite:///"), fsync=True, results=False)
+huey = SqliteHuey(filename=URL.removeprefix("sqlite:///"), fsync=True, results=False)
 noop = huey.task(name="noop")(stamp)
 
 

@@ -2,17 +2,17 @@
 
 import asyncio
 import json
-import os
 import time
 
 import asyncpg
 from pgqueuer import AsyncpgDriver, Queries, QueueManager
 
+from benchmarks.peers import URL
 from benchmarks.stamps import stamp
 
 
 async def _queries() -> Queries:
-    return Queries(AsyncpgDriver(await asyncpg.connect(os.environ["BENCH_URL"])))
+    return Queries(AsyncpgDriver(await asyncpg.connect(URL)))
 
 
 async def load(count: str, batch: str = "10000") -> float:

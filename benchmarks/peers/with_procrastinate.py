@@ -1,12 +1,11 @@
 """Procrastinate on PostgreSQL."""
 
-import os
-
 from procrastinate import App, PsycopgConnector
 
+from benchmarks.peers import URL
 from benchmarks.stamps import stamp
 
-app = App(connector=PsycopgConnector(conninfo=os.environ["BENCH_URL"]))
+app = App(connector=PsycopgConnector(conninfo=URL))
 
 
 @app.task(name="noop")
@@ -18,9 +17,8 @@ async def load(count: str) -> None:
     async with app.open_async():
         await app.schema_manager.apply_schema_async()
         await noop.batch_defer_async(*({"n": n} for n in range(int(count))))
-        await app.connector.execute_query_async("ANALYZE")
 
 
-async def work() -> None:
+async def work(concurrency: str) -> None:
     async with app.open_async():
-        await app.run_worker_async(concurrency=10)
+        await app.run_worker_async(concurrency=int(concurrency), listen_notify=False)
