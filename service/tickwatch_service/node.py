@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tickwatch import Scheduler, TaskSchedulerError, Worker
+from tickwatch.runtime.log_setup import restore_logging
 from tickwatch.runtime.loop import Sleeper
 from tickwatch.runtime.signals import SIGNAL_CHECK, StopRequests, exit_on_signal
 from tickwatch.worker.configuration import WorkerOptions
@@ -31,6 +32,7 @@ def new_worker(project: Project) -> Worker:
     from tickwatch_health.tracing import shutdown_tracing
 
     app, settings = project.app_to_run(), project.settings
+    restore_logging()
     options: Any = {name: getattr(settings, name, None) for name in WorkerOptions.__optional_keys__}
     options = {name: value for name, value in options.items() if value is not None} | {"queues": settings.queue}
     worker = Worker(app, **options)
@@ -115,6 +117,8 @@ def _tune_interpreter() -> None:
 
 def _stop(worker: Worker, requests: StopRequests) -> None:
     if worker.is_running:
+        # The worker is told first, since a slow reader of the log holds up this line.
+        worker.stop(wait=False)
         banner.info("Stopping. Running jobs get %g s to end; a second signal ends them now", worker.configuration.grace)
     while worker.is_running:
         worker.stop(wait=False, now=requests.count > 1)

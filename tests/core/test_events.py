@@ -101,7 +101,8 @@ def test_an_errors_text_stays_inside_its_own_log_record(define, as_json):
     module.work.enqueue()
     script = (
         f"from {module.__name__} import *; from tickwatch import testing; from tickwatch.runtime import logs;"
-        f"logs.configure_logging(as_json={as_json}); logs.log_events(app.events); testing.run_jobs(app)"
+        f"from tickwatch.runtime import log_setup; log_setup.configure_logging(as_json={as_json}); "
+        "logs.log_events(app.events); testing.run_jobs(app)"
     )
     output = subprocess.run([sys.executable, "-c", script], cwd=module.HERE, capture_output=True, text=True).stderr
     assert "hunter2" not in output

@@ -1,28 +1,27 @@
-"""The fork server: a small process that forks a worker's children and sees to it that they end.
+"""A fork server: a process that forks a worker's children and sees to it that they end.
 
-It holds no connections and none of the user's code, so forking it is safe and takes milliseconds. Being a process of
-its own, it can kill the children when the worker is killed, or freezes while a limited job's lease runs out.
+Being a process of its own, it can kill the children when the worker is killed, or freezes while a limited job's lease
+runs out. It never imports while it serves: an import that is to be shared runs in a child, which then serves in turn.
 """
 
 import ctypes
-import gc
 import os
 import select
 import signal
 import socket
 import sys
 import time
-import tomllib  # noqa: F401 (Each child reads the config file, and would spend half its start on this import.)
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass, field
 from math import inf
 
 import psutil
 
-from tickwatch.child import main as child
 from tickwatch.child.protocol import END, EXITED, EXPIRED, GUARD, KILL_AFTER, ORDER, SPAWN, SPAWNED, Pipes
 
 _PR_SET_PDEATHSIG = 1
+SIGNALS = (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
 @dataclass
@@ -39,7 +38,9 @@ class Forked:
             os.killpg(self.pid, number)
         for process in self.descendants:
             with suppress(psutil.Error, OSError):
-                if os.getpgid(process.pid) != self.pid:
+                if (group := os.getpgid(process.pid)) == process.pid and process.is_running():
+                    os.killpg(group, number)
+                elif group != self.pid:
                     process.send_signal(number)
 
     def signal_tree(self, number: signal.Signals) -> None:
@@ -57,11 +58,10 @@ class ForkServer:
         self._worker = os.getppid()
         signal.set_wakeup_fd(self._alarm.fileno())
         # A service manager may signal every process, and this one must outlast the worker.
-        for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            signal.signal(number, lambda *_: None)
+        self._handlers = {number: signal.signal(number, lambda *_: None) for number in SIGNALS}
 
-    def serve(self) -> Pipes | None:
-        """Return None once the worker has gone. In a new child, return its pipes."""
+    def serve(self) -> list[int]:
+        """Return only in a new child, with the descriptors that it was sent. Exit once the worker has gone."""
         ready = select.poll()
         for each in (self._socket, self._wakeup):
             ready.register(each, select.POLLIN)
@@ -76,22 +76,23 @@ class ForkServer:
                 if self._wakeup.fileno() in readable:
                     self._wakeup.recv(4096)
                 if self._socket.fileno() in readable:
-                    message, descriptors, _, _ = socket.recv_fds(self._socket, ORDER.size, len(Pipes._fields))
+                    message, descriptors, _, _ = socket.recv_fds(self._socket, ORDER.size, len(Pipes._fields) + 1)
                     if not message:
                         break
                     operation, number, value = ORDER.unpack(message)
-                    if pipes := self._obey(operation, number, value, descriptors):
-                        return pipes
+                    if self._obey(operation, number, value, descriptors):
+                        return descriptors
                 self._enforce()
         for forked in self._children.values():
             forked.signal_tree(signal.SIGKILL)
-        for _ in self._children:
-            os.wait()
-        return None
+        for forked in self._children.values():
+            os.waitpid(forked.pid, 0)
+        os._exit(0)
 
-    def _obey(self, operation: bytes, number: int, value: float, descriptors: list[int]) -> Pipes | None:
+    def _obey(self, operation: bytes, number: int, value: float, descriptors: list[int]) -> bool:
+        """Carry out an order, and say whether this is now a new child."""
         if operation == SPAWN:
-            return self._spawn(number, Pipes(*descriptors))
+            return self._spawn(number, descriptors)
         if forked := self._children.get(number):
             if operation == GUARD:
                 forked.guard_until = value
@@ -100,32 +101,34 @@ class ForkServer:
             elif operation == END:
                 forked.kill_at = min(forked.kill_at, time.monotonic() + KILL_AFTER)
                 forked.signal_tree(signal.SIGTERM)
-        return None
+        return False
 
-    def _spawn(self, number: int, pipes: Pipes) -> Pipes | None:
+    def _spawn(self, number: int, descriptors: list[int]) -> bool:
         try:
-            pid = os.fork()
+            # Python warns of any other thread. Those that an import may leave here are known to survive a fork.
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+                pid = os.fork()
         except OSError as error:
             self._socket.sendall(ORDER.pack(EXITED, number, error.errno or 1))
         else:
             if pid == 0:
                 self._become_child()
-                return pipes
+                return True
             with suppress(OSError):
                 os.setpgid(pid, pid)
             self._children[number] = Forked(pid)
             self._socket.sendall(ORDER.pack(SPAWNED, number, pid))
-        for descriptor in pipes:
+        for descriptor in descriptors:
             os.close(descriptor)
-        return None
+        return False
 
     def _become_child(self) -> None:
         os.setpgid(0, 0)
         if sys.platform == "linux":
             ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         signal.set_wakeup_fd(-1)
-        for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            signal.signal(number, signal.SIG_DFL)
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler or signal.SIG_DFL)
         for each in (self._socket, self._wakeup, self._alarm):
             each.close()
 
@@ -142,12 +145,3 @@ class ForkServer:
                 forked.expired = forked.guard_until <= now
                 forked.kill_at = forked.guard_until = inf
                 forked.signal_tree(signal.SIGKILL)
-
-
-def main(descriptor: int) -> None:
-    # Left alone by the collector, the pages that children inherit stay shared.
-    gc.freeze()
-    pipes = ForkServer(descriptor).serve()
-    if pipes is None:
-        os._exit(0)
-    child.main(pipes)

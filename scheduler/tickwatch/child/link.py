@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from tickwatch.child.protocol import Output, Pipes, Ready, Result, line
 from tickwatch.execution.results import Ending
+from tickwatch.runtime.log_setup import FallbackHandler
 from tickwatch.runtime.memory import MemoryMeter
 
 running_number: ContextVar[int] = ContextVar("tickwatch_number", default=0)
@@ -26,6 +27,17 @@ _PIECE = 32_768
 
 class Link:
     def __init__(self, pipes: Pipes) -> None:
+        self._attach(pipes)
+        sys.stdout, sys.stderr = self._stream(1), self._stream(2)
+
+    def move_to(self, pipes: Pipes) -> None:
+        """In a child of the app's fork server, lead the streams that the app already holds to the child's own pipes."""
+        for descriptor in (self._outbox, self._pipes.control, self._pipes.stdout_reader, self._pipes.stderr_reader):
+            os.close(descriptor)
+        self._attach(pipes)
+
+    def _attach(self, pipes: Pipes) -> None:
+        self._pipes = pipes
         self._outbox = pipes.outbox
         self._lock = threading.RLock()
         self._pid = os.getpid()
@@ -36,7 +48,6 @@ class Link:
             os.dup2(writer, number)
             os.close(writer)
             self._unread.register(reader, select.POLLIN)
-        sys.stdout, sys.stderr = self._stream(1), self._stream(2)
 
     def send(self, message: Struct) -> None:
         data = line(message)
@@ -53,10 +64,10 @@ class Link:
         meter.after_job(started, ended)
         return Result(number, started, ended, meter.memory, meter.peak, ending)
 
-    def ready(self) -> None:
+    def ready(self, leftovers: list[str]) -> None:
         """Tell the worker that the app has been imported, and how much memory that took."""
         self._meter = MemoryMeter()
-        self.send(Ready(self._meter.memory))
+        self.send(Ready(self._meter.memory, leftovers=leftovers))
 
     def wait_for_output(self) -> None:
         """Wait until the worker has read what subprocesses wrote, so that it lands in the right job and in order."""
@@ -79,13 +90,14 @@ class Link:
     def capture_logging(self) -> None:
         """Call once the app has had its chance to configure logging."""
         root = logging.getLogger()
+        # An app that has chosen where its records go gets them in the job's log too, but not in the worker's output.
+        handler = FallbackHandler(self._stream(0) if root.handlers else sys.stderr)
+        handler.setFormatter(logging.Formatter(LOG_FORMAT))
         if not root.handlers:
-            logging.basicConfig(level=logging.INFO, format=LOG_FORMAT)
+            root.setLevel(logging.INFO)
             # At INFO it logs whole URLs, secrets included.
             logging.getLogger("httpx2").setLevel(logging.WARNING)
-        elif not any(getattr(handler, "stream", None) in (sys.stdout, sys.stderr) for handler in root.handlers):
-            handler = logging.StreamHandler(self._stream(0))
-            handler.setFormatter(logging.Formatter(LOG_FORMAT))
+        if not any(getattr(each, "stream", None) in (sys.stdout, sys.stderr) for each in root.handlers):
             root.addHandler(handler)
 
     def _stream(self, number: int) -> "io.TextIOWrapper[Any]":

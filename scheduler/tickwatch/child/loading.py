@@ -5,6 +5,7 @@ import importlib.util
 import os
 import pkgutil
 import sys
+from collections.abc import Callable
 from importlib.machinery import SourceFileLoader
 from typing import Any
 
@@ -22,20 +23,34 @@ from tickwatch.tasks.task import from_class
 MAIN_NAME = "__mp_main__"
 
 
+class LibraryChangedError(ConfigurationError):
+    """An installed library is no longer the one that the worker imported."""
+
+
+def import_app(boot: Boot) -> None:
+    """Import the app's modules. In a child of the app's fork server, that leaves only any that were added since."""
+    sys.argv = boot.argv
+    if boot.config:
+        # The worker's program may have left the folder in which it found the file.
+        os.environ["TICKWATCH_CONFIG"] = boot.config
+    if boot.sources:
+        if changed := boot.sources.changed_library():
+            raise LibraryChangedError(f"{changed} has changed since the worker started. Restart the worker.")
+        boot.sources.install()
+    for module in boot.modules:
+        if module != "__main__":
+            importlib.import_module(module)
+        elif boot.main and sys.modules["__main__"].__name__ != MAIN_NAME:
+            _import_main(boot.main, boot.sources.loader if boot.sources else SourceFileLoader)
+
+
 class Loader:
+    """Make it after `import_app`, in the process that will run the jobs."""
+
     def __init__(self, boot: Boot) -> None:
-        sys.argv = boot.argv
-        if boot.config:
-            # The worker's program may have left the folder in which it found the file.
-            os.environ["TICKWATCH_CONFIG"] = boot.config
         self._recipes: dict[str, Recipe] = {}
         self._handlers: dict[str, Handler] = {}
         self._settings = boot.settings
-        for module in boot.modules:
-            if module != "__main__":
-                importlib.import_module(module)
-            elif boot.main:
-                _import_main(boot.main)
         self._apps = [app for app in scheduler.instances if app.name == boot.app]
         self._apps.sort(key=lambda app: url_text(app.database) != boot.database)
         if len(self._apps) <= 1:
@@ -80,10 +95,10 @@ class Loader:
             app.configure(**changes)
 
 
-def _import_main(main: str) -> None:
-    is_file = os.path.isfile(main)
+def _import_main(main: str, new_loader: Callable[[str, str], SourceFileLoader]) -> None:
+    is_file = os.path.isfile(main) or main.endswith(".py")
     found = None if is_file else importlib.util.find_spec(main)
-    loader: Any = SourceFileLoader(MAIN_NAME, str(found.origin) if found else main)
+    loader: Any = new_loader(MAIN_NAME, str(found.origin) if found else main)
     spec = importlib.util.spec_from_loader(MAIN_NAME, loader)
     assert spec is not None
     module = sys.modules["__main__"] = sys.modules[MAIN_NAME] = importlib.util.module_from_spec(spec)

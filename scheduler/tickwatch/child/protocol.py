@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
+from tickwatch.child.sources import Sources
 from tickwatch.execution.results import Ending
 from tickwatch.models import ErrorInfo
 from tickwatch.repository.records import Claim
@@ -24,7 +25,7 @@ MARK = struct.Struct("=qq")
 
 
 class Pipes(NamedTuple):
-    """The descriptors that a child is given.
+    """The descriptors that a child is given. One that is to become a fork server is also given a socket, after them.
 
     `control` is the shared page for an async child. For any other it is a pipe of tickets: the child takes one before
     each job of a batch but the first, and the worker takes back unstarted jobs by emptying the pipe.
@@ -51,6 +52,8 @@ class Boot(Struct, frozen=True, kw_only=True):
     settings: dict[str, str]
     is_async: bool
     around_attempt: list[str]
+    # None for a child whose fork server has imported the app.
+    sources: Sources | None
 
 
 class Recipe(Struct, frozen=True):
@@ -75,10 +78,14 @@ class Stop(Struct, frozen=True, tag=1, array_like=True):
 
 
 class Ready(Struct, frozen=True, tag=0, array_like=True):
-    """The app has been imported, or could not be."""
+    """The app has been imported, or could not be. A child that `serves` runs no jobs: it is now a fork server."""
 
     memory: int
     error: ErrorInfo | None = None
+    code_changed: bool = False
+    serves: bool = False
+    # Why a child that was asked to serve cannot.
+    leftovers: list[str] = []
 
 
 class Output(Struct, frozen=True, tag=1, array_like=True):

@@ -1,13 +1,11 @@
 """Write events to the `tickwatch` logger. When many of one kind come at once, the excess is logged as a count."""
 
 import logging
-import sys
 import threading
 import time
 from collections import Counter
 from collections.abc import Sequence
-from datetime import UTC, datetime
-from typing import Any, ClassVar
+from typing import ClassVar
 from weakref import WeakKeyDictionary
 
 import msgspec
@@ -17,9 +15,8 @@ from tickwatch.clock import format_duration
 from tickwatch.errors import TaskSchedulerError
 from tickwatch.events import Event
 from tickwatch.runtime.bus import Events
+from tickwatch.runtime.log_setup import logger, restore_logging
 from tickwatch.runtime.redaction import redact
-
-logger = logging.getLogger("tickwatch")
 
 # Each kind of event gets its number of LINES in each WINDOW of seconds. The rest are only counted.
 WINDOW = 10.0
@@ -79,18 +76,10 @@ _logs: WeakKeyDictionary[Events, EventLog] = WeakKeyDictionary()
 
 def log_events(source: Events) -> EventLog:
     """Write these events to the `tickwatch` logger. Calling it again changes nothing."""
+    restore_logging()
     if source not in _logs:
         _logs[source] = EventLog(source)
     return _logs[source]
-
-
-def configure_logging(level: str = "info", as_json: bool = False) -> None:
-    """Send all logging to standard error, as readable lines or as one JSON object a line."""
-    handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(_JsonFormatter() if as_json else _TextFormatter())
-    logging.basicConfig(level=level.upper(), handlers=[handler])
-    # At INFO, httpx logs the whole URL of each request, including any secret in it.
-    logging.getLogger("httpx2").setLevel(logging.WARNING)
 
 
 def _write(event: Event) -> None:
@@ -136,27 +125,3 @@ def _sentence(event: Event) -> tuple[int, str]:
         case _LeftOut():
             return logging.INFO, f"{event.count:,} more {event.event} events were not logged one by one"
     return logging.INFO, f"Worker {getattr(event, 'worker', '')} {event.name.removeprefix('worker.')}"
-
-
-class _TextFormatter(logging.Formatter):
-    def __init__(self) -> None:
-        super().__init__("%(asctime)s %(levelname)-7s %(message)s", "%Y-%m-%d %H:%M:%S")
-
-    def formatMessage(self, record: logging.LogRecord) -> str:
-        # Indent further lines and escape control characters, so an error cannot fake a record or send escape codes.
-        text = super().formatMessage(record).replace("\n", "\n    ")
-        return "".join(each if each.isprintable() or each == "\n" else repr(each)[1:-1] for each in text)
-
-
-class _JsonFormatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        entry: dict[str, Any] = {
-            "time": datetime.fromtimestamp(record.created, UTC),
-            "level": record.levelname.lower(),
-            "logger": record.name,
-            "message": record.getMessage().encode(errors="backslashreplace").decode(),
-            **getattr(record, "tickwatch", {}),
-        }
-        if record.exc_info:
-            entry["traceback"] = self.formatException(record.exc_info)
-        return msgspec.json.encode(entry, enc_hook=lambda value: redact(str(value))).decode()

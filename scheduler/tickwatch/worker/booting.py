@@ -2,10 +2,26 @@
 
 import inspect
 import sys
+from weakref import WeakKeyDictionary
 
 from tickwatch.child.protocol import Boot, url_text
+from tickwatch.child.sources import Sources
 from tickwatch.errors import ConfigurationError
 from tickwatch.scheduler import Scheduler
+from tickwatch.worker.pool.sources import copy_sources
+
+# They are kept for as long as the app, whose definitions came from that version of the code.
+_sources: WeakKeyDictionary[Scheduler, Sources] = WeakKeyDictionary()
+
+
+def refuse_green_threads() -> None:
+    gevent, eventlet = sys.modules.get("gevent.monkey"), sys.modules.get("eventlet.patcher")
+    if (gevent and gevent.is_anything_patched()) or (eventlet and eventlet.already_patched):
+        raise ConfigurationError(
+            f"{'gevent' if gevent else 'eventlet'} has monkey-patched this process, and a worker needs real threads. "
+            "Patch only in the program that needs it, not in a module that the worker imports. "
+            "To run many jobs that wait at once, write them as `async def`."
+        )
 
 
 def boot_message(app: Scheduler, is_async: bool) -> Boot:
@@ -19,7 +35,10 @@ def boot_message(app: Scheduler, is_async: bool) -> Boot:
         # A handler may change its directory before it first enqueues.
         database = f"sqlite:///{app.repository.location}"
     settings = {"database": database, "redis_url": app.redis_url, "table_prefix": app.table_prefix}
+    if app not in _sources:
+        _sources[app] = copy_sources(modules)
     return Boot(
+        sources=_sources[app],
         app=app.name,
         database=given,
         config=str(app.config.path) if app.config.path else None,

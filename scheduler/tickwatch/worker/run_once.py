@@ -34,8 +34,8 @@ class RunOnce:
         self._since = time.monotonic()
 
     def done(self, supervisor: Supervisor) -> bool:
-        if supervisor.pool.broken:
-            raise supervisor.pool.broken
+        if error := supervisor.pool.broken:
+            raise error
         if not supervisor.idle_since(self._since):
             return False
         waiting = [job for job in self.jobs() if job.state == "running" or not (job.attempts or job.finished)]

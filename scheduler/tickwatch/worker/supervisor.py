@@ -18,7 +18,7 @@ from tickwatch.repository.records import Outcome
 from tickwatch.runtime.loop import Loop, WorkerLoop
 from tickwatch.scheduler import Scheduler
 from tickwatch.scheduling.ticker import Ticker
-from tickwatch.worker.booting import boot_message
+from tickwatch.worker.booting import boot_message, refuse_green_threads
 from tickwatch.worker.claiming.claimer import Claimer
 from tickwatch.worker.claiming.messages import Hinted, LookAgain, Message, Stored
 from tickwatch.worker.configuration import WorkerConfiguration
@@ -43,6 +43,7 @@ class Supervisor:
     def __init__(
         self, app: Scheduler, worker: str, configuration: WorkerConfiguration, daemon: bool, on_stored: OnStored
     ) -> None:
+        refuse_green_threads()
         if configuration.run_jobs:
             # For its error, if children could not import this app.
             boot_message(app, False)
@@ -167,7 +168,8 @@ class Supervisor:
             async_slots=configuration.async_concurrency * working,
             busy=self.pool.busy(False),
             async_busy=self.pool.busy(True),
-            stalled=self.stalled() + ["children"] * (self.pool.broken is not None),
+            stalled=self.stalled(),
+            cannot_start=self.pool.cannot_start(),
         )
 
 

@@ -22,7 +22,8 @@ from tickwatch.events import (
     WorkerStopped,
 )
 from tickwatch.models import FAILURES, ExecutionError, Job
-from tickwatch.runtime.logs import log_events, logger
+from tickwatch.runtime.log_setup import logger
+from tickwatch.runtime.logs import log_events
 from tickwatch.runtime.loop import Sleeper
 from tickwatch.runtime.signals import SIGNAL_CHECK, StopRequests
 from tickwatch.scheduler import Scheduler

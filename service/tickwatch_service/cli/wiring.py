@@ -56,7 +56,7 @@ def with_flags(function: Any, own: Iterable[inspect.Parameter], sections: Iterab
 
 
 def open_project(context: typer.Context) -> "Project":
-    from tickwatch.runtime.logs import configure_logging, logger
+    from tickwatch.runtime.log_setup import configure_logging, logger
     from tickwatch_service.project import Project
     from tickwatch_service.sources import mistyped_variables, resolve_settings
 

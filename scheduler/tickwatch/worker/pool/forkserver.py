@@ -1,4 +1,4 @@
-"""The worker's end of the conversation with its fork server process."""
+"""The worker's end of the conversation with a fork server."""
 
 import json
 import socket
@@ -11,23 +11,19 @@ from tickwatch.child.protocol import ORDER
 
 _START = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
-    "from tickwatch.child.forkserver import main; main(int(sys.argv[2]))"
+    "from tickwatch.child.main import main; main(int(sys.argv[2]))"
 )
 
 
+# How long a fork server gets to kill its children and exit.
+CLOSE_WAIT = 5.0
+
+
 class ForkServerClient:
-    def __init__(self) -> None:
-        self.socket, theirs = socket.socketpair()
+    def __init__(self, connection: socket.socket, process: subprocess.Popen[bytes] | None = None) -> None:
+        self.socket = connection
+        self._process = process
         self._unread = b""
-        with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _START, json.dumps(list(map(str, sys.path))), str(theirs.fileno())],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                # Out of reach of Ctrl-C, which is for the worker to handle.
-                start_new_session=True,
-            )
 
     def order(self, operation: bytes, child: int, value: float = 0.0, descriptors: Sequence[int] = ()) -> None:
         # A fork server that has died is noticed when its socket is read.
@@ -49,13 +45,28 @@ class ForkServerClient:
         reports, self._unread = self._unread[:whole], self._unread[whole:]
         return list(ORDER.iter_unpack(reports)) if data else None
 
-    def close(self) -> None:
-        """Make it kill whatever children are left, and wait until it has."""
-        with suppress(OSError):
-            self.socket.shutdown(socket.SHUT_RDWR)
-        self.socket.close()
-        try:
-            self._process.wait(5)
-        except subprocess.TimeoutExpired:
+    def close(self, wait: bool = True) -> None:
+        """Make it kill whatever children are left, and with `wait` return only once it has."""
+        with suppress(OSError), self.socket:
+            self.socket.shutdown(socket.SHUT_WR)
+            self.socket.settimeout(CLOSE_WAIT)
+            while wait and self.socket.recv(65536):
+                pass
+        if self._process:
             self._process.kill()
             self._process.wait()
+
+
+def start_fork_server() -> ForkServerClient:
+    """Start a fork server that has none of the app's code."""
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-c", _START, json.dumps(list(map(str, sys.path))), str(theirs.fileno())],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            pass_fds=[theirs.fileno()],
+            # Out of reach of Ctrl-C, which is for the worker to handle.
+            start_new_session=True,
+        )
+        return ForkServerClient(ours.dup(), process)

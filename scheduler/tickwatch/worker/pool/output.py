@@ -8,8 +8,11 @@ from contextlib import suppress
 
 from tickwatch.jobs.log_text import HEAD_BYTES, TAIL_BYTES, gap_note
 
-# If the worker's own output takes nothing for this long, it loses text. Jobs and their logs do not wait for it.
-ECHO_PATIENCE = 0.5
+# Text for the worker's own output waits for its reader up to this many bytes, and is then left out. Nothing waits for
+# that reader: the thread that passes the text on also enforces timeouts, under a lock that lease renewal needs.
+ECHO_BYTES = 16 * 2**20
+# What it costs to keep one piece of text, beside the text itself.
+_PIECE_BYTES = 100
 
 
 class Log:
@@ -39,23 +42,35 @@ class Log:
 
 
 class Echo:
+    """`put` is called on one thread at a time."""
+
     def __init__(self) -> None:
-        self._queue: queue.Queue[tuple[int, bytes] | None] = queue.Queue(1_000)
-        self._stuck = False
+        self._queue: queue.SimpleQueue[tuple[int, bytes] | None] = queue.SimpleQueue()
+        self._accepted = self._written = self._left_out = 0
         self._thread = threading.Thread(target=self._write, name="tickwatch-output", daemon=True)
         self._thread.start()
 
     def put(self, stream: int, data: bytes) -> None:
-        try:
-            self._queue.put((stream, data), not self._stuck, ECHO_PATIENCE)
-            self._stuck = False
-        except queue.Full:
-            self._stuck = True
+        # Once full it takes nothing until it is half empty, so that there are few gaps.
+        if self._accepted - self._written > (ECHO_BYTES / 2 if self._left_out else ECHO_BYTES):
+            self._left_out += len(data)
+        else:
+            self._note_gap()
+            self._accept(stream, data)
 
     def close(self) -> None:
-        with suppress(queue.Full):
-            self._queue.put(None, timeout=ECHO_PATIENCE)
-            self._thread.join(2)
+        self._note_gap()
+        self._queue.put(None)
+        self._thread.join(2)
+
+    def _note_gap(self) -> None:
+        if count := self._left_out:
+            self._left_out = 0
+            self._accept(2, f"[{count:,} bytes from jobs are left out here: this output is read too slowly]\n".encode())
+
+    def _accept(self, stream: int, data: bytes) -> None:
+        self._accepted += len(data) + _PIECE_BYTES
+        self._queue.put((stream, data))
 
     def _write(self) -> None:
         decoders = {stream: codecs.getincrementaldecoder("utf-8")("replace") for stream in (1, 2)}
@@ -64,3 +79,4 @@ class Echo:
                 target = sys.stdout if stream == 1 else sys.stderr
                 target.write(decoders[stream].decode(data))
                 target.flush()
+            self._written += len(data) + _PIECE_BYTES

@@ -28,11 +28,11 @@ from tickwatch.child.protocol import (
     decode_reports,
     line,
 )
-from tickwatch.models import ErrorInfo
 from tickwatch.repository.records import LIMITED_LEASE
 from tickwatch.tasks.handlers import Handler
 from tickwatch.worker.pool.assignment import Assignment
 from tickwatch.worker.pool.forkserver import ForkServerClient
+from tickwatch.worker.pool.growth import Growth
 
 # A limited job is killed this long before its lease could run out.
 GUARD_MARGIN = 5.0
@@ -43,35 +43,42 @@ _numbers = itertools.count(1)
 
 
 class Child:
-    def __init__(self, forkserver: ForkServerClient, boot: Boot) -> None:
+    def __init__(self, forkserver: ForkServerClient, boot: Boot, *extra: int) -> None:
+        """`extra` are descriptors to give it after its pipes."""
         self.number = next(_numbers)
         self.pid: int | None = None
         self.is_async = boot.is_async
         self.jobs: dict[int, Assignment] = {}
         self.ready = False
-        self.boot_error: ErrorInfo | None = None
+        self.greeting: Ready | None = None
         # It takes no more jobs; then it has been told to go.
         self.retiring = False
         self.ending = False
-        self.base_memory = 0
-        self.idle_since = time.monotonic()
+        self.growth = Growth()
+        self.idle_since = self.spawned_at = time.monotonic()
         self.unsent = bytearray()
         self.inbox = self.outbox = -1
-        self._forkserver = forkserver
+        self.server = forkserver
         self._lines = Lines()
         self._known: dict[str, Handler] = {}
         self._next_job = 1
         self._guard = inf
-        self._open(boot)
+        self._open(boot, extra)
 
     @property
     def current(self) -> Assignment | None:
         """Return the job that a child that runs one at a time is on."""
         return next(iter(self.jobs.values()), None)
 
+    def greeted(self, greeting: Ready, now: float) -> None:
+        self.greeting, self.growth, self.idle_since = greeting, Growth(greeting.memory), now
+        self.ready = greeting.error is None and not greeting.serves
+
     def give(self, jobs: Sequence[Assignment]) -> None:
         new = [each for each in {job.handler for job in jobs} if self._known.get(each.name) is not each]
         self._known.update({handler.name: handler for handler in new})
+        for handler in new:
+            self.growth.loading[handler.name] = time.monotonic()
         recipes = [
             Recipe(h.name, h.module, h.line, h.class_name, h.runner, None if h.spec is None else dict(h.spec))
             for h in new
@@ -105,7 +112,7 @@ class Child:
         renewed = min([job.renewed_at for job in self.jobs.values() if job.limited], default=inf)
         if (guard := renewed + LIMITED_LEASE - GUARD_MARGIN) != self._guard:
             self._guard = guard
-            self._forkserver.order(GUARD, self.number, guard)
+            self.server.order(GUARD, self.number, guard)
 
     @property
     def guarded(self) -> bool:
@@ -115,13 +122,15 @@ class Child:
         self.unsent += line(message)
         self.flush()
 
-    def flush(self) -> None:
+    def flush(self, *_: object) -> bool:
+        """Write what the pipe will take, and say whether any is left."""
         try:
             del self.unsent[: os.write(self.inbox, self.unsent)]
         except BlockingIOError:
             pass
         except BrokenPipeError:
             self.unsent.clear()
+        return bool(self.unsent)
 
     def read(self) -> list[Ready | Output | Result] | None:
         """Return what it has reported, or None if it can report no more."""
@@ -138,7 +147,7 @@ class Child:
     def end(self) -> None:
         """Send SIGTERM to it and all that it has started, and SIGKILL soon after."""
         self.retiring = self.ending = True
-        self._forkserver.order(END, self.number)
+        self.server.order(END, self.number)
 
     def retire(self) -> None:
         """Let an idle child exit in its own time."""
@@ -147,14 +156,14 @@ class Child:
         os.close(self.inbox)
         self.inbox = -1
         self.unsent.clear()
-        self._forkserver.order(END, self.number, EXIT_GRACE)
+        self.server.order(END, self.number, EXIT_GRACE)
 
     def close(self) -> None:
         while self._descriptors:
             with suppress(OSError):
                 os.close(self._descriptors.pop())
 
-    def _open(self, boot: Boot) -> None:
+    def _open(self, boot: Boot, extra: Sequence[int]) -> None:
         self._descriptors: list[int] = []
         try:
             (their_inbox, self.inbox), (self.outbox, their_outbox) = self._pipe(), self._pipe()
@@ -177,7 +186,7 @@ class Child:
         for descriptor in (self.inbox, self.outbox, self._control, stdout, stderr):
             os.set_blocking(descriptor, False)
         pipes = Pipes(their_inbox, their_outbox, self._control, stdout, their_stdout, stderr, their_stderr)
-        self._forkserver.order(SPAWN, self.number, descriptors=pipes)
+        self.server.order(SPAWN, self.number, descriptors=[*pipes, *extra])
         for descriptor in (their_inbox, their_outbox, their_stdout, their_stderr):
             self._descriptors.remove(descriptor)
             os.close(descriptor)

@@ -57,6 +57,8 @@ class Slots(ABC):
         self.queue: deque[Assignment] = deque()
         # Set while jobs stay unclaimed for want of a ready child.
         self.in_demand = False
+        # Cleared while children fail to start. Only those that are ready then count as room.
+        self.can_grow = True
 
     @property
     def usable(self) -> list[Child]:
@@ -87,17 +89,18 @@ class Slots(ABC):
 
     def room(self) -> Room:
         # Claiming waits for the first child, so that an app that cannot be imported uses up no attempts.
-        if not any(child.ready for child in self.children):
+        size = self.size if self.can_grow else min(self.size, self.busy() + self.warm())
+        if not size or not any(child.ready for child in self.children):
             return NO_ROOM
         waiting = list(map(_WEIGHT, self.queue))
         load = sum(waiting) + sum([job.weight for child in self.children for job in child.jobs.values()])
         units = len(self.queue) * self.queue[-1].durations.units if self.queue else 0
         # Many small claims cost far more than a few large ones.
-        ahead, free = sum(waiting) - waiting.count(1.0), self.size - load
+        ahead, free = sum(waiting) - waiting.count(1.0), size - load
         small = bool(waiting) and free < SMALL_CLAIM * waiting[-1]
         enough = units >= MOST_HELD / 2 or ahead > (free / 5 if small else free)
         spare = 0 if enough else MOST_HELD - units
-        idle = self.size - self.busy() - waiting.count(1.0)
+        idle = size - self.busy() - waiting.count(1.0)
         return Room(free, idle, min(idle, self.warm() - waiting.count(1.0)), spare)
 
     def add(self, jobs: list[Assignment]) -> None:
@@ -117,7 +120,8 @@ class Slots(ABC):
         """Withdraw the jobs that have waited too long. One that a starting child will take may wait for it."""
         if now - min(map(_CLAIMED_AT, self.queue), default=now) <= HAND_BACK_AFTER:
             return []
-        promised = set(map(id, islice(self.queue, max(0, self.size - self.busy()) if self.starting else 0)))
+        coming = max(0, self.size - self.busy()) if self.starting and self.can_grow else 0
+        promised = set(map(id, islice(self.queue, coming)))
         return self.withdraw(lambda job: now - job.claimed_at > HAND_BACK_AFTER and id(job) not in promised)
 
     def surplus(self, now: float) -> list[Child]:

@@ -4,9 +4,9 @@ import os
 import signal
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 
 from tickwatch.child.protocol import KILL_AFTER, Output, Ready, Result, Stop
+from tickwatch.events import ChildReplaced
 from tickwatch.execution.results import Stopped
 from tickwatch.models import Status
 from tickwatch.repository.records import Outcome
@@ -51,8 +51,7 @@ class Tracker:
                     child.jobs.get(report.number) if child.is_async else child.current, report.stream, report.data
                 )
             elif type(report) is Ready:
-                child.ready, child.boot_error, child.base_memory = report.error is None, report.error, report.memory
-                child.idle_since = now
+                child.greeted(report, now)
         if results:
             self._conclude(child, results, now)
         return reports is not None
@@ -130,6 +129,11 @@ class Tracker:
             self._ended(outcomes, True)
         return unstarted
 
+    def replace(self, child: Child, reason: str) -> None:
+        if not child.retiring:
+            child.retiring = True
+            self._events.publish([ChildReplaced(child.pid, reason)])
+
     def _conclude(self, child: Child, results: list[tuple[Assignment, Result]], now: float) -> None:
         if self._events.has_subscribers("task.started"):
             self._events.publish([job.started_event(r.started / 1e9) for job, r in results if job.began is None])
@@ -149,8 +153,11 @@ class Tracker:
             durations.observe(sum(seconds), len(seconds))
         self._close_logs([job for job, _ in results if job.log])
         last = results[-1][1]
-        if last.memory - child.base_memory > self._max_growth:
-            child.retiring = True
+        if last.memory > child.growth.highest or child.growth.loading:
+            child.growth.observe(last.memory, [job.handler.name for job, _ in results], now)
+            if (leaked := child.growth.leaked(last.memory)) > self._max_growth:
+                why = f"it has grown by {leaked >> 20:,} MB, and max_memory_growth is {self._max_growth >> 20:,}"
+                self.replace(child, f"{why}. Its last job was of {results[-1][0].claim.task}.")
         if not child.is_async and (following := child.current):
             self._begin([following], last.ended / 1e9)
         if child.guarded:
@@ -181,10 +188,3 @@ class Tracker:
 def _was_stopped(job: Assignment, result: Result) -> bool:
     """Either sign is enough: a handler may swallow `JobStopped`, and someone else may have sent the SIGTERM."""
     return result.ended / 1e9 >= job.stopped_at or isinstance(result.ending, Stopped)
-
-
-def kill_group(child: Child) -> None:
-    """Kill a child directly. The fork server normally does that, so this is for when it has died."""
-    if child.pid is not None:
-        with suppress(OSError):
-            os.killpg(child.pid, signal.SIGKILL)
