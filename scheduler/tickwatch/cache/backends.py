@@ -10,6 +10,8 @@ from typing import Any, Protocol, TypeVar
 from cachetools import TTLCache
 
 from tickwatch.errors import ConfigurationError, MissingExtraError, StorageError
+from tickwatch.runtime.redaction import redact
+from tickwatch.runtime.redis_urls import redis_url
 
 T = TypeVar("T")
 
@@ -20,9 +22,13 @@ REDIS_TIMEOUT = 0.2
 # After a failure Redis is left alone for this long, so that only one read in many pays for the timeout.
 REDIS_REST = 5.0
 _KEYS_PER_CALL = 1_000
+_NO_ANSWER = "Redis does not answer. Check that it is running."
 
 
 class Backend(Protocol):
+    # Why `ping` last failed.
+    problem: str
+
     def get(self, keys: Sequence[str]) -> list[bytes | None]: ...
     def put(self, entries: Mapping[str, bytes]) -> None: ...
     def clear(self) -> None: ...
@@ -31,6 +37,8 @@ class Backend(Protocol):
 
 
 class MemoryBackend:
+    problem = ""
+
     def __init__(self) -> None:
         self._entries: TTLCache[str, bytes] = TTLCache(MEMORY_BYTES, TTL, getsizeof=len)
         self._lock = threading.Lock()
@@ -59,19 +67,21 @@ class RedisBackend:
 
     def __init__(self, url: str, identity: Callable[[], str]) -> None:
         try:
-            from redis import Redis, RedisError
+            from redis import AuthenticationError, Redis, RedisError, ResponseError
             from redis.backoff import NoBackoff
             from redis.retry import Retry
         except ImportError:
             raise MissingExtraError("A Redis cache", "redis") from None
+        url = redis_url(url)
         try:
             self._client: Any = Redis.from_url(
                 url, socket_timeout=REDIS_TIMEOUT, socket_connect_timeout=REDIS_TIMEOUT, retry=Retry(NoBackoff(), 0)
             )
         except ValueError:
-            raise ConfigurationError("The Redis URL cannot be read. It should look like redis://host:6379/0.") from None
+            raise ConfigurationError("An option in the Redis URL has a value that cannot be read.") from None
         self._identity = identity
-        self._failure = RedisError
+        self._failure, self._wrong_login, self._refusal = RedisError, AuthenticationError, ResponseError
+        self.problem = _NO_ANSWER
         self._skipped_until = 0.0
         self._fallback = MemoryBackend()
 
@@ -98,7 +108,7 @@ class RedisBackend:
                 self._client.unlink(*part)
 
         def refuse() -> None:
-            raise StorageError(f"Redis does not answer, so its entries stay until they expire, within {TTL} s.")
+            raise StorageError(f"{self.problem} Its entries stay until they expire, within {TTL} s.")
 
         self._fallback.clear()
         self._skipped_until = 0.0
@@ -118,9 +128,15 @@ class RedisBackend:
         if time.monotonic() >= self._skipped_until:
             try:
                 return call()
-            except self._failure:
+            except self._failure as error:
+                self.problem = self._describe(error)
                 self._skipped_until = time.monotonic() + REDIS_REST
         return otherwise()
+
+    def _describe(self, error: Exception) -> str:
+        if isinstance(error, self._wrong_login):
+            return "Redis refused the user name or password. Correct them in the Redis URL."
+        return f"Redis refused a command: {redact(str(error))}." if isinstance(error, self._refusal) else _NO_ANSWER
 
 
 def _parts(items: list[T]) -> list[list[T]]:

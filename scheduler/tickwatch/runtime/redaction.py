@@ -2,7 +2,7 @@
 
 import re
 
-_CREDENTIALS = re.compile(r"(?<=://)([^:/@\s]*):\S*@")
+_CREDENTIALS = re.compile(r"(?<=://)([^:/\s]*):\S*@")
 _SECRET_PARAMETER = re.compile(r"(?i)\b(\w*(?:password|passwd|pwd|secret|token))=[^&\s]*")
 
 

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, TwoPhaseTransaction
 
 from tickwatch.errors import InvalidArgumentError, SchemaError
 from tickwatch.store import migrations
 from tickwatch.store.database import Database
+from tickwatch.store.dialects.base import may_notify
 from tickwatch.store.dialects.tx import Tx
 from tickwatch.store.migrations.state import read_state, read_version
 
@@ -39,7 +40,11 @@ def within(db: Database, given: object, work: Callable[[Tx], T]) -> T:
                 f"This connection is not to the scheduler's database, {db.location}, so no worker would see the job.",
                 "connection",
             )
-        return work(Tx(connection))
+        before = may_notify.set(not isinstance(connection.get_transaction(), TwoPhaseTransaction))
+        try:
+            return work(Tx(connection))
+        finally:
+            may_notify.reset(before)
 
 
 def _reaches(db: Database, connection: Connection) -> bool:

@@ -15,6 +15,8 @@ class _Waiting:
         self._marks: list[int] = []
         for name in ("commit", "rollback", "savepoint", "release_savepoint", "rollback_savepoint"):
             event.listen(connection, name, getattr(self, f"_on_{name}"))
+        event.listen(connection, "commit_twophase", self._on_commit)
+        event.listen(connection, "rollback_twophase", self._on_rollback)
 
     def _on_commit(self, *_: object) -> None:
         callbacks = self.callbacks

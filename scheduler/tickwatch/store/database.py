@@ -1,5 +1,6 @@
 """Transactions: beginning them, repeating those that lost a race, and reporting those that failed."""
 
+import logging
 import random
 import time
 from collections.abc import Callable, Iterator
@@ -10,22 +11,25 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from sqlalchemy import (
     BigInteger,
     ColumnElement,
+    Connection,
     NullPool,
     and_,
     bindparam,
     select,
 )
-from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+from sqlalchemy.exc import DataError, DBAPIError, IntegrityError, SQLAlchemyError
 
 from tickwatch.clock import Clock, Instant, system_clock
 from tickwatch.errors import SchemaError, StorageError
 from tickwatch.repository.diagnostics import Cause
+from tickwatch.repository.refusals import RowRefusedError
 from tickwatch.runtime.redaction import redact
 from tickwatch.store import migrations
 from tickwatch.store.dialects.base import UPGRADE_NETWORK_TIMEOUT, Mode
 from tickwatch.store.dialects.causes import cause_of
 from tickwatch.store.dialects.tx import Tx
 from tickwatch.store.engines import open_engine
+from tickwatch.store.ids import Ids
 from tickwatch.store.migrations.guard import VersionGuard
 from tickwatch.store.migrations.state import State, read_state, read_version
 from tickwatch.store.schema import AFTER_SEPARATOR, SEPARATOR, Tables
@@ -35,6 +39,8 @@ T = TypeVar("T")
 
 # How long a transaction is repeated while it keeps losing to others.
 PATIENCE = 60.0
+
+logger = logging.getLogger("tickwatch")
 
 
 class Database:
@@ -51,6 +57,8 @@ class Database:
         notification = self.dialect.notification(app)
         self._notify = None if notification is None else select(notification)
         self._identity: str | None = None
+        # Raised to have every connection made anew.
+        self._generation = 0
         self.guard = VersionGuard()
         # When a statement was last refused for each cause, on the monotonic clock.
         self.refused_at: dict[Cause | None, float] = {}
@@ -91,9 +99,20 @@ class Database:
                 state = self.stored_state()
             else:
                 state = self._run(self._create, "write", True)
+        self._mend_ids()
         self._identity = state.identity
         self.guard.trust()
         return state
+
+    def _mend_ids(self, also_history: bool = False) -> bool:
+        """Say whether anything was mended. A role that may not do so can still do its other work."""
+        ids = Ids(self.tables, self.dialect)
+        try:
+            mended = bool(self._run(ids.behind, "peek", False)) and self._run(ids.mend, "write", True)
+            return (also_history and self._run(ids.separate, "write", True)) or mended
+        except StorageError as error:
+            logger.warning("The counters that give out ids could not be checked or mended. %s", error)
+            return False
 
     def _has_app(self, tx: Tx) -> bool:
         return migrations.has_app(tx.connection, self.tables, self.app)
@@ -129,11 +148,27 @@ class Database:
 
     def write(self, work: Callable[[Tx], T], mode: Mode = "write") -> T:
         self._before_writing()
+        try:
+            return self._run(work, mode, True)
+        except StorageError as error:
+            if not self._remove_cause(error):
+                raise
         return self._run(work, mode, True)
+
+    def _remove_cause(self, error: StorageError) -> bool:
+        """Say whether a write that the database refused, and so did not store, is worth one more try."""
+        if isinstance(error, RowRefusedError):
+            return self._mend_ids(also_history=True)
+        if self.dialect.is_server and cause_of(error.__cause__) == "read_only":
+            # After a switchover the old writer keeps its connections, while its name leads to the new one.
+            self._generation += 1
+            return True
+        return False
 
     def close(self) -> None:
         if self._owned:
             self.engine.dispose()
+            self.dialect.closed()
 
     @contextmanager
     def reporting(self) -> Iterator[None]:
@@ -143,12 +178,17 @@ class Database:
         except SQLAlchemyError as error:
             cause = error.orig if isinstance(error, DBAPIError) else error
             reason = redact(str(cause).strip().partition("\n")[0])
-            raise StorageError(f"The database at {self.location} failed: {reason}") from cause
+            refused = isinstance(error, IntegrityError | DataError) or (cause and self.dialect.is_about_values(cause))
+            kind = RowRefusedError if refused else StorageError
+            raise kind(f"The database at {self.location} failed: {reason}") from cause
 
     def _run(self, work: Callable[[Tx], T], mode: Mode, writing: bool) -> T:
         def attempt() -> T:
-            with self.dialect.writing() if writing else nullcontext():
-                return self._transact(work, mode)
+            with self.dialect.writing() if writing else nullcontext(), self.engine.connect() as connection:
+                result = self._transact(connection, work, mode)
+                if writing:
+                    self.dialect.after_write(connection)
+                return result
 
         return self._patiently(attempt)
 
@@ -164,22 +204,24 @@ class Database:
                         raise
                 time.sleep(random.uniform(0, 0.003))
 
-    def _transact(self, work: Callable[[Tx], T], mode: Mode) -> T:
-        with self.engine.connect() as connection:
-            self.dialect.prepare(connection)
-            if not (begin := self.dialect.begin(connection, mode)):
-                return work(Tx(connection))
-            try:
-                self.dialect.start(connection, begin)
-                result = work(Tx(connection))
-                connection.commit()
-            except BaseException:
-                # A failed commit leaves SQLAlchemy believing that there is nothing to roll back.
-                if not connection.invalidated:
-                    with suppress(Exception):
-                        connection.connection.rollback()
-                raise
-            return result
+    def _transact(self, connection: Connection, work: Callable[[Tx], T], mode: Mode) -> T:
+        if connection.info.setdefault("tickwatch_generation", self._generation) != self._generation:
+            connection.invalidate()
+            connection.info["tickwatch_generation"] = self._generation
+        self.dialect.prepare(connection)
+        if not (begin := self.dialect.begin(connection, mode)):
+            return work(Tx(connection))
+        try:
+            self.dialect.start(connection, begin)
+            result = work(Tx(connection))
+            connection.commit()
+        except BaseException:
+            # A failed commit leaves SQLAlchemy believing that there is nothing to roll back.
+            if not connection.invalidated:
+                with suppress(Exception):
+                    connection.connection.rollback()
+            raise
+        return result
 
 
 class Part:

@@ -7,22 +7,16 @@ from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary, finalize
 
-from sqlalchemy import URL, Engine, event, make_url
-from sqlalchemy.exc import ArgumentError, DisconnectionError
+from sqlalchemy import Engine, event, make_url
+from sqlalchemy.exc import DisconnectionError
 
-from tickwatch.errors import ConfigurationError, MissingExtraError, did_you_mean
+from tickwatch.errors import MissingExtraError
+from tickwatch.runtime.engine_urls import checked_url, is_shared
 from tickwatch.store.dialects.base import Dialect
 from tickwatch.store.dialects.queue import QueueDialect
 
 # By name, so that only the one in use is imported.
-DIALECTS = {
-    "sqlite": "sqlite:SQLite",
-    "postgresql": "postgres:Postgres",
-    "postgres": "postgres:Postgres",
-    "mysql": "mysql:MySQL",
-    "mariadb": "mysql:MySQL",
-}
-_EXAMPLES = "sqlite:///tickwatch.db, postgresql://user:password@host/database or mysql://user:password@host/database"
+DIALECTS = {"sqlite": "sqlite:SQLite", "postgresql": "postgres:Postgres", "mysql": "mysql:MySQL"}
 
 # A connection that has rested this long is tested before use, since the server may have restarted meanwhile.
 PING_AFTER = 1.5
@@ -32,32 +26,13 @@ _engines: WeakKeyDictionary[Engine, Dialect] = WeakKeyDictionary()
 
 def open_engine(source: Any, prefix: str) -> tuple[QueueDialect, Engine, bool]:
     """Return the dialect, an engine that begins no transactions itself, and whether the engine is ours to close."""
-    url = _parse(source) if isinstance(source, str | URL) else getattr(source, "url", None)
-    if not isinstance(url, URL):
-        raise ConfigurationError(f"The database must be a URL or an SQLAlchemy engine, not a {type(source).__name__}.")
-    backend = url.get_backend_name().lower()
-    if backend not in DIALECTS:
-        raise ConfigurationError(
-            f"Tickwatch cannot use a {backend!r} database.{did_you_mean(backend, DIALECTS)} Use {_EXAMPLES}."
-        )
-    kind: type[QueueDialect] = pkgutil.resolve_name(f"tickwatch.store.dialects.{DIALECTS[backend]}")
+    url = make_url(checked_url(source))
+    kind: type[QueueDialect] = pkgutil.resolve_name(f"tickwatch.store.dialects.{DIALECTS[url.get_backend_name()]}")
     dialect = kind(url.set(drivername=kind.driver), prefix)
-    # From an engine with another driver, such as an async one, only the URL is used.
-    borrowed = isinstance(source, Engine) and f"{source.name}+{source.driver}" == kind.driver and kind.is_server
-    engine = source.execution_options(isolation_level="AUTOCOMMIT") if borrowed else _create(dialect)
+    shared = is_shared(source)
+    engine = source.execution_options(isolation_level="AUTOCOMMIT") if shared else _create(dialect)
     _engines[engine] = dialect
-    return dialect, engine, not borrowed
-
-
-def _parse(source: str | URL) -> URL:
-    try:
-        url = make_url(source.strip() if isinstance(source, str) else source)
-    except (ArgumentError, ValueError):
-        # The text is not repeated: it may hold a password in a place where none can be recognised.
-        raise ConfigurationError(f"The database URL cannot be read. It should look like {_EXAMPLES}.") from None
-    if "@" in f"{url.host}{url.database if url.host else ''}":
-        raise ConfigurationError("The database URL has a stray '@'. In a password, write '@' as %40 and '/' as %2F.")
-    return url
+    return dialect, engine, not shared
 
 
 def _create(dialect: Dialect) -> Engine:

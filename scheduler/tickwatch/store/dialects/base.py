@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextvars import ContextVar
 from typing import Any, ClassVar, Literal, TypeVar
 
 import msgspec
@@ -42,9 +43,14 @@ T = TypeVar("T")
 Query = Select[*tuple[Any, ...]]
 Merge = Callable[[Any], Mapping[str, Any]]
 
+# False inside a caller's two-phase transaction, which PostgreSQL cannot prepare once it has sent a notification.
+may_notify = ContextVar("tickwatch_may_notify", default=True)
+
 # A server that says nothing for this long is taken to be gone, and the connection is dropped.
 NETWORK_TIMEOUT = 30
 CONNECT_TIMEOUT = 5
+# The server ends a wait for a lock before the client gives up, so that the cause is named and no session stays behind.
+LOCK_TIMEOUT = NETWORK_TIMEOUT - 5
 # One statement of a migration may work through a whole table.
 UPGRADE_NETWORK_TIMEOUT = 6 * 3600
 # A migration that says nothing for this long has frozen, and the server frees its locks.
@@ -105,7 +111,12 @@ class Dialect(ABC):
     @property
     def location(self) -> str:
         """Say where the database is, without its password."""
-        return self.url.set(drivername=self.url.get_backend_name(), query={}).render_as_string(hide_password=True)
+        url = self.url.set(drivername=self.url.get_backend_name(), host=self.url.host or self._listed_hosts, query={})
+        return url.render_as_string(hide_password=True)
+
+    @property
+    def _listed_hosts(self) -> str | None:
+        return ",".join(self.url.normalized_query.get("host", ())) or None
 
     @abstractmethod
     def create_engine(self, network_timeout: int | None = None, **options: Any) -> Engine: ...
@@ -113,6 +124,23 @@ class Dialect(ABC):
     @abstractmethod
     def is_contention(self, error: BaseException) -> bool:
         """Say whether the transaction lost to another and should simply be run again."""
+
+    def is_about_values(self, error: BaseException) -> bool:
+        """Say whether a trigger, a check or a size limit refused a row, in a way that the driver has no class for."""
+        return False
+
+    @abstractmethod
+    def last_id(self, connection: Connection, table: Table) -> int:
+        """Return the last id that the table's counter gave out."""
+
+    @abstractmethod
+    def skip_ids(self, connection: Connection, table: Table, highest: int) -> None:
+        """Make the table's counter go on after this id."""
+
+    @contextmanager
+    def without_waiting(self, connection: Connection, wanted: Query) -> Iterator[None]:
+        """Fail with a lock timeout where the block would wait for another transaction that has the `wanted` rows."""
+        yield
 
     @abstractmethod
     def watch(self, engine: Engine, app: str) -> Watcher: ...
@@ -186,6 +214,14 @@ class Dialect(ABC):
 
     def prepare(self, connection: Connection) -> None:
         """Make a connection fit for use. Called before each transaction."""
+        return
+
+    def after_write(self, connection: Connection) -> None:
+        """Called after each commit. Raises if the commit will not last."""
+        return
+
+    def closed(self) -> None:
+        """Called when all connections have been released."""
         return
 
     def writing(self) -> AbstractContextManager[object]:

@@ -20,5 +20,7 @@ _CAUSES = {code: cause for cause, codes in _CODES.items() for code in codes}
 def cause_of(error: BaseException | None) -> Cause | None:
     if name := getattr(error, "sqlite_errorname", None):
         return _CAUSES.get(name) or _CAUSES.get("_".join(name.split("_")[:2]))
-    code = getattr(error, "sqlstate", None) or next(iter(error.args if error else ()), None)
+    # PyMySQL's errors have an SQLSTATE too, but only their number says much.
+    number = next(iter(error.args if error else ()), None)
+    code = number if isinstance(number, int) else getattr(error, "sqlstate", None)
     return _CAUSES.get(code) if isinstance(code, str | int) else None

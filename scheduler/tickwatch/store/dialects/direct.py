@@ -21,8 +21,8 @@ def using_driver(connection: Connection) -> Iterator[None]:
         from_driver = isinstance(error, connection.dialect.loaded_dbapi.Error)
         if not from_driver or driver.info.transaction_status.name not in ("IDLE", "INERROR"):
             connection.invalidate()
-        if from_driver:
-            raise DBAPIError(None, None, error) from error
+        if from_driver and isinstance(error, Exception):
+            raise DBAPIError.instance(None, None, error, connection.dialect.loaded_dbapi.Error) from error
         raise
 
 

@@ -1,5 +1,6 @@
 """MySQL 8 and MariaDB 10.6 or later."""
 
+import re
 import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from sqlalchemy import (
     Text,
     bindparam,
     create_engine,
+    event,
     func,
     literal_column,
     select,
@@ -26,6 +28,7 @@ from sqlalchemy.dialects.mysql import insert
 from tickwatch.errors import StorageError
 from tickwatch.store.dialects.base import (
     CONNECT_TIMEOUT,
+    LOCK_TIMEOUT,
     NETWORK_TIMEOUT,
     UPGRADE_IDLE_TIMEOUT,
     JsonParameter,
@@ -33,7 +36,9 @@ from tickwatch.store.dialects.base import (
     Merge,
     Query,
     param,
+    transaction,
 )
+from tickwatch.store.dialects.mysql_tls import tls_arguments
 from tickwatch.store.dialects.queue import InLine, Inserter, QueueDialect, Values
 from tickwatch.store.dialects.tx import Row, Tx
 from tickwatch.store.dialects.watchers import Poller
@@ -41,7 +46,14 @@ from tickwatch.store.schema import AFTER_SEPARATOR, READY, SEPARATOR, phase
 
 _TEXT = "LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_bin"
 _TYPES = {BigInteger: "BIGINT", Double: "DOUBLE", Text: _TEXT, Line: _TEXT}
-_LOCK_WAIT_TIMEOUT, _DEADLOCK = 1205, 1213
+_LOCK_WAIT_TIMEOUT, _DEADLOCK, _LOCK_NOWAIT = 1205, 1213, 3572
+# A packet that is too large, a trigger's SIGNAL, and a failed CHECK on MySQL and on MariaDB.
+_ABOUT_VALUES = (1153, 1644, 3819, 4025)
+# Only MariaDB reads the comment. Its setting frees the row locks of a process that froze in mid-transaction.
+_FOR_SESSION = (
+    f"SET autocommit=1, lock_wait_timeout={LOCK_TIMEOUT}, innodb_lock_wait_timeout={LOCK_TIMEOUT}"
+    " /*M! , idle_transaction_timeout=5 */"
+)
 _FOR_UPGRADE = (
     f"SET lock_wait_timeout=1, innodb_lock_wait_timeout=1, wait_timeout={UPGRADE_IDLE_TIMEOUT}"
     f" /*M! , idle_transaction_timeout={UPGRADE_IDLE_TIMEOUT}, max_statement_time=0 */"
@@ -63,13 +75,37 @@ class MySQL(QueueDialect):
             "read_timeout": network_timeout or NETWORK_TIMEOUT,
             "write_timeout": NETWORK_TIMEOUT,
             "charset": "utf8mb4",
-            # Frees the row locks of a process that froze in mid-transaction. Only MariaDB reads the comment.
-            "init_command": "SET autocommit=1 /*M! , idle_transaction_timeout=5 */",
         }
-        return create_engine(self.url, connect_args=settings, **options)
+        url = self.url.difference_update_query(name for name in self.url.query if name.startswith("ssl"))
+        engine = create_engine(url, connect_args=settings | tls_arguments(self.url.query), **options)
+        # PyMySQL's `init_command` is left to the URL.
+        event.listen(engine, "connect", lambda connection, _: connection.query(_FOR_SESSION))
+        return engine
 
     def is_contention(self, error: BaseException) -> bool:
-        return error.args[:1] in ((_LOCK_WAIT_TIMEOUT,), (_DEADLOCK,))
+        return _code(error) in (_LOCK_WAIT_TIMEOUT, _DEADLOCK)
+
+    def is_lock_timeout(self, error: BaseException) -> bool:
+        return self.is_contention(error) or _code(error) == _LOCK_NOWAIT
+
+    def is_about_values(self, error: BaseException) -> bool:
+        return _code(error) in _ABOUT_VALUES
+
+    def last_id(self, connection: Connection, table: Table) -> int:
+        # MySQL answers from a day-old cache if information_schema is asked.
+        definition = connection.exec_driver_sql(f"SHOW CREATE TABLE {table.name}").one()[1]
+        return int(found[1]) - 1 if (found := re.search(r" AUTO_INCREMENT=(\d+)", definition)) else 0
+
+    def skip_ids(self, connection: Connection, table: Table, highest: int) -> None:
+        # The counter outlasts a rollback. Unlike ALTER TABLE, this waits for no other transaction.
+        with transaction(connection, "SAVEPOINT ids", commit="ROLLBACK TO ids", rollback="ROLLBACK TO ids"):
+            connection.exec_driver_sql(f"INSERT IGNORE INTO {table.name} (id) VALUES ({highest:d})")
+
+    @contextmanager
+    def without_waiting(self, connection: Connection, wanted: Query) -> Iterator[None]:
+        # An insert waits for at least a second. A locking read meets uncommitted rows too, and need not wait.
+        connection.execute(wanted.with_for_update(read=True, nowait=True)).close()
+        yield
 
     def watch(self, engine: Engine, app: str) -> Poller:
         return Poller()
@@ -83,8 +119,8 @@ class MySQL(QueueDialect):
 
     @contextmanager
     def schema_lock(self, connection: Connection) -> Iterator[None]:
-        name = func.md5(func.concat(func.database(), self.prefix))
-        if not connection.scalar(select(func.get_lock(name, NETWORK_TIMEOUT - 5))):
+        name = func.sha2(func.concat(func.database(), self.prefix), 224)
+        if not connection.scalar(select(func.get_lock(name, LOCK_TIMEOUT))):
             raise StorageError("Another process has been creating Tickwatch's tables for too long.")
         try:
             yield
@@ -138,3 +174,7 @@ class MySQL(QueueDialect):
 
     def _insert(self, table: Table) -> Any:
         return insert(table)
+
+
+def _code(error: BaseException) -> object:
+    return error.args[0] if error.args else None

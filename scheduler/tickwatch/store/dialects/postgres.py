@@ -3,11 +3,11 @@
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from functools import cache
 from typing import Any
 
 from sqlalchemy import (
     BigInteger,
+    Boolean,
     ColumnElement,
     Connection,
     Double,
@@ -16,6 +16,7 @@ from sqlalchemy import (
     Table,
     Text,
     any_,
+    bindparam,
     cast,
     create_engine,
     event,
@@ -24,24 +25,30 @@ from sqlalchemy import (
     select,
     text,
 )
-from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy.dialects.postgresql import REGCLASS, insert
 
 from tickwatch.store.dialects.arrays import integers, texts
 from tickwatch.store.dialects.base import (
     CONNECT_TIMEOUT,
+    LOCK_TIMEOUT,
     NETWORK_TIMEOUT,
     UPGRADE_IDLE_TIMEOUT,
     Line,
     Mode,
+    Query,
+    may_notify,
     transaction,
 )
 from tickwatch.store.dialects.direct import DirectRunner, using_driver
+from tickwatch.store.dialects.postgres_connection import bounded_connection_class, is_pooled
 from tickwatch.store.dialects.postgres_queue import PostgresQueue
 from tickwatch.store.dialects.tx import RUN_DIRECTLY
-from tickwatch.store.dialects.watchers import Listener
+from tickwatch.store.dialects.watchers import Listener, Poller
 
 _TYPES = {BigInteger: "bigint", Double: "float8", Text: 'text COLLATE "C"', Line: 'text COLLATE "C"'}
 _DEADLOCK, _SERIALIZATION_FAILURE, _LOCK_NOT_AVAILABLE = "40P01", "40001", "55P03"
+# The classes of a value that is over a limit, and of an exception that a trigger raised.
+_ABOUT_VALUES = ("54", "P0")
 
 # A queue goes from empty to huge faster than statistics follow, and a plan that suits an empty table is quadratic on
 # a full one. These settings leave the planner only ordered index scans and hash joins.
@@ -52,6 +59,7 @@ _ALWAYS = {
     "max_parallel_workers_per_gather": "0",
     # Frees the row locks of a process that froze in mid-transaction.
     "idle_in_transaction_session_timeout": "5s",
+    "lock_timeout": f"{LOCK_TIMEOUT}s",
 }
 _METHODS = ("enable_bitmapscan", "enable_sort", "enable_nestloop", "enable_mergejoin")
 # The queue's statements keep one plan: planning a small batch anew would take longer than running it.
@@ -119,15 +127,34 @@ class Postgres(PostgresQueue):
     def is_contention(self, error: BaseException) -> bool:
         return getattr(error, "sqlstate", None) in (_DEADLOCK, _SERIALIZATION_FAILURE)
 
-    def watch(self, engine: Engine, app: str) -> Listener:
-        return Listener(engine, self._channel(app))
+    def is_about_values(self, error: BaseException) -> bool:
+        return (getattr(error, "sqlstate", None) or "").startswith(_ABOUT_VALUES)
+
+    def last_id(self, connection: Connection, table: Table) -> int:
+        return connection.scalar(select(func.pg_sequence_last_value(_sequence(table)))) or 0
+
+    def skip_ids(self, connection: Connection, table: Table, highest: int) -> None:
+        sequence = _sequence(table)
+        connection.execute(select(func.setval(sequence, func.greatest(func.nextval(sequence), highest))))
+
+    @contextmanager
+    def without_waiting(self, connection: Connection, wanted: Query) -> Iterator[None]:
+        connection.exec_driver_sql("SET LOCAL lock_timeout = '10ms'")
+        yield
+        # The commit waits its turn to notify.
+        connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{LOCK_TIMEOUT}s'")
+
+    def watch(self, engine: Engine, app: str) -> Poller:
+        with engine.connect() as connection, using_driver(connection):
+            pooled = is_pooled(connection.connection.driver_connection)
+        # Behind a pooler LISTEN would stay with the backend, and send its notifications to whoever uses that next.
+        return Poller() if pooled else Listener(engine, self._channel(app))
 
     def notification(self, app: str, lane: ColumnElement[str] | None = None) -> ColumnElement[Any]:
         # As a subquery it runs once, however many rows the statement returns.
         channel = literal_column(f"'{self._channel(app)}'", Text)
-        return select(
-            cast(func.pg_notify(channel, literal_column("''") if lane is None else lane), Text)
-        ).scalar_subquery()
+        notify = cast(func.pg_notify(channel, literal_column("''") if lane is None else lane), Text)
+        return select(notify).where(bindparam("notify_", type_=Boolean, callable_=may_notify.get)).scalar_subquery()
 
     def among_names(self, target: ColumnElement[str]) -> ColumnElement[bool]:
         return target == any_(texts("names"))
@@ -177,32 +204,19 @@ class Postgres(PostgresQueue):
         return insert(table)
 
 
+def _sequence(table: Table) -> ColumnElement[Any]:
+    return cast(func.pg_get_serial_sequence(table.name, "id"), REGCLASS)
+
+
 def _connect(args: Sequence[Any], settings: dict[str, Any], info: dict[str, Any], network_timeout: int | None) -> Any:
     defaults = {"connect_timeout": CONNECT_TIMEOUT, "fallback_application_name": "tickwatch", "client_encoding": "utf8"}
-    connection = _connection_class(network_timeout).connect(*args, **defaults | settings, autocommit=True)
-    # A pooler makes up the process id that it announces, and may not carry prepared statements between transactions.
-    if connection.execute("SELECT pg_backend_pid()").fetchone()[0] != connection.info.backend_pid:
+    kind = bounded_connection_class(network_timeout or NETWORK_TIMEOUT)
+    connection = kind.connect(*args, **defaults | settings, autocommit=True)
+    # A pooler may not carry prepared statements between transactions.
+    if is_pooled(connection):
         connection.prepare_threshold = None
     else:
         connection.execute(_FOR_SESSION)
         connection.prepare_threshold = 1
         info["own_session"] = True
     return connection
-
-
-@cache
-def _connection_class(network_timeout: int | None) -> Any:
-    import psycopg
-
-    class BoundedConnection(psycopg.Connection[Any]):
-        """Gives up on a server that has gone silent, which libpq alone would wait on for ever."""
-
-        def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
-            limit = network_timeout or NETWORK_TIMEOUT
-            try:
-                return super().wait(gen, interval, timeout or limit)
-            except psycopg.errors._WaitTimeout:
-                self.pgconn.finish()
-                raise psycopg.OperationalError(f"the server did not answer within {limit} s") from None
-
-    return BoundedConnection

@@ -19,10 +19,11 @@ class PostgresQueue(QueueDialect):
 
     def copier(self, statement: Insert) -> Copier:
         insert_copies = super().copier(statement)
+        has_row_security = select(func.row_security_active(statement.table.name))
 
         def copy(tx: Tx, first: int, values: Values, args: Sequence[str], meanwhile: Any) -> list[int]:
-            # A connection that the caller opened may use another driver.
-            if RUN_DIRECTLY not in tx.connection.info:
+            # A connection that the caller opened may use another driver, and row-level security forbids COPY.
+            if RUN_DIRECTLY not in tx.connection.info or tx.rows(has_row_security)[0][0]:
                 return insert_copies(tx, first, values, args, meanwhile)
             with using_driver(tx.connection):
                 return copying.add_copies(tx.connection.connection, statement.table, first, args, meanwhile)

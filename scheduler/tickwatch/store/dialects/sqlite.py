@@ -29,6 +29,7 @@ from tickwatch.errors import ConfigurationError, StorageError
 from tickwatch.store.chunks import in_chunks
 from tickwatch.store.dialects.base import JsonParameter, Query, T, param
 from tickwatch.store.dialects.queue import Copier, QueueDialect, Values
+from tickwatch.store.dialects.sqlite_files import LOG_BYTES, Files, checkpoint
 from tickwatch.store.dialects.tx import Tx
 from tickwatch.store.dialects.watchers import CommitWatcher
 
@@ -46,14 +47,11 @@ class SQLite(QueueDialect):
     copy_from = 50
 
     def __init__(self, url: URL, prefix: str) -> None:
-        if url.database in (None, "", ":memory:") or url.query.get("mode") == "memory":
-            raise ConfigurationError(
-                "Jobs run in other processes, so SQLite needs a file, as in sqlite:///tickwatch.db."
-            )
         if sqlite3.sqlite_version_info < OLDEST_VERSION:
             raise ConfigurationError(f"SQLite 3.35 or later is needed, and this Python has {sqlite3.sqlite_version}.")
         self.path = Path(str(url.database)).expanduser().resolve()
         super().__init__(url.set(database=str(self.path)), prefix)
+        self._files = Files(self.path)
         self.after_fork()
 
     @property
@@ -64,14 +62,7 @@ class SQLite(QueueDialect):
         return create_engine(self.url, creator=self._connect, **options)
 
     def _connect(self) -> sqlite3.Connection:
-        try:
-            with suppress(FileExistsError):
-                os.close(os.open(self.path, os.O_CREAT | os.O_EXCL, 0o600))
-        except OSError as error:
-            raise StorageError(
-                f"Cannot create {self.path}: {error.strerror}. Choose a folder that exists and can be written to."
-            ) from None
-        return sqlite3.connect(self.path, timeout=BUSY_MILLISECONDS / 1000, check_same_thread=False)
+        return self._files.open(BUSY_MILLISECONDS / 1000)
 
     def prepare(self, connection: Connection) -> None:
         if "tickwatch" not in connection.info:
@@ -80,11 +71,22 @@ class SQLite(QueueDialect):
                 "journal_mode=WAL",
                 "synchronous=FULL",
                 "fullfsync=ON",
-                "wal_autocheckpoint=4000",
-                "journal_size_limit=67108864",
+                # `after_write` makes the checkpoints.
+                "wal_autocheckpoint=0",
+                f"journal_size_limit={LOG_BYTES}",
+                # A read opens the log.
+                "schema_version",
             ):
                 connection.exec_driver_sql(f"PRAGMA {pragma}").close()
             connection.info["tickwatch"] = True
+        self._files.check_lately(connection.info)
+
+    def after_write(self, connection: Connection) -> None:
+        if self._files.check(connection.info) > LOG_BYTES:
+            checkpoint(connection.connection.driver_connection, self._connect)
+
+    def closed(self) -> None:
+        self._files.forget()
 
     def writing(self) -> AbstractContextManager[object]:
         return self._writer
@@ -110,12 +112,32 @@ class SQLite(QueueDialect):
                 path.unlink(missing_ok=True)
             os.close(descriptor)
 
+    @contextmanager
+    def upgrade_step(self, connection: Connection) -> Iterator[None]:
+        with super().upgrade_step(connection):
+            yield
+        self.after_write(connection)
+
+    def last_id(self, connection: Connection, table: Table) -> int:
+        last = connection.exec_driver_sql("SELECT max(seq) FROM sqlite_sequence WHERE name = ?", (table.name,))
+        return int(last.scalar() or 0)
+
+    def skip_ids(self, connection: Connection, table: Table, highest: int) -> None:
+        connection.exec_driver_sql("DELETE FROM sqlite_sequence WHERE name = ?", (table.name,))
+        connection.exec_driver_sql("INSERT INTO sqlite_sequence VALUES (?, ?)", (table.name, highest))
+
     def blocks_upgrade(self, connection: Connection) -> bool:
         # A transaction either has the only write lock, or has read and could not write after another's commit.
         return bool(getattr(connection.connection.driver_connection, "in_transaction", False))
 
     def has_same_file(self, connection: Connection) -> bool:
-        return connection.dialect.name == "sqlite" and Path(connection.engine.url.database or "").resolve() == self.path
+        if connection.dialect.name != "sqlite":
+            return False
+        if "tickwatch_file" not in connection.info:
+            connection.info["tickwatch_file"] = Path(connection.exec_driver_sql("PRAGMA database_list").all()[0][2])
+        if same := connection.info["tickwatch_file"].resolve() == self.path:
+            self._files.check_database()
+        return bool(same)
 
     def before_fork(self, engine: Engine) -> None:
         # A child would inherit SQLite's record of the file's locks without the locks themselves.

@@ -17,8 +17,8 @@ from tickwatch.repository import Hint
 from tickwatch.store.dialects.base import NETWORK_TIMEOUT
 from tickwatch.store.schema import SEPARATOR
 
-# MySQL cannot announce a commit, so workers look for new jobs this often.
-MYSQL_POLL = 0.1
+# MySQL, and PostgreSQL behind a pooler, cannot announce a commit, so workers look for new jobs this often.
+SERVER_POLL = 0.1
 # SQLite is asked this often while it is busy, and always where its log cannot be watched.
 SQLITE_POLL = 0.015
 # Most commits add no job, among them a worker's own, so those give a hint no more often than this.
@@ -40,7 +40,7 @@ class Poller:
         self._interrupted = False
 
     def wait(self, seconds: float) -> list[Hint]:
-        self._sleep(min(seconds, MYSQL_POLL))
+        self._sleep(min(seconds, SERVER_POLL))
         return [None]
 
     def interrupt(self) -> None:
@@ -80,6 +80,8 @@ class Listener(Poller):
                 self._driver.autocommit = True
                 self._driver.execute(self._listen, prepare=False)
                 self._heard_at = time.monotonic()
+                if self._driver.execute("SHOW transaction_read_only", prepare=False).fetchone()[0] == "on":
+                    raise StorageError("The connection that listens for new jobs is to a read-only server.")
                 return [None]
             link = self._driver.pgconn
             if not self._sleep(seconds, link.socket):

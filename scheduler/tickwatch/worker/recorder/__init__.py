@@ -8,15 +8,16 @@ from math import inf
 from tickwatch.events import TaskExecuted, TaskFailed
 from tickwatch.repository import ScheduleRepository
 from tickwatch.repository.records import Outcome
+from tickwatch.repository.refusals import BAD_ROW
 from tickwatch.runtime.bus import Events
 from tickwatch.runtime.loop import Loop
+from tickwatch.worker.recorder.refused import Record, RefusedOutcomes
 
 # Unless an outcome is urgent, it waits LINGER seconds for others to join it, and batches are SPACING seconds apart.
 LINGER, SPACING = 0.01, 0.08
 # A batch is full at this many jobs, or at this many bytes of their arguments, results and logs.
 BATCH, BATCH_BYTES = 2_000, 4_000_000
 
-Record = Callable[[Sequence[Outcome]], tuple[list[TaskExecuted], list[TaskFailed]]]
 OnStored = Callable[[list[TaskExecuted], list[TaskFailed]], None]
 
 
@@ -35,6 +36,9 @@ class Recorder:
         self._outcomes: list[Outcome] = []
         self._unstarted: list[tuple[int, int]] = []
         self._bytes = 0
+        # Halved while the store refuses a row of the batch, until that row is alone.
+        self._batch = BATCH
+        self._refused = RefusedOutcomes(repository, events, record)
         self._due_at, self._stored_at = inf, -inf
         self._hurried_at = 0.0
         self.handed_back = 0
@@ -47,7 +51,7 @@ class Recorder:
     @property
     def batches(self) -> float:
         """Return how much is waiting, where 1 is a full batch."""
-        return max(self.waiting / BATCH, self._bytes / BATCH_BYTES)
+        return max((self.waiting + len(self._refused)) / BATCH, self._bytes / BATCH_BYTES)
 
     @property
     def overdue_by(self) -> float:
@@ -56,7 +60,8 @@ class Recorder:
     def claims(self) -> list[tuple[int, int]]:
         """Return the ids and tokens of the jobs that are still to be dealt with."""
         with self._lock:
-            return [(outcome.claim.id, outcome.claim.token) for outcome in self._outcomes] + self._unstarted
+            waiting = [(outcome.claim.id, outcome.claim.token) for outcome in self._outcomes]
+            return waiting + self._unstarted + self._refused.claims()
 
     def add(self, outcomes: list[Outcome], urgent: bool) -> None:
         with self._lock:
@@ -74,19 +79,28 @@ class Recorder:
                 self._hurry(0.0)
 
     def step(self) -> float:
+        if self._refused.due_in <= 0:
+            self._on_stored(*self._refused.retry())
         with self._lock:
             if (wait := self._due_at - time.monotonic()) > 0:
-                return min(wait, 60.0)
+                return min(wait, self._refused.due_in, 60.0)
             # They stay in the lists until they are stored, so that a failure here loses none.
-            outcomes, unstarted = self._outcomes[:BATCH], self._unstarted[:BATCH]
+            outcomes, unstarted = self._outcomes[: self._batch], self._unstarted[:BATCH]
             self._stored_at = started = time.monotonic()
         if unstarted:
             self._repository.leases.release(unstarted)
-        executed, failed = self._record(outcomes) if outcomes else ([], [])
+        try:
+            executed, failed = self._record(outcomes) if outcomes else ([], [])
+        except BAD_ROW as error:
+            if len(outcomes) > 1:
+                self._batch = len(outcomes) // 2
+                return 0.0
+            executed, failed = self._refused.add(outcomes[0], error)
+        searching, self._batch = self._batch < BATCH, min(BATCH, 2 * self._batch)
         with self._lock:
             del self._outcomes[: len(outcomes)], self._unstarted[: len(unstarted)]
             self._bytes -= _size(outcomes)
-            hurried = self._hurried_at >= started or self.batches >= 1
+            hurried = self._hurried_at >= started or self.batches >= 1 or searching
             self._due_at = inf if not self.waiting else started if hurried else started + SPACING
         self._on_stored(executed, failed)
         return 0.0
