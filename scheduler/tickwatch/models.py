@@ -23,6 +23,9 @@ MAX_PRIORITY = 2**31 - 1
 # A task's `on_failure` runs as a job of its own, under the task's name with this added.
 HOOK_SUFFIX = ":on_failure"
 
+# The `type` of the error that a job is cancelled with when it has not started in time.
+EXPIRED = "Expired"
+
 _DAY = 86400.0
 
 Count = Annotated[int, Meta(ge=1, le=2**31 - 1)]
@@ -77,6 +80,8 @@ class Job(Struct, frozen=True, gc=False):
     priority: int
     key: str | None = None
     metadata: dict[str, Any] = {}
+    # The name of the code that runs it, which differs from `task` for a stored task's job.
+    handler: str = ""
     attempts: int = 0
     tick: datetime | None = None
     result: Any = None
@@ -84,6 +89,9 @@ class Job(Struct, frozen=True, gc=False):
     worker: str | None = None
     finished_at: datetime | None = None
     trace: str | None = None
+    concurrency_key: str | None = None
+    unique: str | None = None
+    expires_at: datetime | None = None
 
     @property
     def finished(self) -> bool:
@@ -135,6 +143,11 @@ class Options(Struct, frozen=True, kw_only=True):
     without_overlapping: bool = True
     max_concurrency: Count | None = None
     rate_limit: str | None = None
+    concurrency_key: str | None = None
+    key_concurrency: Count = 1
+    unique: str | None = None
+    debounce: float | None = None
+    expires: Annotated[float, Meta(gt=0)] | None = None
     run_in_maintenance_mode: bool = False
     misfire: Misfire = "latest"
     jitter: float = 0.0
@@ -187,6 +200,7 @@ class Totals(Struct, frozen=True, kw_only=True):
     executions: int = 0
     successes: int = 0
     failures: int = 0
+    expired: int = 0
     total_duration: float = 0.0
     last_status: Status | None = None
     last_execution: datetime | None = None
@@ -215,6 +229,7 @@ class TaskStats(Struct, frozen=True, kw_only=True):
     last_execution: datetime | None
     last_success: datetime | None
     computed_at: datetime
+    expired: int = 0
 
 
 class Activity(Struct, frozen=True, kw_only=True):
@@ -229,7 +244,7 @@ class Activity(Struct, frozen=True, kw_only=True):
 
 
 class Backlog(Struct, frozen=True, kw_only=True):
-    """The unfinished jobs of one handler in one queue."""
+    """The unfinished jobs of one handler in one queue. `held` ones are due, and wait for their concurrency key."""
 
     handler: str
     queue: str
@@ -237,6 +252,19 @@ class Backlog(Struct, frozen=True, kw_only=True):
     scheduled: int = 0
     running: int = 0
     oldest_due: datetime | None = None
+    held: int = 0
+
+
+class QueueInfo(Struct, frozen=True, kw_only=True):
+    """A queue, and its unfinished jobs, counted as in `Backlog`."""
+
+    name: str
+    paused: bool = False
+    paused_at: datetime | None = None
+    due: int = 0
+    held: int = 0
+    scheduled: int = 0
+    running: int = 0
 
 
 StartFailureCause = Literal["import_failed", "import_hangs", "code_changed", "no_resources"]

@@ -148,4 +148,6 @@ def _as_jobs(job: NewJob, args: list[str], receipt: Receipt) -> list[Job]:
     shared = ("pending", run_at, enqueued_at, job.queue, job.priority, job.key)
     make = partial(Job, trace=job.trace) if job.trace else Job
     metadata = map(decode, repeat(job.metadata or "{}"))
-    return list(map(make, receipt.ids, repeat(job.task), map(decode, args), *map(repeat, shared), metadata))
+    return list(
+        map(make, receipt.ids, repeat(job.task), map(decode, args), *map(repeat, shared), metadata, repeat(job.handler))
+    )

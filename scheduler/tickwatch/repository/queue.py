@@ -13,6 +13,9 @@ from tickwatch.repository.records import (
     Claim,
     ClaimRequest,
     DueTasks,
+    Expired,
+    LateRules,
+    Maintenance,
     NewJob,
     Outcome,
     Outlook,
@@ -28,12 +31,19 @@ Applied = list[tuple[Advance, list[int]]]
 
 class Intake(Protocol):
     def add(self, job: NewJob, connection: object = None) -> Receipt:
-        """Store a job, inside the caller's transaction if one is given. A key that is taken stores nothing."""
+        """Store a job, inside the caller's transaction if one is given. A key that is taken stores nothing.
+
+        Nor does a `unique` text for which the task has a job that has not started. With `debounce`, that job gets the
+        new arguments and starts that much later, though no later than ten times that after it was enqueued.
+        """
+
+    def add_all(self, jobs: Sequence[NewJob], connection: object = None) -> list[Receipt]:
+        """Like `add` for each of these jobs in turn, none exclusive: all of them or none."""
 
     def add_many(
         self, job: NewJob, args: Sequence[str], connection: object = None, meanwhile: Meanwhile = lambda _: None
     ) -> Receipt:
-        """Store a copy of `job`, which has no key, for each of `args`: all of them or none.
+        """Store a copy of `job`, which has no key and no rules, for each of `args`: all of them or none.
 
         While it waits for the storage, it may call `meanwhile` with the receipt that it expects to return.
         """
@@ -44,6 +54,10 @@ class Intake(Protocol):
 
 class JobOperations(Protocol):
     def get(self, job_id: int, connection: object = None) -> Job | None: ...
+
+    def get_many(self, ids: Sequence[int], connection: object = None) -> dict[int, Job]: ...
+
+    def ids_for_keys(self, keys: Sequence[str], connection: object = None) -> dict[str, int]: ...
 
     def id_for_key(self, key: str) -> int | None: ...
 
@@ -61,7 +75,23 @@ class ClaimStore(Protocol):
     def outlook(self) -> Outlook: ...
 
     def promote(self) -> int:
-        """Put jobs in their lanes whose time has come or whose exclusive predecessor has finished."""
+        """Put jobs in their lanes whose time has come or whose exclusive predecessor has finished.
+
+        A job with a concurrency key also needs a place on it. Places go to due jobs by due time and id. A job gives up
+        its place when it ends or has to wait, and the job that gets it is due from then.
+        """
+
+    def sweep(self) -> int:
+        """Fill places that were freed by something that admits no job, such as an older release. May do only a part."""
+
+    def expire(self, limit: int) -> list[Expired]:
+        """Cancel and count jobs that have not started within their `expires`. No claim returns such a job."""
+
+    def set_paused(self, queue: str, paused: bool) -> None:
+        """While a queue is paused, no claim returns its jobs."""
+
+    def pauses(self) -> dict[str, Maintenance]:
+        """Return the latest pause of each queue that has had one."""
 
     def claim(self, worker: str, requests: Sequence[ClaimRequest]) -> list[Claim]:
         """Lease jobs by priority, due time and id within each lane, keeping to fleet-wide limits. Uses an attempt."""
@@ -86,6 +116,9 @@ class LeaseStore(Protocol):
 
     def release(self, claims: Sequence[tuple[int, int]]) -> None:
         """Hand back jobs that never started, by id and token, with their attempts."""
+
+    def release_with(self, rules: Sequence[LateRules]) -> None:
+        """Like `release`, and the jobs keep to these rules from now on."""
 
     def until_expiry(self) -> float:
         """Return the seconds before any lease, even one taken from now on, can run out. Negative if one has."""

@@ -46,16 +46,30 @@ class NewJob(Struct, frozen=True, kw_only=True):
     trace: str | None = None
     # The time to record in place of now, for a tick that is written before it is due.
     enqueued_at: Instant | None = None
+    concurrency_key: str | None = None
+    key_limit: int = 1
+    unique: str | None = None
+    # Like `delay`, these two are in microseconds.
+    debounce: int = 0
+    expires: int | None = None
+
+    @property
+    def has_rules(self) -> bool:
+        return self.concurrency_key is not None or self.unique is not None or self.expires is not None
 
 
 class Receipt(Struct, frozen=True):
-    """Stored jobs, in the order given. When a key was already taken, `created` is false and only `ids` counts."""
+    """Stored jobs, in the order given. When no job was `created`, only `ids` counts.
+
+    The job named is then the one that has the key or, with `twin`, the waiting one that has the `unique` text.
+    """
 
     ids: list[int]
     task_id: int | None
     run_at: Instant
     enqueued_at: Instant
     created: bool = True
+    twin: bool = False
 
 
 class Lane(Struct, frozen=True):
@@ -78,6 +92,30 @@ class Outlook(Struct, frozen=True):
     next_run_at: Instant | None
     blocked: bool
     maintenance: bool
+    # Whether any job waits for a place on its concurrency key.
+    held: bool = False
+    next_expiry: Instant | None = None
+    # The paused queues. Their lanes are among `lanes`.
+    paused: frozenset[str] = frozenset()
+
+
+class Expired(Struct, frozen=True):
+    task_id: int | None
+    task: str
+    handler: str
+    job_id: int
+    queue: str
+
+
+class LateRules(Struct, frozen=True):
+    """The rules of a job that was stored without them, by a program that did not know its task."""
+
+    job_id: int
+    token: int
+    concurrency_key: str | None
+    # None keeps the limit that the job has.
+    key_limit: int | None
+    expires: int | None
 
 
 class Rate(Struct, frozen=True):
@@ -123,6 +161,8 @@ class Claim(Struct, frozen=True, gc=False, array_like=True):
     trace: str | None
     # Whether the attempt before this one was lost.
     lost: bool | None
+    concurrency_key: str | None = None
+    expires: int | None = None
 
 
 class Outcome(Struct, frozen=True, gc=False):
@@ -167,6 +207,8 @@ class TaskRow(Struct, frozen=True, kw_only=True):
     jitter_offset: int = 0
     due_at: Instant | None = None
     error: str | None = None
+    # The JSON of the handler's defaults for the parameters that its templates name.
+    template_defaults: str | None = None
     # For a task that code defines: where its definition came from, and a digest of that definition.
     source: str | None = None
     digest: str | None = None
@@ -197,7 +239,7 @@ class ClockRecord(Struct, frozen=True):
 
 
 class Maintenance(Struct, frozen=True):
-    """The latest maintenance window. It is open while it has no end."""
+    """The latest maintenance window, or the latest pause of a queue. It is open while it has no end."""
 
     since: Instant | None = None
     until: Instant | None = None

@@ -28,6 +28,9 @@ class JobReports(Protocol):
     def page(self, state: JobState | None, task: str | None, limit: int, after: str | None) -> Page[Job]:
         """List unfinished jobs, newest first, and then finished ones, last finished first."""
 
+    def ahead_on_key(self, job_id: int) -> list[int]:
+        """Return the jobs that have the places on this job's concurrency key, or nothing if it need not wait."""
+
     def backlog(self) -> list[Backlog]: ...
 
 

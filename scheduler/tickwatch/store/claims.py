@@ -24,6 +24,7 @@ from tickwatch.repository.records import (
     AttemptKind,
     Claim,
     ClaimRequest,
+    Expired,
     Outcome,
 )
 from tickwatch.store.closing import Closing
@@ -31,12 +32,13 @@ from tickwatch.store.database import Database
 from tickwatch.store.dialects.base import Query, param
 from tickwatch.store.dialects.queue import Values
 from tickwatch.store.dialects.tx import Tx
+from tickwatch.store.expiry import Expiry
 from tickwatch.store.lanes import SqlLanes, in_line
 from tickwatch.store.limits import Limits
 from tickwatch.store.outcomes import SqlOutcomes
 from tickwatch.store.schema import RUNNING, Tables
 
-_REQUEST: dict[str, Any] = {"lane": Text} | dict.fromkeys(
+_REQUEST: dict[str, Any] = {"lane": Text, "queue": Text} | dict.fromkeys(
     ["size", "max_priority", "attempts", "attempt_kind", "exempt"], BigInteger
 )
 
@@ -49,6 +51,7 @@ class SqlClaims(SqlLanes):
     def __init__(self, db: Database, closing: Closing) -> None:
         super().__init__(db)
         self._limits = Limits(db)
+        self._expiry = Expiry(db, closing)
         self._outcomes = SqlOutcomes(db, closing)
 
     def claim(self, worker: str, requests: Sequence[ClaimRequest]) -> list[Claim]:
@@ -70,6 +73,7 @@ class SqlClaims(SqlLanes):
         return [
             {
                 "lane": self.db.lane(request.handler, request.queue),
+                "queue": request.queue,
                 "size": request.limit,
                 "max_priority": request.max_priority,
                 "attempts": request.max_attempts,
@@ -81,6 +85,9 @@ class SqlClaims(SqlLanes):
 
     def finish(self, outcomes: Sequence[Outcome]) -> list[Outcome]:
         return self._outcomes.finish(outcomes)
+
+    def expire(self, limit: int) -> list[Expired]:
+        return self.db.write(lambda tx: self._expiry.expire(tx, limit))
 
     def _pick(self, request: Any) -> Query:
         """Lock the first jobs of a lane.
@@ -95,6 +102,8 @@ class SqlClaims(SqlLanes):
             else_=AttemptKind.LAST.value,
         )
         allowed = (attempt_kind <= request["attempt_kind"]) & ((request["exempt"] == 1) | ~self.in_maintenance)
+        paused = self.any_paused.where(self.t.pauses.c.queue == request["queue"]).correlate_except(self.t.pauses)
+        allowed &= ~paused & (j.expires_at.is_(None) | (j.expires_at > self.db.now))
         line = in_line(select(j.id, allowed.label("allowed")), jobs, request["lane"])
         return (
             line.where(j.priority <= request["max_priority"]).limit(request["size"]).with_for_update(skip_locked=True)
@@ -103,7 +112,7 @@ class SqlClaims(SqlLanes):
     def _lease(self, which: ColumnElement[bool]) -> Update:
         j, now = self.t.jobs.c, self.db.now
         limited = (j.exclusive == true()) | j.handler.in_(select(self.dialect.rows("limited", handler=Text).c.handler))
-        lease = case((limited, int(LIMITED_LEASE * SECOND)), else_=int(LEASE * SECOND))
+        lease = case((limited | j.concurrency_key.is_not(None), int(LIMITED_LEASE * SECOND)), else_=int(LEASE * SECOND))
         return (
             update(self.t.jobs)
             .where(which)

@@ -6,6 +6,7 @@ from functools import cached_property
 from msgspec import Struct
 
 from tickwatch.repository.records import NewJob
+from tickwatch.store.admission import Admission, limits_of
 from tickwatch.store.archive import ENTRY_TYPES, Archive, Entry, entry_size
 from tickwatch.store.chunks import in_chunks
 from tickwatch.store.database import Database, Part
@@ -18,12 +19,15 @@ class Closed(Struct, gc=False, array_like=True):
 
     id: int
     token: int
+    concurrency_key: str | None
+    key_limit: int | None
 
 
 class Closing(Part):
     def __init__(self, db: Database, intake: IntakeRouter) -> None:
         super().__init__(db)
         self._intake = intake
+        self._admission = Admission(db)
 
     def close(
         self, tx: Tx, entries: Sequence[Entry], follow_ups: Mapping[tuple[int, int], NewJob] | None = None
@@ -31,11 +35,13 @@ class Closing(Part):
         """Move jobs into history, and return those that moved. An entry whose token is out of date closes nothing.
 
         Whatever must happen exactly once when a job ends belongs here, where it shares the transaction. So far that is
-        storing the `follow_ups`, which are given by the id and token of the job that they follow.
+        storing the `follow_ups`, which are given by the id and token of the job that they follow, and admitting the
+        next jobs of the concurrency keys.
         """
         closed = [job for chunk in in_chunks(entries, entry_size) for job in self._move(tx, chunk)]
         if follow_ups:
             self._intake.add(tx, [new for job in closed if (new := follow_ups.get((job.id, job.token)))])
+        self._admission.admit(tx, limits_of(closed))
         return closed
 
     @cached_property

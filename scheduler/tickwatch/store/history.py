@@ -12,6 +12,7 @@ from tickwatch.store.database import Database, Part, peeking, reading, writing
 from tickwatch.store.dialects.base import Query
 from tickwatch.store.dialects.tx import Tx
 from tickwatch.store.jobs import read_error
+from tickwatch.store.twins import twin_name
 
 _SHOWN = "job_id task attempts status started_at run_at duration memory peak_memory worker tick error".split()  # noqa: SIM905
 # More names than this are cheaper to filter here than to send.
@@ -143,11 +144,13 @@ class SqlHistory(Part):
                 successes=successes,
                 failures=failures,
                 total_duration=seconds,
-                last_status=status,
-                last_execution=to_datetime(last_at),
+                expired=expired or 0,
+                # A task whose jobs have only ever expired has a row without an execution.
+                last_status=status if executions else None,
+                last_execution=to_datetime(last_at) if executions else None,
                 last_success=optional_datetime(last_success_at),
             )
-            for task, _, executions, successes, failures, seconds, status, last_at, last_success_at in rows
+            for task, _, executions, successes, failures, seconds, status, last_at, last_success_at, expired in rows
         }
 
     @reading
@@ -182,13 +185,26 @@ class SqlHistory(Part):
     def prune(self, tx: Tx, seconds: float, limit: int) -> int:
         t, h, s = self.t, self.t.history.c, self.t.skips.c
         old = self._older(h.app, h.finished_at, seconds)
-        oldest = select(h.job_id, h.token, h.key, h.job_state).where(old).order_by(h.finished_at).limit(limit)
+        oldest = (
+            select(h.job_id, h.token, h.key, h.job_state, h.task, h.unique_text)
+            .where(old)
+            .order_by(h.finished_at)
+            .limit(limit)
+        )
         rows = tx(oldest.with_for_update(skip_locked=True)).all()
         if rows:
             exact = tuple_(h.job_id, h.token).in_([(row.job_id, row.token) for row in rows])
             tx(delete(t.history).where(self.dialect.among(h.job_id), exact), ids=[row.job_id for row in rows])
         if keys := [row.key for row in rows if row.key is not None and row.job_state]:
             tx(delete(t.keys).where(t.keys.c.app == self.db.app, self.dialect.among_names(t.keys.c.key)), names=keys)
+        if twins := {
+            row.job_id: twin_name(row.task, row.unique_text) for row in rows if row.unique_text and row.job_state
+        }:
+            k = t.keys.c
+            unused = delete(t.keys).where(
+                k.app == self.db.app, self.dialect.among_names(k.key), self.dialect.among(k.job_id)
+            )
+            tx(unused, names=list(twins.values()), ids=list(twins))
         skips = select(s.id).where(self._older(s.app, s.last_tick, seconds)).order_by(s.last_tick).limit(limit)
         if ids := tx(skips.with_for_update(skip_locked=True)).scalars().all():
             tx(delete(t.skips).where(self.dialect.among(s.id)), ids=ids)

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from msgspec.structs import asdict
-from sqlalchemy import BigInteger, Insert, Text, case, func, insert, literal, literal_column, select
+from sqlalchemy import BigInteger, ColumnElement, Insert, Text, case, func, insert, literal, literal_column, select
 
 from tickwatch.repository.records import NewJob, Receipt
 from tickwatch.store.chunks import in_chunks
@@ -14,11 +14,29 @@ from tickwatch.store.dialects.base import param
 from tickwatch.store.dialects.queue import Copier, Inserter
 from tickwatch.store.dialects.tx import Tx
 from tickwatch.store.keys import Keys, key_taken
-from tickwatch.store.schema import BLOCKED, READY, WAITING, phase
+from tickwatch.store.schema import BLOCKED, HELD, READY, UNPLACED, WAITING, phase
 
 _NUMBERS = ("priority", "run_at", "enqueued_at", "delay", "tick", "exclusive", "max_attempts", "blocked")
 _TEXTS = ("task", "handler", "queue", "lane", "args", "key", "metadata", "overrides", "trace")
 _FIELDS = dict.fromkeys(_NUMBERS, BigInteger) | dict.fromkeys(_TEXTS, Text)
+# Only the statement for jobs with rules has these, so that other jobs do not pay for them.
+_RULES = dict.fromkeys(("key_limit", "debounce", "expires", "follows"), BigInteger) | dict.fromkeys(
+    ("concurrency_key", "unique"), Text
+)
+
+
+def _mark_followers(jobs: Sequence[NewJob], given: Sequence[dict[str, Any]]) -> None:
+    """Mark the jobs that can be held at once, because an earlier one of the batch will draw a worker to their key.
+
+    Workers would otherwise have to hold a flood on one key job by job, before they came to any later job.
+    """
+    leading = set()
+    for job, values in zip(jobs, given, strict=True):
+        # A job that has a key or is exclusive may turn out not to be stored, or not to be due.
+        if job.concurrency_key is not None and job.key is None and not job.exclusive:
+            start = job.concurrency_key, job.run_at, job.delay, job.debounce
+            values["follows"] = int(start in leading)
+            leading.add(start)
 
 
 class Inserts(Part):
@@ -42,8 +60,12 @@ class Inserts(Part):
             {name: value for name, value in values.items() if value is not None}
             for values in map(self._values, jobs, blocked)
         ]
+        run = self._unlike
+        if any(job.has_rules for job in jobs):
+            run = self._with_rules
+            _mark_followers(jobs, given)
         chunks = in_chunks(given, lambda values: len(values["args"]) + 400)
-        return [Receipt([row[0]], *row[1:4]) for chunk in chunks for row in self._unlike(tx, {"rows": chunk})]
+        return [Receipt([row[0]], *row[1:4]) for chunk in chunks for row in run(tx, {"rows": chunk})]
 
     def with_key(self, job: NewJob) -> Receipt | None:
         """Take a job's key and insert the job with one statement. None if the general way must be taken."""
@@ -78,6 +100,10 @@ class Inserts(Part):
         return self._inserter(self._statement(dict(self.dialect.rows(**_FIELDS).c.items())), None)
 
     @cached_property
+    def _with_rules(self) -> Inserter:
+        return self._inserter(self._statement(dict(self.dialect.rows(**_FIELDS, **_RULES).c.items())), None)
+
+    @cached_property
     def _with_key(self) -> Inserter | None:
         statement = self.dialect.insert_with_key(
             self.t.jobs,
@@ -98,12 +124,23 @@ class Inserts(Part):
         now = func.coalesce(given["enqueued_at"], self.db.now)
         tasks, app, one = self.t.tasks.c, literal(self.db.app), literal_column("1", BigInteger)
         blocked, delay = given.pop("blocked"), given.pop("delay")
-        run_at = func.coalesce(given["run_at"], now + delay)
+        run_at: ColumnElement[int] = func.coalesce(given["run_at"], now + delay)
+        phases = [(blocked == one, phase(BLOCKED))]
+        if "expires" in given:
+            key, debounce = given["concurrency_key"], given.pop("debounce")
+            run_at = case((debounce > 0, self.dialect.greatest(run_at, now + debounce)), else_=run_at)
+            phases += [
+                ((given.pop("follows") == one) & (run_at <= now), phase(HELD)),
+                (key.is_not(None), phase(WAITING)),
+            ]
+            given["unique_text"] = given.pop("unique")
+            given["place"] = case((key.is_not(None), UNPLACED))
+            given["expires_at"] = run_at + given["expires"]
         values = given | {
             "app": app,
             "task_id": select(tasks.id).where(tasks.app == app, tasks.name == given["task"]).scalar_subquery(),
             "token": param("token"),
-            "phase": case((blocked == one, phase(BLOCKED)), (run_at <= now, phase(READY)), else_=phase(WAITING)),
+            "phase": case(*phases, (run_at <= now, phase(READY)), else_=phase(WAITING)),
             "run_at": run_at,
             "enqueued_at": now,
             "exclusive": given["exclusive"] == one,

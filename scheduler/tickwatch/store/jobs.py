@@ -1,28 +1,32 @@
 """Read jobs, finished or not, and change them on an operator's behalf."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
 import msgspec
-from sqlalchemy import ColumnElement, Executable, delete, func, insert, literal_column, null, select, update
+from sqlalchemy import ColumnElement, Executable, case, delete, func, insert, literal_column, null, select, update
 
 from tickwatch.clock import Instant, optional_datetime, to_datetime
 from tickwatch.errors import InvalidArgumentError
 from tickwatch.models import Backlog, ErrorInfo, Job, JobState, Page
 from tickwatch.store import borrowed
+from tickwatch.store.admission import Admission, limits_of, without_place
 from tickwatch.store.archive import Entry
+from tickwatch.store.chunks import in_chunks
 from tickwatch.store.closing import Closing
 from tickwatch.store.database import Database, Part, peeking, reading, writing
 from tickwatch.store.dialects.base import Query, param
 from tickwatch.store.dialects.tx import Tx
 from tickwatch.store.exclusive import ExclusiveJobs
 from tickwatch.store.keys import Keys
-from tickwatch.store.schema import BLOCKED, JOB_COLUMNS, READY, RUNNING, SEPARATOR, WAITING, phase
+from tickwatch.store.schema import BLOCKED, HELD, JOB_COLUMNS, READY, RUNNING, SEPARATOR, UNPLACED, WAITING, phase
 
 _SHOWN = ("task", "args", "run_at", "enqueued_at", "queue", "priority", "key", "metadata", "attempts", "tick", "trace")
+_SHOWN_TOO = ("handler", "concurrency_key", "unique_text")
 _FEW = 5_000
+_COUNTED_AS = {READY: "due", WAITING: "scheduled", BLOCKED: "scheduled", RUNNING: "running", HELD: "held"}
 
 
 def read_error(text: str | None) -> ErrorInfo | None:
@@ -49,6 +53,10 @@ def _job(row: Any) -> Job:
         worker=None if state == "pending" else row.worker,
         finished_at=optional_datetime(row.finished_at),
         trace=row.trace,
+        handler=row.handler,
+        concurrency_key=row.concurrency_key,
+        unique=row.unique_text,
+        expires_at=optional_datetime(row.expires_at if state == "pending" else None),
     )
 
 
@@ -57,11 +65,32 @@ class SqlJobs(Part):
         super().__init__(db)
         self._closing = closing
         self._keys = Keys(db)
+        self._admission = Admission(db)
         self._exclusive = ExclusiveJobs(db)
 
     def get(self, job_id: int, connection: object = None) -> Job | None:
         row = borrowed.read(self.db, connection, lambda tx: tx(self._select_one, job=job_id).first())
         return _job(row) if row else None
+
+    def get_many(self, ids: Sequence[int], connection: object = None) -> dict[int, Job]:
+        def work(tx: Tx) -> dict[int, Job]:
+            return {
+                row.id: _job(row) for some in in_chunks(ids, lambda _: 0) for row in tx(self._select_many, ids=some)
+            }
+
+        return borrowed.read(self.db, connection, work)
+
+    def ids_for_keys(self, keys: Sequence[str], connection: object = None) -> dict[str, int]:
+        return borrowed.read(self.db, connection, lambda tx: self._keys.holders(tx, keys))
+
+    @peeking
+    def ahead_on_key(self, tx: Tx, job_id: int) -> list[int]:
+        j = self.t.jobs.c
+        unplaced = select(j.concurrency_key, j.key_limit).where(
+            j.id == job_id, j.app == self.db.app, j.place == UNPLACED
+        )
+        row = tx(unplaced).first()
+        return self._admission.ahead_of(tx, job_id, *row) if row else []
 
     @peeking
     def id_for_key(self, tx: Tx, key: str) -> int | None:
@@ -110,7 +139,8 @@ class SqlJobs(Part):
         values = {name: getattr(row, name) for name in JOB_COLUMNS} | {
             "id": job_id,
             "token": row.token + 1,
-            "phase": BLOCKED if blocked else READY,
+            "phase": BLOCKED if blocked else READY if row.concurrency_key is None else WAITING,
+            "place": None if row.concurrency_key is None else UNPLACED,
             "lane": self.db.lane(row.handler, row.queue),
             "run_at": self.db.now,
             "error": row.error,
@@ -127,8 +157,18 @@ class SqlJobs(Part):
         row = self._lock(tx, job_id)
         if row is None or row.phase == RUNNING:
             return False
-        moved = {} if run_at is None else {"run_at": run_at, "phase": BLOCKED if row.phase == BLOCKED else WAITING}
-        self._update(tx, job_id, metadata=merge(row.metadata), **moved)
+        self._update(tx, job_id, metadata=merge(row.metadata))
+        if run_at is not None:
+            j = self.t.jobs.c
+            self._update(
+                tx,
+                job_id,
+                run_at=run_at,
+                phase=BLOCKED if row.phase == BLOCKED else WAITING,
+                place=without_place(j.place),
+                expires_at=case((j.expires_at.is_not(None), j.expires + run_at)),
+            )
+            self._admission.admit(tx, limits_of([row]), arrived=[job_id])
         self.db.notify(tx)
         return True
 
@@ -137,7 +177,7 @@ class SqlJobs(Part):
         j, app = self.t.jobs.c, self.db.app
         ours = self.db.lanes(j.lane)
         lanes: dict[str, dict[str, Any]] = {}
-        for number, field in ((READY, "due"), (WAITING, "scheduled"), (BLOCKED, "scheduled"), (RUNNING, "running")):
+        for number, field in _COUNTED_AS.items():
             counted = select(j.lane, func.count(), func.min(j.run_at)).where(j.phase == phase(number))
             for lane, count, oldest in tx(counted.where(ours if number == READY else j.app == app).group_by(j.lane)):
                 entry = lanes.setdefault(lane, dict(zip(("handler", "queue"), lane.split(SEPARATOR)[1:], strict=True)))
@@ -155,7 +195,7 @@ class SqlJobs(Part):
         # A due job is either in a lane of the handler with its task's name, or in the index of stored tasks' jobs.
         places = [(READY, self.db.lanes(j.lane, task)), (READY, (j.task == task) & (j.task != j.handler))]
         ids: list[int] = []
-        for number, own in (*places, *((number, j.task == task) for number in (WAITING, RUNNING, BLOCKED))):
+        for number, own in (*places, *((number, j.task == task) for number in (WAITING, RUNNING, BLOCKED, HELD))):
             ids += tx(select(j.id).where(j.phase == phase(number), own).limit(_FEW)).scalars().all()
             if len(ids) >= _FEW:
                 return None
@@ -163,9 +203,8 @@ class SqlJobs(Part):
 
     def _lock(self, tx: Tx, job_id: int) -> Any:
         j = self.t.jobs.c
-        return tx(
-            select(j.phase, j.token, j.metadata).where(j.id == job_id, j.app == self.db.app).with_for_update()
-        ).first()
+        job = select(j.phase, j.token, j.metadata, j.concurrency_key, j.key_limit)
+        return tx(job.where(j.id == job_id, j.app == self.db.app).with_for_update()).first()
 
     def _update(self, tx: Tx, job_id: int, **values: Any) -> None:
         tx(update(self.t.jobs).where(self.t.jobs.c.id == job_id).values(values))
@@ -176,17 +215,22 @@ class SqlJobs(Part):
         job = param("job")
         return self._live().where(self.t.jobs.c.id == job).union_all(self._closed(self.t.history.c.job_id == job))
 
+    @cached_property
+    def _select_many(self) -> Executable:
+        live = self._live().where(self.dialect.among(self.t.jobs.c.id))
+        return live.union_all(self._closed(self.dialect.among(self.t.history.c.job_id)))
+
     def _live(self) -> Query:
         j = self.t.jobs.c
         missing = (null().label(name) for name in ("job_state", "result", "finished_at"))
-        return select(j.id, j.phase, *missing, j.error, j.worker, *(j[name] for name in _SHOWN)).where(
-            j.app == self.db.app
-        )
+        return select(
+            j.id, j.phase, *missing, j.error, j.worker, j.expires_at, *(j[name] for name in _SHOWN + _SHOWN_TOO)
+        ).where(j.app == self.db.app)
 
     def _closed(self, *conditions: ColumnElement[bool]) -> Query:
         h = self.t.history.c
         own = (h.job_id.label("id"), null().label("phase"), h.job_state, h.result, h.finished_at, h.error, h.worker)
-        return select(*own, *(h[name] for name in _SHOWN)).where(
+        return select(*own, null().label("expires_at"), *(h[name] for name in _SHOWN + _SHOWN_TOO)).where(
             h.app == self.db.app, h.job_state.is_not(None), *conditions
         )
 

@@ -1,14 +1,18 @@
 """Give each key to one job."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from sqlalchemy import BigInteger, ColumnElement, Executable, Insert, Select, Text, delete, literal, select
 
 from tickwatch.repository.records import Receipt
+from tickwatch.store.chunks import in_chunks
 from tickwatch.store.database import Part
 from tickwatch.store.dialects.base import param
 from tickwatch.store.dialects.tx import Tx
+
+# Keys are sent in lists of at most this many.
+MOST_NAMES = 2_000
 
 
 def key_taken(holder: int) -> Receipt:
@@ -19,15 +23,18 @@ class Keys(Part):
     def holder(self, tx: Tx, key: str | None) -> int | None:
         return tx(self._select_holder, key=key).scalar()
 
+    def holders(self, tx: Tx, wanted: Sequence[str]) -> dict[str, int]:
+        keys = self.t.keys.c
+        found = select(keys.key, keys.job_id).where(keys.app == self.db.app, self.dialect.among_names(keys.key))
+        return {key: job_id for names in in_chunks(wanted, len, MOST_NAMES) for key, job_id in tx(found, names=names)}
+
     def take(self, tx: Tx, wanted: Mapping[int, str]) -> dict[int, int]:
         """Give new jobs their keys. A job whose key is taken is deleted, and is mapped to the job that has the key."""
         # Sorted by key, so that two transactions cannot each wait for a key that the other took.
         rows = [{"key": key, "job": job_id} for job_id, key in sorted(wanted.items(), key=lambda pair: pair[1])]
         if not rows or tx(self._insert_keys, rows=rows).rowcount == len(rows):
             return {}
-        keys = self.t.keys.c
-        holders = select(keys.job_id).where(keys.app == self.db.app, self.dialect.among_names(keys.key))
-        served = set(tx(holders, names=list(set(wanted.values()))).scalars())
+        served = set(self.holders(tx, list(set(wanted.values()))).values())
         lost, freed = {}, {}
         for job_id in wanted.keys() - served:
             # A locking read sees the holder even if the caller's transaction has an older snapshot.

@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import (
     ColumnElement,
     Executable,
+    Exists,
     Select,
     Text,
     case,
@@ -16,12 +17,14 @@ from sqlalchemy import (
     update,
 )
 
-from tickwatch.repository.records import Lane, Outlook
-from tickwatch.store.database import Part
+from tickwatch.repository.records import Lane, Maintenance, Outlook
+from tickwatch.store.admission import Admission, limits_of, without_place
+from tickwatch.store.database import Database, Part
 from tickwatch.store.dialects.base import Query, param
 from tickwatch.store.dialects.tx import Row, Tx
 from tickwatch.store.exclusive import ExclusiveJobs
-from tickwatch.store.schema import BLOCKED, READY, RUNNING, WAITING, phase
+from tickwatch.store.pauses import Pauses
+from tickwatch.store.schema import BLOCKED, HELD, READY, RUNNING, UNPLACED, WAITING, phase
 
 # Enough to keep ahead of a worker at full speed, and few enough not to hold SQLite's writer for long.
 PROMOTE_BATCH = 5_000
@@ -29,20 +32,39 @@ PROMOTE_BATCH = 5_000
 
 def _next_in(line: Sequence[Any]) -> int | None:
     """Return the id of a task's exclusive job that is due first, if it is blocked and none is ready or running."""
-    if not line or any(job.phase in (READY, RUNNING) for job in line):
+    if not line or any(job.phase in (READY, RUNNING, HELD) for job in line):
         return None
     first = min(line)
     return first.id if first.phase == BLOCKED else None
 
 
 class SqlLanes(Part):
+    def __init__(self, db: Database) -> None:
+        super().__init__(db)
+        self._admission = Admission(db)
+        self._pauses = Pauses(db)
+        self._swept_to = ""
+
     def outlook(self) -> Outlook:
-        (now, next_run_at, blocked, maintenance), heads = self.db.read(self._lane_reader, "peek")
-        return Outlook(now, [Lane(*head) for head in heads], next_run_at, bool(blocked), bool(maintenance))
+        summary, heads = self.db.read(self._lane_reader, "peek")
+        now, next_run_at, blocked, maintenance, held, next_expiry, any_paused = summary
+        paused = frozenset(queue for queue, pause in self.pauses().items() if pause.on) if any_paused else frozenset()
+        lanes = [Lane(*head) for head in heads]
+        return Outlook(now, lanes, next_run_at, bool(blocked), bool(maintenance), bool(held), next_expiry, paused)
+
+    def pauses(self) -> dict[str, Maintenance]:
+        return self.db.read(self._pauses.read, "peek")
+
+    def set_paused(self, queue: str, paused: bool) -> None:
+        self.db.write(lambda tx: (self._pauses.pause if paused else self._pauses.resume)(tx, queue))
+
+    def sweep(self) -> int:
+        keys, self._swept_to = self.db.read(lambda tx: self._admission.stuck(tx, self._swept_to), "peek")
+        return self.db.write(lambda tx: self._admission.admit(tx, keys)) if keys else 0
 
     def promote(self) -> int:
         def look(tx: Tx) -> tuple[bool, list[str]]:
-            [(now, next_run_at, blocked, _)] = tx.rows(self._select_summary)
+            [(now, next_run_at, blocked, *_)] = tx.rows(self._select_summary)
             return next_run_at is not None and next_run_at <= now, self._stuck(tx) if blocked else []
 
         # Looking first keeps the many calls that find nothing from taking SQLite's write lock.
@@ -57,12 +79,17 @@ class SqlLanes(Part):
             if (first := _next_in(line)) is not None:
                 turn = case((j.id == first, phase(WAITING)), else_=phase(BLOCKED))
                 ids = [job.id for job in line if job.id == first or job.phase == WAITING]
-                tx(update(self.t.jobs).where(self.dialect.among(j.id)).values(phase=turn), ids=ids)
-        ids = list(tx(self._select_due).scalars().all())
-        if ids:
-            tx(self._make_ready, ids=ids)
+                moved = update(self.t.jobs).where(self.dialect.among(j.id))
+                tx(moved.values(phase=turn, place=without_place(j.place)), ids=ids)
+        due = tx(self._select_due).all()
+        if ready := [job.id for job in due if job.place != UNPLACED]:
+            tx(self._make_ready, ids=ready)
             self.db.notify(tx)
-        return len(ids)
+        if keyed := [job for job in due if job.place == UNPLACED]:
+            ids = [job.id for job in keyed]
+            self._admission.admit(tx, limits_of(keyed), arrived=ids)
+            tx(self._hold, ids=ids)
+        return len(due)
 
     def _stuck(self, tx: Tx) -> list[str]:
         """Return the tasks where a blocked job's turn has come."""
@@ -79,12 +106,23 @@ class SqlLanes(Part):
     @cached_property
     def _select_due(self) -> Executable:
         j = self.t.jobs.c
-        due = select(j.id).where(j.phase == phase(WAITING), j.app == self.db.app, j.run_at <= self.db.now)
+        jobs = select(j.id, j.place, j.concurrency_key, j.key_limit)
+        due = jobs.where(j.phase == phase(WAITING), j.app == self.db.app, j.run_at <= self.db.now)
         return due.order_by(j.run_at).limit(PROMOTE_BATCH).with_for_update(skip_locked=True)
 
     @cached_property
     def _make_ready(self) -> Executable:
         return update(self.t.jobs).where(self.dialect.among(self.t.jobs.c.id)).values(phase=READY)
+
+    @cached_property
+    def _hold(self) -> Executable:
+        j = self.t.jobs.c
+        return update(self.t.jobs).where(self.dialect.among(j.id), j.place == UNPLACED).values(phase=HELD)
+
+    @property
+    def any_paused(self) -> Exists:
+        p = self.t.pauses.c
+        return exists().where(p.app == self.db.app, p.until.is_(None))
 
     @property
     def in_maintenance(self) -> ColumnElement[bool]:
@@ -97,11 +135,15 @@ class SqlLanes(Part):
     def _select_summary(self) -> Query:
         j, app = self.t.jobs.alias("other").c, self.db.app
         waiting = select(j.run_at).where(j.phase == phase(WAITING), j.app == app).order_by(j.run_at).limit(1)
+        expiring = select(j.expires_at).where(j.expires_at.is_not(None), j.app == app, j.phase != phase(RUNNING))
         return select(
             self.db.now,
             waiting.scalar_subquery(),
             exists().where(j.phase == phase(BLOCKED), j.app == app),
             self.in_maintenance,
+            exists().where(j.phase == phase(HELD), j.app == app),
+            expiring.order_by(j.expires_at).limit(1).scalar_subquery(),
+            self.any_paused,
         )
 
     @cached_property

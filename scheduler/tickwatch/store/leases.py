@@ -4,10 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from sqlalchemy import ColumnElement, Executable, Text, func, select, update
+from msgspec.structs import asdict
+from sqlalchemy import BigInteger, ColumnElement, Executable, Text, case, func, select, update
 
 from tickwatch.clock import SECOND
-from tickwatch.repository.records import LEASE, Claim
+from tickwatch.repository.records import LEASE, Claim, LateRules
 from tickwatch.store.archive import Entry
 from tickwatch.store.claims import claim_columns
 from tickwatch.store.closing import Closing
@@ -15,7 +16,7 @@ from tickwatch.store.database import Database, Part, peeking, writing
 from tickwatch.store.dialects.base import Query, param
 from tickwatch.store.dialects.tx import Tx
 from tickwatch.store.migrations.guard import despite_newer_schema
-from tickwatch.store.schema import READY, RUNNING, phase
+from tickwatch.store.schema import READY, RUNNING, UNPLACED, WAITING, phase
 
 
 class SqlLeases(Part):
@@ -44,8 +45,18 @@ class SqlLeases(Part):
     @despite_newer_schema()
     @writing
     def release(self, tx: Tx, claims: Sequence[tuple[int, int]]) -> None:
-        j, rows = self.t.jobs.c, self._lock(tx, claims, wait=True)
-        self._update(tx, [row.id for row in rows], phase=READY, token=j.token + 1, attempts=j.attempts - 1)
+        self._release(tx, self._lock(tx, claims, wait=True), READY)
+
+    @writing
+    def release_with(self, tx: Tx, rules: Sequence[LateRules]) -> None:
+        rows = self._lock(tx, [(each.job_id, each.token) for each in rules], wait=True)
+        if held := {row.id for row in rows}:
+            tx(self._set_rules, rows=[asdict(each) for each in rules if each.job_id in held], ids=list(held))
+            self._release(tx, rows, WAITING)
+
+    def _release(self, tx: Tx, rows: Sequence[Any], to_phase: int) -> None:
+        j = self.t.jobs.c
+        self._update(tx, [row.id for row in rows], phase=to_phase, token=j.token + 1, attempts=j.attempts - 1)
         self._closing.close(tx, [Entry(row.id, row.token + 1, "cancelled") for row in rows if row.cancelled])
         self.db.notify(tx)
 
@@ -80,6 +91,23 @@ class SqlLeases(Part):
     @cached_property
     def _select_held_among(self) -> Executable:
         return self._select_held.where(self.dialect.among(self.t.jobs.c.id))
+
+    @cached_property
+    def _set_rules(self) -> Executable:
+        j = self.t.jobs.c
+        given = self.dialect.rows(job_id=BigInteger, concurrency_key=Text, key_limit=BigInteger, expires=BigInteger).c
+        first_attempt = (j.attempts == 1) & j.lost.is_(None)
+        return (
+            update(self.t.jobs)
+            .where(self.dialect.joined(j.id, given.job_id))
+            .values(
+                concurrency_key=given.concurrency_key,
+                key_limit=func.coalesce(given.key_limit, j.key_limit),
+                place=func.coalesce(j.place, case((given.concurrency_key.is_not(None), UNPLACED))),
+                expires=given.expires,
+                expires_at=case((first_attempt, j.run_at + given.expires)),
+            )
+        )
 
     @cached_property
     def _select_time_left(self) -> Executable:

@@ -43,7 +43,7 @@ class Limits(Part):
         room: dict[str, int] = {}
         windows = {}
         for handler, request in sorted(limited.items()):
-            starts, now = self._lock(tx, handler)
+            starts, now = self.lock(tx, handler)
             rooms = []
             if request.max_concurrency:
                 rooms.append(request.max_concurrency - self.running(tx, handler))
@@ -73,7 +73,7 @@ class Limits(Part):
     def running(self, tx: Tx, handler: str) -> int:
         return int(tx.rows(self._count_running, handler=handler)[0][0])
 
-    def _lock(self, tx: Tx, handler: str) -> tuple[Starts, Instant]:
+    def lock(self, tx: Tx, handler: str) -> tuple[Starts, Instant]:
         while not (rows := tx.rows(self._select_row, handler=handler)):
             values = {"app": self.db.app, "handler": handler, "starts": "[]"}
             tx(self.dialect.upsert(self.t.limits, select(*(literal(v).label(k) for k, v in values.items()))))

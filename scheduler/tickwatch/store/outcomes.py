@@ -9,6 +9,7 @@ from sqlalchemy import BigInteger, Executable, Text, case, select, update
 
 from tickwatch.clock import SECOND
 from tickwatch.repository.records import Outcome
+from tickwatch.store.admission import Admission, without_place
 from tickwatch.store.archive import Archive, Entry
 from tickwatch.store.chunks import in_chunks
 from tickwatch.store.closing import Closing
@@ -51,6 +52,7 @@ class SqlOutcomes(Part):
         super().__init__(db)
         self._closing = closing
         self._archive = Archive(db)
+        self._admission = Admission(db)
         self._tallies = Tallies(db)
 
     @despite_newer_schema()
@@ -107,6 +109,9 @@ class SqlOutcomes(Part):
         ]
         for chunk in in_chunks(rows, lambda row: len(str(row["failure"]))):
             tx.rows(self._requeue, rows=chunk, ids=[row["job"] for row in chunk])
+        # The limit given is only the least that it can be, and admission reads on if it is higher.
+        freed = {key: 1 for outcome in outcomes if (key := outcome.claim.concurrency_key) and outcome.retry_in > 0}
+        self._admission.admit(tx, freed)
         self.db.notify(tx)
 
     def _recorded(self, tx: Tx, outcomes: Sequence[Outcome]) -> list[Outcome]:
@@ -131,7 +136,7 @@ class SqlOutcomes(Part):
         given = self.dialect.rows(
             job=BigInteger, wait=BigInteger, refund=BigInteger, was_lost=BigInteger, failure=Text
         ).c
-        # With no wait the job keeps its place in line.
+        # With no wait the job keeps its place in line, and on its concurrency key.
         run_at = case((given.wait > 0, self.db.now + given.wait), else_=j.run_at)
         return (
             update(self.t.jobs)
@@ -141,6 +146,8 @@ class SqlOutcomes(Part):
                 token=j.token + 1,
                 attempts=j.attempts - given.refund,
                 run_at=run_at,
+                place=case((given.wait > 0, without_place(j.place)), else_=j.place),
+                expires_at=None,
                 lost=given.was_lost == 1,
                 error=given.failure,
                 log=None,

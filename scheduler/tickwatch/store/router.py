@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from types import MethodType
 
 from tickwatch.repository import Intake
-from tickwatch.repository.records import NewJob
+from tickwatch.repository.records import NewJob, Receipt
 from tickwatch.store.dialects.tx import Tx
 from tickwatch.store.intake import SqlIntake
 
@@ -19,10 +19,10 @@ class IntakeRouter:
         """Say whether `intake.add` is anything but the built-in method."""
         return self._current().add != MethodType(SqlIntake.add, self._built_in)
 
-    def add(self, tx: Tx, jobs: Sequence[NewJob]) -> list[int]:
-        """Store jobs in this transaction and return their ids. The caller has locked the task of each exclusive one."""
+    def add(self, tx: Tx, jobs: Sequence[NewJob]) -> list[Receipt]:
+        """Store jobs in this transaction. The caller has locked the task of each exclusive one."""
         if not self.replaced:
-            return [receipt.ids[0] for receipt in self._built_in.store(tx, jobs)]
+            return self._built_in.store(tx, jobs)
         self._built_in.own_connections.add(tx.connection)
         intake = self._current()
-        return [intake.add(job, tx.connection).ids[0] for job in jobs]
+        return [intake.add(job, tx.connection) for job in jobs]

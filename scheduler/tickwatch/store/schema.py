@@ -31,8 +31,12 @@ from tickwatch.errors import ConfigurationError
 
 VERSION = 2
 
-# The phases of an unfinished job: not yet due; in its lane; leased; behind another exclusive job of its task.
-WAITING, READY, RUNNING, BLOCKED = range(4)
+# The phases of an unfinished job: not yet due; in its lane; leased; behind another exclusive job of its task;
+# due, but without a place on its concurrency key.
+WAITING, READY, RUNNING, BLOCKED, HELD = range(5)
+
+# The `place` of a job with a concurrency key. A job in any phase may have a place, and keeps it until it is set anew.
+PLACED, UNPLACED = range(2)
 
 # Matches the due jobs of stored tasks. A task that code defines has the name of its handler.
 _READY_STORED = f"phase = {READY} AND task <> handler"
@@ -79,6 +83,10 @@ def _job_columns() -> list[Column[Any]]:
         Column("metadata", TEXT),
         Column("overrides", TEXT),
         Column("trace", TEXT),
+        Column("concurrency_key", _name(255)),
+        Column("key_limit", Integer),
+        Column("unique_text", _name(255)),
+        Column("expires", BigInteger),
     ]
 
 
@@ -147,6 +155,7 @@ class Tables:
             Column("digest", String(64)),
             Column("declared_start", BigInteger),
             Column("declared_at", BigInteger),
+            Column("template_defaults", TEXT),
             Index(f"{prefix}tasks_name", "app", "name", unique=True),
             self._index("tasks_due", "due_at IS NOT NULL", ["app", "due_at"]),
             self._index("tasks_declared", "stored = false", ["app"], ["app", "stored"]),
@@ -166,6 +175,9 @@ class Tables:
             Column("lost", Boolean),
             Column("error", TEXT),
             Column("log", TEXT),
+            Column("place", SmallInteger),
+            # Cleared when the job is put back, since only a job that has never started can expire.
+            Column("expires_at", BigInteger),
             self._phase_index("ready", READY, "lane", "priority", "run_at", "id"),
             self._phase_index("waiting", WAITING, "app", "run_at"),
             self._phase_index("waiting_task", WAITING, "task"),
@@ -173,6 +185,9 @@ class Tables:
             *([self._index("jobs_ready_task", _READY_STORED, ["task"])] if partial_indexes else []),
             *([self._phase_index("running", RUNNING, "id")] if partial_indexes else []),
             *([self._phase_index("blocked", BLOCKED, "app", "task")] if partial_indexes else []),
+            *([self._phase_index("held", HELD, "app", "task")] if partial_indexes else []),
+            self._index("jobs_key", "concurrency_key IS NOT NULL", ["concurrency_key", "app", "place", "run_at", "id"]),
+            self._index("jobs_expiry", "expires_at IS NOT NULL", ["expires_at"]),
             self._index("jobs_tick", "tick IS NOT NULL", ["app", "task", "tick"]),
             self._index("jobs_line", "exclusive = true", _LINE, ["exclusive", *_LINE]),
             sqlite_autoincrement=True,
@@ -228,6 +243,7 @@ class Tables:
             Column("last_status", String(16), nullable=False),
             Column("last_at", BigInteger, nullable=False),
             Column("last_success_at", BigInteger),
+            Column("expired", BigInteger),
         )
         self.activity = self._table(
             "activity",
@@ -244,6 +260,13 @@ class Tables:
             Column("app", _name(), primary_key=True),
             Column("handler", _name(), primary_key=True),
             Column("starts", TEXT, nullable=False),
+        )
+        self.pauses = self._table(
+            "pauses",
+            Column("app", _name(), primary_key=True),
+            Column("queue", _name(), primary_key=True),
+            Column("since", BigInteger, nullable=False),
+            Column("until", BigInteger),
         )
         self.workers = self._table(
             "workers",

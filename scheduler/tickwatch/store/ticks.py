@@ -8,9 +8,10 @@ from functools import cached_property
 from msgspec.structs import replace
 from sqlalchemy import BigInteger, Executable, Select, Text, func, select, update
 
-from tickwatch.clock import SECOND, Instant
+from tickwatch.clock import SECOND, Instant, to_datetime
+from tickwatch.models import Skip
 from tickwatch.repository import Applied
-from tickwatch.repository.records import Advance, DueTasks, Maintenance, TaskRow
+from tickwatch.repository.records import Advance, DueTasks, Maintenance, Receipt, TaskRow
 from tickwatch.store.database import Database, Part, writing
 from tickwatch.store.dialects.base import Query, param
 from tickwatch.store.dialects.tx import Tx
@@ -24,6 +25,20 @@ LONGEST_HOLD = 1.0
 
 class _CalledOff(Exception):
     """Ticks that were written ahead must not be committed."""
+
+
+def _as_stored(advance: Advance, receipts: Sequence[Receipt]) -> tuple[Advance, list[int]]:
+    """Account for a tick that joined a waiting `unique` job as a skip, with that job as what was in the way."""
+    if all(receipt.created for receipt in receipts):
+        return advance, [receipt.ids[0] for receipt in receipts]
+    jobs, skips = [], list(advance.skips)
+    for job, receipt in zip(advance.jobs, receipts, strict=True):
+        if receipt.created:
+            jobs.append(job)
+        else:
+            tick, twin = to_datetime(job.tick or 0), receipt.ids[0]
+            skips.append(Skip(task=job.task, reason="overlap", first_tick=tick, last_tick=tick, count=1, job_id=twin))
+    return replace(advance, jobs=jobs, skips=skips), [receipt.ids[0] for receipt in receipts if receipt.created]
 
 
 class SqlTicks(Part):
@@ -109,11 +124,12 @@ class SqlTicks(Part):
         cursors = [{"task": a.task.id, "tick": a.next_tick, "due": a.due_at, "problem": a.error} for a in won]
         tx(self._move_cursors, rows=cursors, ids=[advance.task.id for advance in won])
         jobs = [job if at is None else replace(job, enqueued_at=at) for advance in won for job in advance.jobs]
-        ids = iter(self._intake.add(tx, jobs))
-        self._tasks.add_skips(tx, [skip for advance in won for skip in advance.skips])
+        receipts = iter(self._intake.add(tx, jobs))
+        applied = [_as_stored(advance, [next(receipts) for _ in advance.jobs]) for advance in won]
+        self._tasks.add_skips(tx, [skip for advance, _ in applied for skip in advance.skips])
         if any(advance.error != advance.task.error for advance in won):
             self._tasks.touch(tx)
-        return [(advance, [next(ids) for _ in advance.jobs]) for advance in won]
+        return applied
 
     def _compare(self, tx: Tx, advances: Sequence[Advance]) -> list[Advance]:
         """Lock the tasks, and keep the advances of those that nobody has changed since they were read."""

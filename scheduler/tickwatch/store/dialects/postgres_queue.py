@@ -4,7 +4,20 @@ from collections.abc import Callable, Sequence
 from itertools import starmap
 from typing import Any
 
-from sqlalchemy import ColumnElement, Executable, Insert, Table, Update, any_, delete, func, select, true
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Executable,
+    Insert,
+    Table,
+    Text,
+    Update,
+    any_,
+    delete,
+    func,
+    select,
+    true,
+)
 
 from tickwatch.store.dialects import arrays, copying
 from tickwatch.store.dialects.base import Query
@@ -60,6 +73,14 @@ class PostgresQueue(QueueDialect):
         read = select(*(gone.c[name] for name in kind.__struct_fields__))
         statement = read.add_cte(copy(gone.c, gone.c, gone).cte("copied"))
         return lambda tx, entries: list(starmap(kind, tx.rows(statement, **arrays.columns(entries))))
+
+    def line_reader(
+        self, jobs: Table, line: Callable[[Any, Any], Query], kind: type[R]
+    ) -> Callable[[Tx, Sequence[Values]], list[R]]:
+        given = self.rows(key=Text, size=BigInteger)
+        lines = line(jobs, given.c.key).limit(given.c.size).lateral("line")
+        statement = select(*lines.c).select_from(given.join(lines, true()))
+        return lambda tx, requests: list(starmap(kind, tx.rows(statement, rows=requests)))
 
     def among_results(self, target: ColumnElement[int], ids: Query) -> ColumnElement[bool]:
         return target == any_(func.array(ids.scalar_subquery()))

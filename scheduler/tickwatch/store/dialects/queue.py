@@ -9,7 +9,7 @@ from operator import itemgetter
 from typing import Any, ClassVar, TypeVar
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Executable, Insert, Table, Update, delete, literal_column, select
+from sqlalchemy import ColumnElement, Executable, Insert, Table, Text, Update, delete, literal_column, select
 
 from tickwatch.store.chunks import in_chunks
 from tickwatch.store.dialects.base import Dialect, Mode, Query, param
@@ -131,6 +131,28 @@ class QueueDialect(Dialect):
         def run(tx: Tx) -> tuple[Row, list[Row]]:
             rows = tx.rows(statement)
             return rows[0][:width], [row[width:] for row in rows if row[width] is not None]
+
+        return run
+
+    def line_reader(
+        self, jobs: Table, line: Callable[[Any, Any], Query], kind: type[R]
+    ) -> Callable[[Tx, Sequence[Values]], list[R]]:
+        """Read the first `size` jobs in the line of each `key` of some requests as `kind`, each line in its order.
+
+        `line` takes the jobs table, or an alias of it, and a key.
+        """
+        one_line = line(jobs, param("key", Text))
+        first = jobs.alias("first")
+        given = self.rows(key=Text)
+        head = line(first, given.c.key).with_only_columns(first.c.id).limit(1).correlate(given).scalar_subquery()
+        heads = select(*one_line.selected_columns).select_from(given.join(jobs, jobs.c.id == head))
+        statements = self.packed(heads), one_line.limit(param("size"))
+
+        def run(tx: Tx, requests: Sequence[Values]) -> list[R]:
+            # Without LATERAL, only lines of one job can be read together. That is the usual size.
+            single = [each for each in requests if each["size"] == 1]
+            found: list[R] = self.unpack(tx(statements[0], rows=single), list[kind]) if single else []  # type: ignore[valid-type]
+            return found + [kind(*row) for each in requests if each["size"] > 1 for row in tx(statements[1], **each)]
 
         return run
 

@@ -1,6 +1,14 @@
 """The steps that lead to each schema version from the one before. Those of a released version never change order."""
 
-from tickwatch.store.migrations.steps import AddColumn, CreateIndex, DropIndex, RenameColumn, SetStorageOptions, Step
+from tickwatch.store.migrations.steps import (
+    AddColumn,
+    CreateIndex,
+    CreateTable,
+    DropIndex,
+    RenameColumn,
+    SetStorageOptions,
+    Step,
+)
 
 MIGRATIONS: dict[int, list[Step]] = {
     2: [
@@ -18,6 +26,17 @@ MIGRATIONS: dict[int, list[Step]] = {
         # Tables that were made on PostgreSQL 13, or restored without their compression method, lack some of these.
         SetStorageOptions(),
         CreateIndex("jobs", "jobs_ready_task"),
+        *(
+            AddColumn(table, column)
+            for table in ("jobs", "history")
+            for column in ("concurrency_key", "key_limit", "unique_text", "expires")
+        ),
+        AddColumn("jobs", "place"),
+        AddColumn("jobs", "expires_at"),
+        AddColumn("tasks", "template_defaults"),
+        AddColumn("totals", "expired"),
+        *(CreateIndex("jobs", index) for index in ("jobs_held", "jobs_key", "jobs_expiry")),
+        CreateTable("pauses"),
         *(AddColumn("tasks", name) for name in ("source", "digest", "declared_start", "declared_at")),
         AddColumn("apps", "inherit_after"),
         *(AddColumn("apps", name) for name in ("clock_seen_at", "gap_from", "gap_until", "behind_since")),

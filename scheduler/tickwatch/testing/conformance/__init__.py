@@ -5,6 +5,7 @@ that takes an app's name and a clock and returns a repository. All calls may sha
 """
 
 from tickwatch.testing.conformance.claims import ClaimConformance
+from tickwatch.testing.conformance.flow import FlowConformance
 from tickwatch.testing.conformance.history import HistoryConformance
 from tickwatch.testing.conformance.jobs import JobConformance
 from tickwatch.testing.conformance.tasks import TaskConformance
@@ -12,5 +13,5 @@ from tickwatch.testing.conformance.tasks import TaskConformance
 __all__ = ["RepositoryConformance"]
 
 
-class RepositoryConformance(JobConformance, ClaimConformance, TaskConformance, HistoryConformance):
+class RepositoryConformance(JobConformance, ClaimConformance, TaskConformance, HistoryConformance, FlowConformance):
     pass
