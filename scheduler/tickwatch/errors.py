@@ -61,6 +61,10 @@ class StorageError(TaskSchedulerError):
     """The database could not be reached or refused a statement."""
 
 
+class KeyHeldError(StorageError):
+    """Another transaction has stored a job with this key, and has not yet committed or rolled back."""
+
+
 class SchemaError(StorageError):
     """The database holds tables that this version cannot use."""
 

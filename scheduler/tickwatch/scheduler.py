@@ -10,6 +10,7 @@ from weakref import WeakSet
 from tickwatch.cache import Cache
 from tickwatch.clock import Clock, system_clock
 from tickwatch.config import Config
+from tickwatch.config.default_database import home_of
 from tickwatch.errors import ConfigurationError, InvalidArgumentError, StorageError
 from tickwatch.execution.context import CurrentJob
 from tickwatch.jobs.enqueue import Submitter, without_blocking
@@ -21,8 +22,10 @@ from tickwatch.monitoring.notes import Notes
 from tickwatch.monitoring.queries import Queries
 from tickwatch.monitoring.storage import Storage
 from tickwatch.repository import ScheduleRepository
+from tickwatch.runtime import redis_urls
 from tickwatch.runtime.bus import Events
 from tickwatch.runtime.checks import check_name
+from tickwatch.runtime.engine_urls import checked_url
 from tickwatch.runtime.hooks import ChildHook, Hooks
 from tickwatch.runtime.memory import peak_memory
 from tickwatch.runtime.observers import Observers
@@ -72,7 +75,15 @@ class Scheduler:
     ) -> None:
         if database is not None and repository is not None:
             raise ConfigurationError("Give either a database or a repository, not both.")
-        self.config = Config()
+        self.config = Config(home=home_of(sys._getframe(1)))
+        # A URL that cannot work is refused now, and not at the first enqueue.
+        if (
+            repository is None
+            and (source := self.config.named_database() if database is None else database) is not None
+        ):
+            checked_url(source)
+        if cache_url := redis_url or self.config.text("redis_url"):
+            redis_urls.redis_url(cache_url)
         self.name = check_name((self.config.text("name") or "default") if name is None else name)
         self.database = database
         self.redis_url = redis_url

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tickwatch import Scheduler
-from tickwatch.config import DEFAULT_DATABASE, exported, read_variable
+from tickwatch.config import exported, read_variable
+from tickwatch.config.default_database import DEFAULT_DATABASE, DefaultDatabase
 from tickwatch.errors import ConfigurationError
 from tickwatch.tasks.options import build_options
 from tickwatch_service.declared import add_declared_tasks
@@ -32,6 +33,7 @@ class Project(ExitStack):
         super().__init__()
         self.settings = settings
         self.crontabs: CrontabTasks | None = None
+        self._runs_tasks = False
 
     @property
     def defines_tasks(self) -> bool:
@@ -41,7 +43,7 @@ class Project(ExitStack):
     @cached_property
     def app(self) -> Scheduler:
         settings = self.settings
-        if not (self.defines_tasks or settings.database_url or (settings.folder / DEFAULT_DATABASE).exists()):
+        if not (self.defines_tasks or settings.database_url or self._has_default_database()):
             raise ConfigurationError(f"There are no tasks and no database in {settings.folder}. {HOW_TO_START}")
         build_options("defaults", settings.defaults)
         # Each Scheduler reads the variables and the file itself, here and in children, so flags are set as variables.
@@ -50,6 +52,8 @@ class Project(ExitStack):
                 self.enter_context(exported(name, value))
         app = self._load()
         self.callback(app.close)
+        app.config.default_database.announces = False
+        app.config.default_database.for_worker |= self._runs_tasks
         self._apply_storage_settings(app)
         add_declared_tasks(app, settings)
         if settings.crontab or settings.system_crontab:
@@ -63,10 +67,17 @@ class Project(ExitStack):
         # A worker's task definitions replace the stored ones, so a worker with no tasks would retire every task.
         if not self.defines_tasks:
             raise ConfigurationError(f"There are no tasks to run in {self.settings.folder}. {HOW_TO_START}")
+        self._runs_tasks = True
         app = self.app
         if self.crontabs:
             self.crontabs.load(to_run=True)
         return app
+
+    def _has_default_database(self) -> bool:
+        folder = self.settings.folder
+        if self.settings.config:
+            return (folder / DEFAULT_DATABASE).exists()
+        return bool(DefaultDatabase(folder, None).existing())
 
     def _load(self) -> Scheduler:
         settings = self.settings

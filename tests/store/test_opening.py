@@ -23,9 +23,8 @@ from tickwatch.store import SqlRepository
     ],
 )
 def test_a_database_that_cannot_be_used_is_explained_without_its_password(url, message):
-    app = Scheduler(url.format(port=free_port()) if isinstance(url, str) else url)
     with pytest.raises((ConfigurationError, StorageError), match=message) as caught:
-        app.enqueue("work")
+        Scheduler(url.format(port=free_port()) if isinstance(url, str) else url).enqueue("work")
     assert "ter2" not in str(caught.value)
 
 

@@ -8,4 +8,4 @@ _SECRET_PARAMETER = re.compile(r"(?i)\b(\w*(?:password|passwd|pwd|secret|token))
 
 def redact(text: str) -> str:
     """Mask the passwords of any URLs in the text."""
-    return _SECRET_PARAMETER.sub(r"\1=***", _CREDENTIALS.sub(r"\1:***@", text))
+    return _CREDENTIALS.sub(r"\1:***@", _SECRET_PARAMETER.sub(r"\1=***", text))

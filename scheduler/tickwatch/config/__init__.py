@@ -6,14 +6,15 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 import msgspec
 
+from tickwatch.config.default_database import DEFAULT_DATABASE, DefaultDatabase
 from tickwatch.errors import ConfigurationError
 
 FILE_NAME = "tickwatch.toml"
 VARIABLE_PREFIX = "TICKWATCH_"
-DEFAULT_DATABASE = "tickwatch.db"
 MAX_BYTES = 4 * 1024 * 1024
 
 
@@ -31,10 +32,11 @@ class Config:
     The file is tickwatch.toml, or [tool.tickwatch] in pyproject.toml. It is read once, and variables on each call.
     """
 
-    def __init__(self, file: str | None = None) -> None:
+    def __init__(self, file: str | None = None, home: Path | None = None) -> None:
         self.path = _find_config(file)
         # Relative paths in the file, and the default database, are relative to this folder.
         self.folder = self.path.parent if self.path else _working_directory() or Path()
+        self.default_database = DefaultDatabase(self.folder, home)
         self._table = _read_config(self.path) if self.path else {}
         # Each setting in the file, with its key as written there: "database-url" and "database_url" are the same.
         self.file_keys = {key.replace("-", "_"): key for key in self._table}
@@ -49,17 +51,24 @@ class Config:
     def text(self, name: str) -> str | None:
         return combine(each.value for each in self._typed(name, str)) or None
 
-    def database_url(self) -> str:
+    def named_database(self) -> str | None:
+        """Return the URL that the variable or the file gives."""
         urls = (self.anchored_url(url.value) if url.in_file else url.value for url in self._typed("database_url", str))
-        return combine(urls) or self.anchored_url(f"sqlite:///{DEFAULT_DATABASE}")
+        return combine(urls) or None
+
+    def database_url(self) -> str:
+        if url := self.named_database():
+            return url
+        path = self.folder / DEFAULT_DATABASE if self.path else self.default_database.path()
+        return f"sqlite:///{quote(str(path))}"
 
     def defaults(self) -> dict[str, Any]:
         return combine(each.value for each in self._typed("defaults", dict)) or {}
 
     def anchored_url(self, url: str) -> str:
         """Make the relative path of a SQLite URL mean the same from any working directory."""
-        match = re.fullmatch(r"(sqlite[\w+]*:///)([^/~:].*)", url)
-        return f"{match[1]}{self.folder / match[2]}" if match else url
+        match = re.fullmatch(r"(sqlite[\w+]*:///(?:file:)?+)([^/~:].*)", url)
+        return f"{match[1]}{Path(quote(str(self.folder)), match[2])}" if match else url
 
     def _typed(self, name: str, kind: type) -> Iterator[Given]:
         for given in self.given(name, is_table=kind is dict):
