@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from tickwatch.clock import format_duration
-from tickwatch.models import WorkerInfo
 from tickwatch.monitoring.holds import NoWorker
 from tickwatch.monitoring.queries.jobs import WaitingLane
-from tickwatch_health.facts import EXECUTION_SAMPLE, Facts, slot_hold
+from tickwatch_health.facts import Facts, slot_hold
+from tickwatch_health.queue_grading import quiet_for
 from tickwatch_health.reports import CheckResult, HealthStatus
 from tickwatch_health.thresholds import Thresholds
 from tickwatch_health.wording import counted
@@ -29,13 +29,13 @@ def failed(status: HealthStatus, reason: str) -> CheckResult:
 
 
 def locks(facts: Facts, limits: Thresholds) -> CheckResult:
-    if facts.overview.active_locks <= limits.max_locks:
+    if facts.blocking_locks <= limits.max_locks:
         return passed()
     return failed(
         "degraded",
-        f"{counted(facts.overview.active_locks, 'overlap lock is', 'overlap locks are')} held, more than "
-        f"{limits.max_locks:,}. Look for stuck jobs with `tickwatch jobs list --state running`, "
-        "or raise max_locks if so many are normal.",
+        f"{counted(facts.blocking_locks, 'overlap lock is', 'overlap locks are')} making ticks skip or held by a "
+        f"silent worker, more than {limits.max_locks:,}. Look for stuck jobs with "
+        "`tickwatch jobs list --state running`, or raise max_locks if so many are normal.",
     )
 
 
@@ -51,6 +51,13 @@ def due_tasks(facts: Facts, limits: Thresholds) -> CheckResult:
 def ticks(facts: Facts, limits: Thresholds) -> CheckResult:
     allowed = limits.tick_delay if facts.workers else min(limits.tick_delay, limits.no_worker_delay)
     late = [repr(name) for name, delay in facts.late_tasks if delay > allowed]
+    if not late and facts.silent_tasks:
+        names = _some([repr(name) for name, _ in facts.silent_tasks])
+        return failed(
+            "degraded",
+            f"The schedule of {names} has had a tick that became neither a job nor a skip, and none has been recorded "
+            "since. Check the database's clock, and whether anything else writes to Tickwatch's tables.",
+        )
     if not late:
         return passed()
     advice = (
@@ -62,19 +69,10 @@ def ticks(facts: Facts, limits: Thresholds) -> CheckResult:
 
 
 def queue(facts: Facts, limits: Thresholds) -> CheckResult:
-    now = facts.overview.now
-    finished = {each.worker: (now - each.finished_at).total_seconds() for each in reversed(facts.executions)}
-    # If the sample is full, a worker that is not in it may have finished a job just before the sample's oldest.
-    full_sample = len(facts.executions) == EXECUTION_SAMPLE
-    beyond = (now - facts.executions[-1].finished_at).total_seconds() if full_sample else float("inf")
-
-    def quiet_for(worker: WorkerInfo) -> float:
-        return min(finished.get(worker.id, beyond), (now - worker.started_at).total_seconds())
-
     stuck, saturated = [], []
     for each in facts.lanes:
         if hold := slot_hold(each):
-            quiet = min(each.waited, *map(quiet_for, hold.workers))
+            quiet = min(each.waited, *(quiet_for(facts, each, worker) for worker in hold.workers))
             if not hold.full and quiet > limits.queue_delay:
                 stuck.append(each)
             elif quiet > max(limits.busy_delay, limits.queue_delay):
@@ -110,6 +108,9 @@ def workers(facts: Facts, limits: Thresholds) -> CheckResult:
     if not anyone and facts.unnoticed > limits.no_worker_delay:
         waited = format_duration(facts.unnoticed)
         return failed("degraded", f"A job has been due for {waited}, and no worker is running. {START_A_WORKER}")
+    if facts.workerless_tasks:
+        names = _some([repr(name) for name in facts.workerless_tasks])
+        return failed("warning", f"No live worker has {names}. Start one that does, or run `tickwatch retire TASK`.")
     return passed()
 
 

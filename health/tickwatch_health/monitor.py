@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from concurrent.futures import wait
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import TypeVar
@@ -10,15 +11,17 @@ from typing import TypeVar
 from msgspec import Struct
 
 from tickwatch import Scheduler
-from tickwatch.errors import SchemaError, TaskSchedulerError
+from tickwatch.errors import TaskSchedulerError
 from tickwatch.events import HealthChanged
 from tickwatch.runtime.redaction import redact
 from tickwatch_health import grading
-from tickwatch_health.facts import Facts, read_facts
+from tickwatch_health.causes import SEE_THE_LOG, describe_failure
+from tickwatch_health.facts import FactReader, Facts
 from tickwatch_health.grading import failed, passed
 from tickwatch_health.reports import STATUSES, CheckResult, HealthMetrics, HealthReport, HealthStatus, worst
 from tickwatch_health.single_flight import Call, SingleFlight, settled
 from tickwatch_health.thresholds import Thresholds
+from tickwatch_health.writes import WriteProbe
 
 logger = logging.getLogger("tickwatch")
 
@@ -27,20 +30,26 @@ Answer = bool | str | None
 Check = Callable[[], Answer | Awaitable[Answer]]
 
 CACHE_FOR = 1.0
+RECOVERING = "Recovering from this:"
+# A worker of this process that is missing from the fleet for this long is not merely starting or stopping.
+UNHEARD_FOR = 4.0
 
 
 class Assessment(Struct, frozen=True):
-    """A report, and the facts behind it if the database gave them."""
+    """A report, and the facts behind it if the database is usable. `others_write` says that some worker is live."""
 
     report: HealthReport
     facts: Facts | None
+    others_write: bool = False
 
 
 class Monitor:
     def __init__(self, app: Scheduler) -> None:
         self.thresholds = Thresholds()
         self._app = app
-        self._facts = SingleFlight("health-database", lambda: read_facts(app.queries, self.thresholds))
+        self.writes = WriteProbe(app)
+        reader = FactReader(app.queries)
+        self._facts = SingleFlight("health-database", lambda: reader.read(self.thresholds))
         self._cache = SingleFlight("health-cache", app.cache.reachable)
         self._assessment = SingleFlight("health", self._assess)
         self._added: dict[str, tuple[SingleFlight[Answer], HealthStatus]] = {}
@@ -49,10 +58,13 @@ class Monitor:
         self._failures: dict[str, tuple[CheckResult, float]] = {}
         self._logged: dict[str, str] = {}
         self._outdated = False
+        # Since when each worker of this process has been missing from the fleet.
+        self._unheard_since: dict[str, float] = {}
 
     def assess(self, fresh: bool = False) -> Call[Assessment]:
         """Return a call that ends within the timeout, whatever hangs."""
-        return self._assessment.start(0.0 if fresh or self._outdated else CACHE_FOR)
+        self._outdated |= fresh
+        return self._assessment.start(0.0 if self._outdated else CACHE_FOR)
 
     def configure(self, thresholds: Thresholds) -> None:
         if thresholds != self.thresholds:
@@ -63,27 +75,32 @@ class Monitor:
         self._outdated = True
 
     def _assess(self) -> Assessment:
-        self._outdated, limits = False, self.thresholds
+        fresh, self._outdated, limits = self._outdated, False, self.thresholds
         with suppress(Exception):
             # Import the driver before the timeout starts, so that a slow import is not blamed on the database.
             # An error here is raised again by the read, which reports it.
             self._app.storage.prepare()
-        reading, pinging = self._facts.start(), self._cache.start()
+        reading, writing, pinging = self._facts.start(), self.writes.start(fresh), self._cache.start()
         added = [(name, flight.start(), status) for name, (flight, status) in self._added.items()]
 
         facts, problem = self._outcome("repository", reading)
-        checks = {"repository": passed()}
+        wait([writing], self.writes.patience(writing, limits.timeout, fresh))
+        others_write = bool(facts and facts.workers)
         if facts is None:
-            advice = "Check that it is running and can be reached; the log has the details."
-            if reading.done() and isinstance(reading.exception(), SchemaError):
-                problem = "has tables that this Tickwatch cannot use"
-                advice = "Upgrade Tickwatch or run `tickwatch migrate`; the log says which."
-            checks["repository"] = failed("critical", f"The database {problem}. {advice}")
+            error = reading.exception() if reading.done() else None
+            problem = describe_failure(self._app.storage, error, f"The database {problem}. {SEE_THE_LOG}")
+        else:
+            problem = self.writes.problem(limits, others_write)
+        checks = {"repository": passed()}
+        if problem or facts is None:
+            # Workers cannot report while nothing is stored, so the other checks would blame them.
+            checks["repository"], facts = failed("critical", problem or ""), None
         else:
             checks |= {name: grade(facts, limits) for name, grade in grading.FROM_FACTS.items()}
             checks["success_rate"] = grading.success_rate(facts, limits, "success_rate" in self._failures)
         stalled = {worker.id: worker.profile.stalled for worker in (facts.workers if facts else ())}
         stalled |= {worker.id: loops for worker in self._app.workers if (loops := worker.stalled_loops())}
+        stalled |= {worker: ["heartbeat"] for worker in self._unheard(facts)}
         checks["loops"] = grading.loops(stalled)
         checks["cache"] = (
             passed()
@@ -92,8 +109,17 @@ class Monitor:
         )
         checks |= {name: self._graded(name, call, status) for name, call, status in added}
         return Assessment(
-            self._report({name: self._with_recovery_delay(name, c) for name, c in checks.items()}, facts), facts
+            self._report({name: self._with_recovery_delay(name, c) for name, c in checks.items()}, facts),
+            facts,
+            others_write,
         )
+
+    def _unheard(self, facts: Facts | None) -> list[str]:
+        """Return the workers of this process whose heartbeats are not stored, although the database takes writes."""
+        now, live = time.monotonic(), {worker.id for worker in facts.workers} if facts else None
+        missing = [worker.id for worker in self._app.workers if live is not None and worker.id not in live]
+        self._unheard_since = {worker: self._unheard_since.get(worker, now) for worker in missing}
+        return [worker for worker, since in self._unheard_since.items() if now - since > UNHEARD_FOR]
 
     def _outcome(self, name: str, call: Call[T]) -> tuple[T | None, str | None]:
         """Return a call's value, or else words for its failure that are fit for an open route."""
@@ -129,7 +155,7 @@ class Monitor:
         before, seen_at = self._failures.get(name, (passed(), now))
         better = STATUSES.index(result["status"]) < STATUSES.index(before["status"])
         if better and now - seen_at < self.thresholds.recovery:
-            return failed(before["status"], f"Recovering from this: {before['reason']}")
+            return failed(before["status"], f"{RECOVERING} {before['reason']}")
         if result["status"] == "healthy":
             self._failures.pop(name, None)
         else:

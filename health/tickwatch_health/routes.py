@@ -1,6 +1,7 @@
 """The open routes. None uses the web server's thread pool, which requests to a hung database may have filled."""
 
 import asyncio
+from typing import Any
 
 from prometheus_client.exposition import gzip_accepted
 from starlette.requests import Request
@@ -9,8 +10,9 @@ from starlette.routing import Route
 
 from tickwatch import Scheduler
 from tickwatch_health import instrument
+from tickwatch_health.causes import describe_failure
 from tickwatch_health.monitor import Monitor
-from tickwatch_health.single_flight import SingleFlight
+from tickwatch_health.single_flight import Call, SingleFlight
 
 # However often it is probed, readiness asks the database only a few times a second.
 READY_FOR = 0.25
@@ -32,12 +34,16 @@ def health_routes(app: Scheduler) -> list[Route]:
         return _answer({"status": "stalled" if stalled else "live", "stalled": stalled}, not stalled)
 
     async def ready(request: Request) -> Response:
-        call = ping.start(READY_FOR)
-        if not call.done() and (left := call.time_left(monitor.thresholds.timeout)):
-            await asyncio.gather(asyncio.wait_for(asyncio.wrap_future(call), left), return_exceptions=True)
-        if call.done() and call.exception() is None:
-            return _answer({"status": "ready"}, True)
-        return _answer({"status": "unavailable", "reason": "The database does not answer."}, False)
+        limits, writes = monitor.thresholds, monitor.writes
+        reading, writing = ping.start(READY_FOR), writes.start()
+        await _wait(reading, reading.time_left(limits.timeout))
+        if reading.done() and reading.exception() is None:
+            await _wait(writing, writes.patience(writing, limits.timeout))
+            reason = writes.problem(limits)
+        else:
+            error = reading.exception() if reading.done() else None
+            reason = describe_failure(app.storage, error, "The database does not answer.")
+        return _answer({"status": "unavailable", "reason": reason} if reason else {"status": "ready"}, not reason)
 
     async def metrics(request: Request) -> Response:
         accept, encodings = (",".join(request.headers.getlist(name)) for name in ("accept", "accept-encoding"))
@@ -52,6 +58,11 @@ def health_routes(app: Scheduler) -> list[Route]:
         Route("/health/ready", ready, name="health_ready"),
         Route("/metrics", metrics, name="metrics"),
     ]
+
+
+async def _wait(call: Call[Any], seconds: float) -> None:
+    if seconds and not call.done():
+        await asyncio.gather(asyncio.wait_for(asyncio.wrap_future(call), seconds), return_exceptions=True)
 
 
 def _answer(body: object, well: bool) -> Response:

@@ -11,7 +11,7 @@ _LARGEST = 10**9
 class Thresholds(Struct, frozen=True, kw_only=True):
     """Durations are in seconds."""
 
-    # Degraded above this many overlap locks held across the fleet.
+    # Degraded above this many overlap locks that make ticks skip or whose worker is silent.
     max_locks: int = 10
     # A warning above this many tasks whose tick is due and not yet dispatched.
     max_due_tasks: int = 100
@@ -29,6 +29,8 @@ class Thresholds(Struct, frozen=True, kw_only=True):
     min_failures: int = 3
     # A check keeps its grade for this long after it last failed.
     recovery: float = 10.0
+    # How long a write may wait, as for a lock. After this long a worker's leases have run out.
+    write_delay: float = 10.0
     # How long a probe waits for the database, Redis and added checks, all at once.
     timeout: float = 1.5
 

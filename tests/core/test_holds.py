@@ -53,6 +53,10 @@ def test_a_job_its_lane_and_why_have_the_same_reason(app, clock):
 
     assert reasons() == {"worker"}
     beat(app)
+    assert reasons() == {"slot"}
+    app.tasks.add("other", "report")
+    app.tasks.run_now("other", priority=-1)
+    claim(app)
     assert reasons() == {"limit"}
     clock.advance(3)
     beat(app, busy=2)

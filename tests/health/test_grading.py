@@ -1,13 +1,17 @@
 import json
 import sys
 import threading
+from contextlib import closing
 
 import pytest
 
-from tests.support.staging import beat, break_schedule, claim, failing_task, idle_task
+from tests.support.staging import beat, break_schedule, claim, failing_task, idle_task, store_outcomes
 from tests.support.waiting import wait_until
 from tickwatch import ConfigurationError, Scheduler
+from tickwatch.models import Options
+from tickwatch.repository.records import Outcome
 from tickwatch.testing import EventRecorder, run_jobs
+from tickwatch.worker.claiming.planner import request_for
 from tickwatch_health import SchedulerHealthCheck, Thresholds
 
 
@@ -24,7 +28,7 @@ def reasons(app):
     return " ".join(SchedulerHealthCheck(app).check(fresh=True)["reasons"])
 
 
-def test_more_than_ten_locks_are_degraded(app):
+def test_more_than_ten_locks_of_a_silent_worker_are_degraded(app):
     for number in range(11):
         assert faults(app) == {}
         idle_task(app, f"task{number}")
@@ -117,8 +121,8 @@ def test_a_dated_job_that_no_worker_has_noticed_is_degraded(app, clock):
         ({}, {"busy": 2}, "10m", {}),
         ({}, {"async_busy": 9}, "10m", {}),
         ({}, {"busy": 2}, "2h", {"queue": "warning"}),
-        ({"max_concurrency": 1}, {}, "2h", {}),
-        ({"rate_limit": "1/d"}, {}, "2h", {}),
+        ({"max_concurrency": 1}, {}, "2h", {"queue": "degraded"}),
+        ({"rate_limit": "1/d"}, {}, "2h", {"queue": "degraded"}),
     ],
 )
 def test_an_old_job_is_a_fault_only_if_nothing_explains_it(app, clock, options, profile, wait, expected):
@@ -127,6 +131,66 @@ def test_an_old_job_is_a_fault_only_if_nothing_explains_it(app, clock, options, 
     clock.advance(wait)
     beat(app, **profile)
     assert faults(app) == expected
+
+
+@pytest.mark.parametrize("limit", [{"max_concurrency": 1}, {"rate_limit": "1/d"}])
+def test_a_job_that_waits_under_a_limit_that_is_reached_is_no_fault(app, clock, limit):
+    idle_task(app, **limit).enqueue_many([{}, {}])
+    beat(app)
+    assert len(claim(app)) == 1
+    clock.advance(50)
+    beat(app)
+    assert faults(app) == ({} if "max_concurrency" in limit else {"leases": "warning"})
+
+
+def test_a_lane_that_is_passed_over_is_named_although_other_jobs_run(app, clock):
+    idle_task(app, "passed_over", queue="mail").enqueue()
+    beat(app, "inline")
+    clock.advance(50)
+    idle_task(app, "quick", priority=-1).enqueue()
+    [job] = app.repository.claims.claim("inline", [request_for(lane, Options(), 1) for lane in lanes_of(app, "quick")])
+    store_outcomes(app, [Outcome(job, "success", "completed", job.claimed_at, 0.0)])
+    beat(app, "inline")
+    assert faults(app) == {"queue": "degraded"}
+    assert "'passed_over' in queue 'mail' have waited up to 50 s, and workers with room" in reasons(app)
+    beat(app, "inline", slots=3, busy=2)
+    assert faults(app) == {}
+
+
+def lanes_of(app, handler):
+    return [lane for lane in app.repository.claims.outlook().lanes if lane.handler == handler]
+
+
+def test_locks_count_only_once_they_make_ticks_skip(database_url, clock):
+    with closing(Scheduler(database_url)) as app:
+        app.configure(clock=clock)
+        for number in range(11):
+            idle_task(app, f"task{number}", every=10)
+
+        def tick():
+            clock.advance(10)
+            app.run_due()
+            beat(app, slots=16)
+
+        tick()
+        assert len(claim(app)) == 11
+        assert faults(app) == {}
+        tick()
+        assert faults(app) == {"locks": "degraded"}
+        assert "11 overlap locks are making ticks skip" in reasons(app)
+
+
+def test_a_task_that_no_live_worker_has_is_named_unless_it_is_disabled_or_its_worker_restarts(app, clock):
+    idle_task(app, "mail"), idle_task(app, "backup")
+    beat(app)
+    assert faults(app) == {}
+    for expected in ({}, {}, {"workers": "warning"}):
+        clock.advance(6)
+        beat(app, handlers=["mail"])
+        assert faults(app) == expected
+    assert "No live worker has 'backup'" in reasons(app)
+    app.tasks.disable("backup")
+    assert faults(app) == {}
 
 
 def test_a_long_backlog_that_is_being_worked_off_is_healthy(app, clock):

@@ -7,6 +7,7 @@ from msgspec import Struct, field
 
 from tickwatch.clock import SECOND, Instant
 from tickwatch.scheduler import Scheduler
+from tickwatch_health.alerts.alert import Alert
 from tickwatch_health.alerts.journal import JOURNAL, Entry, Journal
 from tickwatch_health.alerts.targets import Target
 
@@ -18,6 +19,8 @@ LEASE = 45 * SECOND
 LONGEST_BACKOFF = 60.0
 # Well inside Alertmanager's `resolve_timeout`, which is five minutes by default.
 REMIND_EVERY = 60 * SECOND
+# If the process that reports outages has given no sign for this long, it was killed, and another takes over.
+REPORTER_GONE = 90 * SECOND
 
 
 def backoff(failures: int) -> float:
@@ -38,6 +41,7 @@ class Progress(Struct):
     reminded_at: Instant = 0
     # The process that will tell this target when the database is down. Stored notes call it `speaker`.
     outage_reporter: str | None = field(default=None, name="speaker")
+    reporter_seen_at: Instant = 0
 
     def pending(self, journal: Journal) -> list[Entry]:
         """Return the next entry of each alert that has one."""
@@ -54,6 +58,8 @@ class Deliverer:
         self.target = target
         # Until this process has reached the database it knows of no other, so it reports an outage itself.
         self.reports_outages = True
+        # The alerts that were firing when the journal was last read.
+        self.firing: list[Alert] = []
         self._app = app
         self._key = f"alerts/target/{target.key}"
         self._id = secrets.token_hex(8)
@@ -65,7 +71,7 @@ class Deliverer:
             progress, revision = self._read()
             number = self._app.notes.read(JOURNAL, Journal)[0].number
             progress.joined = number if progress.joined is None else progress.joined
-            progress.outage_reporter = self._id
+            progress.outage_reporter, progress.reporter_seen_at = self._id, self._app.queries.now()
             self._registered = self._write(progress, revision)
 
     def unregister(self) -> None:
@@ -80,15 +86,20 @@ class Deliverer:
         self.register()
         progress, revision = self._read()
         self.reports_outages = progress.outage_reporter in (self._id, None)
-        if progress.outage_reporter is None:
+        now = self._app.queries.now()
+        if progress.outage_reporter is None or abs(now - progress.reporter_seen_at) > REPORTER_GONE:
             self._registered = False
             return 0.0
+        if progress.outage_reporter == self._id and now - progress.reporter_seen_at > REPORTER_GONE / 3:
+            progress.reporter_seen_at = now
+            self._write(progress, revision)
+            return 0.0
         journal, _ = self._app.notes.read(JOURNAL, Journal)
+        self.firing = [entry.alert for entry in journal.firing.values()]
         pending = progress.pending(journal)
         reminders = list(journal.firing.values()) if self.target.needs_reminders else []
         if not pending and not reminders:
             return POLL
-        now = self._app.queries.now()
         due = progress.wait_until if pending else max(progress.wait_until, progress.reminded_at + REMIND_EVERY)
         if now < due:
             return min(POLL, (due - now) / SECOND)

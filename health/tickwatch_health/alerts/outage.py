@@ -13,6 +13,7 @@ from tickwatch.clock import SECOND
 from tickwatch.errors import StorageError
 from tickwatch_health.alerts.alert import Alert
 from tickwatch_health.alerts.deliverer import POLL, REMIND_EVERY, Deliverer, backoff, log_failure
+from tickwatch_health.monitor import Monitor
 
 # An outage is reported after this many seconds, which is longer than a restart or a failover takes.
 DOWN_AFTER = 15.0
@@ -24,12 +25,23 @@ KEPT_NOTICES = 10
 class DatabaseStatus:
     """Whether this process's calls to the database succeed. A call that hangs counts like one that fails."""
 
-    def __init__(self) -> None:
-        self.error: str | None = None
+    def __init__(self, monitor: Monitor) -> None:
+        # Whether workers elsewhere are being heard, in which case no other process will report this fault.
+        self.others_write = False
+        self._monitor = monitor
+        self._error: str | None = None
         self.recovered_at = -inf
         self._failing_since: float | None = None
 
     def failing_for(self) -> float:
+        return max(self._calls_failing_for(), self._monitor.writes.failing_for())
+
+    def cause(self) -> str:
+        if self._calls_failing_for() >= DOWN_AFTER and self._error:
+            return f"{self._monitor.writes.known_cause() or ''} {self._error}".strip()
+        return self._monitor.writes.known_cause() or "The database does not answer, or commits no write."
+
+    def _calls_failing_for(self) -> float:
         since = self._failing_since
         return 0.0 if since is None else time.monotonic() - since
 
@@ -40,13 +52,13 @@ class DatabaseStatus:
         try:
             yield
         except StorageError as error:
-            self.error, failed = str(error), True
+            self._error, failed = str(error), True
             raise
         finally:
             if not failed:
-                if self.failing_for() >= DOWN_AFTER:
+                if self._calls_failing_for() >= DOWN_AFTER:
                     self.recovered_at = time.monotonic()
-                self._failing_since = self.error = None
+                self._failing_since = self._error = None
 
 
 class OutageNotifier:
@@ -60,12 +72,14 @@ class OutageNotifier:
         self._notices: deque[Alert] = deque(maxlen=KEPT_NOTICES)
         self._failures = 0
         self._remind_at = inf
+        self._remind_of_others_at = -inf
 
     def step(self) -> float:
         self._queue_notices()
         target = self._deliverer.target
         if not self._notices:
-            return POLL
+            self._remind()
+            return POLL / 5
         if error := target.deliver(self._notices[0]):
             self._failures += 1
             log_failure(target, error, self._failures)
@@ -74,12 +88,19 @@ class OutageNotifier:
         self._failures, self._remind_at = 0, time.monotonic() + REMIND_EVERY / SECOND
         return 0.0
 
+    def _remind(self) -> None:
+        """Repeat the alerts that were firing when the database failed, or the target would take them for resolved."""
+        target, now = self._deliverer.target, time.monotonic()
+        if target.needs_reminders and self._database.failing_for() >= DOWN_AFTER and now >= self._remind_of_others_at:
+            failed = any(target.deliver(alert) for alert in self._deliverer.firing)
+            self._remind_of_others_at = now + (POLL if failed else REMIND_EVERY / SECOND)
+
     def _queue_notices(self) -> None:
         failing_for, now = self._database.failing_for(), datetime.now(UTC)
         if self._firing is None:
-            if failing_for >= (DOWN_AFTER if self._deliverer.reports_outages else STANDBY_AFTER):
-                cause = self._database.error or "The database does not answer."
-                summary = f"No ticks are fired and no jobs are started. {cause}"
+            is_reporter = self._deliverer.reports_outages or self._database.others_write
+            if failing_for >= (DOWN_AFTER if is_reporter else STANDBY_AFTER):
+                summary = f"No ticks are fired and no jobs are started. {self._database.cause()}"
                 self._firing = Alert(
                     app=self._app_name, kind="database", summary=summary, since=now, severity="critical"
                 )

@@ -22,6 +22,7 @@ from tickwatch_health.alerts.journal import JOURNAL, Journal
 from tickwatch_health.alerts.outage import DatabaseStatus, OutageNotifier
 from tickwatch_health.alerts.overruns import RunTimer
 from tickwatch_health.alerts.sending import host_of
+from tickwatch_health.monitor import Monitor
 from tickwatch_health.single_flight import SingleFlight
 
 T = TypeVar("T", bound=str | Callable[[Alert], object])
@@ -44,9 +45,9 @@ class Alerts:
 
     def _set_up(self, app: Scheduler) -> None:
         self._app = app
-        self._database = DatabaseStatus()
+        self._database = DatabaseStatus(app.observers.get(Monitor))
         self._run_timer = RunTimer()
-        self._health_poller = HealthPoller(app, self._database)
+        self._health_poller = HealthPoller(app, self._database, self._evaluate_soon)
         self._deliverers: list[Deliverer] = []
         self._loops: list[Loop] = []
         self._deliveries: list[Loop] = []
@@ -101,7 +102,7 @@ class Alerts:
             loop.stop()
         for loop in loops:
             loop.join(deadline - time.monotonic())
-        if self._deliverers and not self._database.failing_for():
+        if self._deliverers and self._database.failing_for() < STOP_WAIT / 2:
             # No thread can be started once the program is exiting.
             with suppress(RuntimeError, TimeoutError, StorageError):
                 SingleFlight("alerts-stop", self._unregister).start().within(deadline - time.monotonic())
@@ -148,6 +149,11 @@ class Alerts:
             for loop in self._deliveries:
                 loop.wake()
         return POLL
+
+    def _evaluate_soon(self) -> None:
+        for loop in self._loops:
+            if loop.name == "alerts":
+                loop.wake()
 
     def _serve(self, deliverer: Deliverer) -> None:
         self._deliveries.append(self._run("alert-delivery", deliverer.step))

@@ -54,7 +54,7 @@ class EarlierJob(Struct, frozen=True):
 
 
 class Limit(Struct, frozen=True):
-    """A worker has room, and the task has these fleet-wide limits, by option name."""
+    """A worker has room, and the task has reached these fleet-wide limits, by option name."""
 
     reason: ClassVar[HoldReason] = "limit"
     limits: dict[str, int | str]
@@ -81,6 +81,8 @@ class Candidate(Struct, frozen=True, kw_only=True):
     run_at: Instant
     attempted: bool = False
     earlier_job: int | None = None
+    # The task's limits that were seen to have room, by option name. They are not what holds the job.
+    unreached: frozenset[str] = frozenset()
 
 
 class FleetState:
@@ -122,7 +124,7 @@ def decide(job: Candidate, fleet: FleetState) -> Hold:
     if (failure := workers[0].profile.cannot_start) and all(worker.profile.cannot_start for worker in workers):
         return CannotStart(workers[0].id, failure)
     workers = [worker for worker in workers if not worker.profile.cannot_start]
-    full, limits = sum(map(_is_full, workers)), _limits(job.options)
+    full, limits = sum(map(_is_full, workers)), _limits(job)
     if limits and full < len(workers):
         return Limit(limits)
     return Slot(workers, full, bool(limits))
@@ -132,6 +134,7 @@ def _is_full(worker: WorkerInfo) -> bool:
     return worker.profile.busy >= worker.profile.slots or worker.profile.async_busy >= worker.profile.async_slots
 
 
-def _limits(options: Options) -> dict[str, int | str]:
+def _limits(job: Candidate) -> dict[str, int | str]:
+    options = job.options
     limits: dict[str, int | str | None] = {"max_concurrency": options.max_concurrency, "rate_limit": options.rate_limit}
-    return {name: value for name, value in limits.items() if value}
+    return {name: value for name, value in limits.items() if value and name not in job.unreached}

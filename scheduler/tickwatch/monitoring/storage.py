@@ -1,11 +1,15 @@
 """`app.storage`: where an app's data is, and the format that it is in."""
 
 from collections.abc import Callable
+from math import inf
 from typing import Literal, Protocol, runtime_checkable
 
 from msgspec import Struct
 
+from tickwatch.errors import StorageError
 from tickwatch.repository import ScheduleRepository
+from tickwatch.repository.diagnostics import Cause as Cause
+from tickwatch.repository.diagnostics import diagnostics_of
 
 
 class Migration(Struct, frozen=True):
@@ -33,6 +37,21 @@ class Storage:
     def prepare(self) -> None:
         """Read the database's URL and import its driver, raising any mistake in them. It does not connect."""
         self._repository()
+
+    def probe(self) -> None:
+        """Commit a write that leaves nothing behind, or raise. It does nothing if the repository has no such write."""
+        if diagnostics := diagnostics_of(self._repository()):
+            diagnostics.probe()
+
+    def cause_of(self, error: BaseException) -> Cause | None:
+        """Say why the database refused, if the error shows it."""
+        diagnostics = diagnostics_of(self._repository()) if isinstance(error, StorageError) else None
+        return diagnostics.cause_of(error) if diagnostics else None
+
+    def seconds_since(self, cause: Cause) -> float:
+        """Return how long ago the database last refused this process a statement for this cause."""
+        diagnostics = diagnostics_of(self._repository())
+        return diagnostics.seconds_since(cause) if diagnostics else inf
 
     def migrate(self) -> Migration:
         """Create or upgrade the tables."""

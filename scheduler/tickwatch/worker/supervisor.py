@@ -33,6 +33,8 @@ from tickwatch.worker.services.reaper import Reaper
 
 # A step that has taken this long while the database was taking heartbeats is stuck: any call would have timed out.
 STALLED_AFTER = 35.0
+# Steps that have all raised for this long, while the database was taking heartbeats, will not succeed by chance.
+FAILING_AFTER = 10.0
 # While the database is away a step may rightly wait much longer, though not for ever.
 STALLED_IN_OUTAGE = 600.0
 # How long a worker that is shutting down keeps trying to store its last outcomes, beyond the grace period.
@@ -157,6 +159,17 @@ class Supervisor:
     def _idle(self, since: float) -> None:
         self._idle_at = since
 
+    def _failing(self) -> list[str]:
+        """Name the loops whose every step raises although the database takes heartbeats. A restart may not help."""
+        now, steady = time.monotonic(), self._heartbeat.steady_for()
+        return [
+            loop.name
+            for loop in self._support + self._intake
+            # Work goes on without these two.
+            if loop.name not in ("listener", "pruner")
+            if (since := loop.failing_since) and min(now - since, steady) > FAILING_AFTER
+        ]
+
     def _profile(self) -> WorkerProfile:
         configuration, working = self._configuration, self._configuration.run_jobs
         return WorkerProfile(
@@ -168,7 +181,7 @@ class Supervisor:
             async_slots=configuration.async_concurrency * working,
             busy=self.pool.busy(False),
             async_busy=self.pool.busy(True),
-            stalled=self.stalled(),
+            stalled=sorted({*self.stalled(), *self._failing()}),
             cannot_start=self.pool.cannot_start(),
         )
 

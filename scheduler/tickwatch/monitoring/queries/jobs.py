@@ -10,7 +10,9 @@ from tickwatch.models import HOOK_SUFFIX, Backlog, Job, Options, WorkerInfo
 from tickwatch.monitoring.holds import Candidate, FleetState, Hold, decide
 from tickwatch.monitoring.queries.tasks import TaskQueries
 from tickwatch.repository import ScheduleRepository
+from tickwatch.repository.diagnostics import diagnostics_of
 from tickwatch.repository.records import LEASE, Lane
+from tickwatch.scheduling.rates import parse_rate
 
 # How many overdue tasks are read. In maintenance, the few that should still fire may be behind many that should not.
 DUE_SAMPLE, DUE_SAMPLE_IN_MAINTENANCE = 5, 500
@@ -18,6 +20,9 @@ DUE_SAMPLE, DUE_SAMPLE_IN_MAINTENANCE = 5, 500
 RUNNING_SAMPLE = 200
 # How many of a task's unfinished jobs are searched for the one that another may not overlap.
 OVERLAP_SAMPLE = 100
+
+# A rate limit counts as reached for this many seconds more, which gives a worker time to use the room.
+RATE_SLACK = 5.0
 
 _DEFAULTS = Options()
 
@@ -62,6 +67,11 @@ class JobQueries:
         live, running = {worker.id for worker in workers}, self.running(RUNNING_SAMPLE)
         return [job for job in running if job.worker not in live and (now - job.run_at).total_seconds() > LEASE]
 
+    def blocking_locks(self) -> int:
+        """Count the overlap locks that have made a tick skip, or whose worker is silent."""
+        diagnostics = diagnostics_of(self._repository())
+        return diagnostics.blocking_locks() if diagnostics else 0
+
     def backlog(self) -> tuple[datetime, list[Backlog]]:
         """Count the unfinished jobs, and say when the count began. It visits every one of them."""
         repository = self._repository()
@@ -79,8 +89,10 @@ class JobQueries:
         # An `on_failure` hook is a handler of its own, with the options of its task.
         task = self._tasks.find(job.task.removesuffix(HOOK_SUFFIX))
         options = task.options if task else _DEFAULTS
+        handler = task.handler if task and task.name == job.task else job.task
         candidate = Candidate(
-            handler=task.handler if task and task.name == job.task else job.task,
+            handler=handler,
+            unreached=self._unreached(handler, options),
             queue=job.queue,
             options=options,
             run_at=to_instant(job.run_at),
@@ -108,9 +120,25 @@ class JobQueries:
         for lane in lanes:
             options = declared.get(lane.handler.removesuffix(HOOK_SUFFIX), _DEFAULTS)
             if waited := fleet.overdue(lane.run_at, options):
-                first = Candidate(handler=lane.handler, queue=lane.queue, options=options, run_at=lane.run_at)
+                first = Candidate(
+                    handler=lane.handler,
+                    queue=lane.queue,
+                    options=options,
+                    run_at=lane.run_at,
+                    unreached=self._unreached(lane.handler, options),
+                )
                 waiting.append(WaitingLane(lane.handler, lane.queue, waited, decide(first, fleet)))
         return sorted(waiting, key=lambda each: -each.waited)
+
+    def _unreached(self, handler: str, options: Options) -> frozenset[str]:
+        unreached = set()
+        if diagnostics := diagnostics_of(self._repository()):
+            if options.max_concurrency and diagnostics.running(handler) < options.max_concurrency:
+                unreached.add("max_concurrency")
+            rate = parse_rate(options.rate_limit) if options.rate_limit else None
+            if rate and diagnostics.starts(handler, rate.seconds + RATE_SLACK) < rate.count:
+                unreached.add("rate_limit")
+        return frozenset(unreached)
 
     def _earlier_job(self, job: Job) -> int | None:
         page = self._repository().jobs.page

@@ -9,6 +9,7 @@ from tickwatch.cache import Cache
 from tickwatch.clock import optional_datetime
 from tickwatch.errors import InvalidArgumentError
 from tickwatch.models import Options, TaskCounts
+from tickwatch.monitoring.queries.silence import SilenceAudit
 from tickwatch.repository import ScheduleRepository
 from tickwatch.repository.records import TaskRow
 from tickwatch.runtime.checks import check_name
@@ -75,6 +76,17 @@ class TaskQueries:
         """Map each handler that code defines to its options."""
         tasks = self._repository().tasks
         return self._cache.until_tasks_change("options", lambda: {row.name: row.options for row in tasks.declared()})
+
+    def enabled_handlers(self) -> frozenset[str]:
+        """Return the names of the tasks that code defines and that are not disabled."""
+        tasks = self._repository().tasks
+        return self._cache.until_tasks_change(
+            "enabled", lambda: frozenset(row.name for row in tasks.declared() if row.disabled_at is None)
+        )
+
+    def silence_audit(self) -> SilenceAudit:
+        """Return a new audit of the tasks' ticks against their schedules."""
+        return SilenceAudit(self._repository, lambda: len(self.handler_options()))
 
     def count_failing(self) -> int:
         """Count the current tasks whose latest execution failed, leaving out those with a schedule error."""
