@@ -75,7 +75,7 @@ def test_a_job_that_blocks_the_event_loop_costs_its_neighbours_no_attempt(define
         wait_until(lambda: len(m.marks()) == 5)
         assert m.app.jobs.wait(m.blocker.enqueue().id, 30).error.type == "Timeout"
         for job in neighbours:
-            assert (m.app.jobs.wait(job.id, 30).attempts, statuses(m.app, job)) == (1, ["interrupted", "success"])
+            assert (m.app.jobs.wait(job.id, 30).attempts, statuses(m.app, job)) == (1, ["success"])
 
 
 def test_jobs_that_end_their_process_fail_alone_among_a_thousand_good_ones(define):
@@ -195,4 +195,4 @@ def test_an_async_jobs_subtasks_end_with_it_and_count_as_its_own_when_they_block
         blocker = m.blocker.enqueue()
         wait_until(lambda: m.marks("blocking"))
         assert statuses(m.app, m.app.jobs.wait(m.latecomer.enqueue().id, 30)) == ["success"]
-        assert statuses(m.app, blocker) == ["timeout"]
+        assert statuses(m.app, m.app.jobs.wait(blocker.id, 30)) == ["timeout"]

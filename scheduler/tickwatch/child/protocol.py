@@ -19,10 +19,6 @@ SPAWNED, EXITED, EXPIRED = b"p", b"x", b"l"
 # How long a job that is being stopped has for its `finally` blocks before it is killed.
 KILL_AFTER = 1.0
 
-# An async child shares a page of memory with the worker. It holds two job numbers: the job whose code is running at
-# this instant, and the last job to have started.
-MARK = struct.Struct("=qq")
-
 
 class Pipes(NamedTuple):
     """The descriptors that a child is given. One that is to become a fork server is also given a socket, after them.
@@ -107,9 +103,16 @@ class Result(Struct, frozen=True, tag=2, array_like=True, gc=False):
     ending: Ending
 
 
+class Subprocess(Struct, frozen=True, tag=9, array_like=True):
+    """An async job has started this process."""
+
+    number: int
+    pid: int
+
+
 _encode = msgspec.json.Encoder().encode
 decode_orders = msgspec.json.Decoder(Batch | Stop).decode_lines
-decode_reports = msgspec.json.Decoder(Ready | Output | Result).decode_lines
+decode_reports = msgspec.json.Decoder(Ready | Output | Result | Subprocess).decode_lines
 
 
 def url_text(database: Any) -> str | None:

@@ -39,6 +39,8 @@ class Assignment(Struct, eq=False, gc=False):
     log: Log | None = None
     # What the handler reported while being stopped. It counts only once its process has ended.
     stop_report: Result | None = None
+    # The processes that an async job has started.
+    subprocesses: tuple[int, ...] = ()
 
     @property
     def key(self) -> tuple[int, int]:
@@ -47,6 +49,10 @@ class Assignment(Struct, eq=False, gc=False):
     @property
     def timeout(self) -> float | None:
         return self.handler.options.overridden(self.claim.overrides).timeout
+
+    @property
+    def single_attempt(self) -> bool:
+        return self.handler.options.overridden(self.claim.overrides).max_attempts == 1
 
     def begin(self, now: float) -> None:
         self.began = now

@@ -14,9 +14,11 @@ from tickwatch.runtime.bus import Events
 from tickwatch.tasks.registry import Registry
 from tickwatch.worker.configuration import WorkerConfiguration
 from tickwatch.worker.pool.assignment import Assignment
+from tickwatch.worker.pool.async_check import check_async
+from tickwatch.worker.pool.async_slots import AsyncSlots
 from tickwatch.worker.pool.durations import Durations
 from tickwatch.worker.pool.process import Child
-from tickwatch.worker.pool.slots import AsyncSlots, Room, SerialSlots, Slots
+from tickwatch.worker.pool.slots import Room, SerialSlots, Slots
 from tickwatch.worker.pool.spawner import Spawner
 from tickwatch.worker.pool.tracker import Tracker
 from tickwatch.worker.pool.waiter import Waiter
@@ -46,8 +48,11 @@ class Pool:
         self._watched: dict[bool, Room] = {}
         self._durations: dict[str, Durations] = defaultdict(Durations)
         self._lock = threading.RLock()
-        self._slots = {False: SerialSlots(configuration.concurrency), True: AsyncSlots(configuration.async_concurrency)}
         self._tracker = Tracker(events, configuration.max_memory_growth * 2**20, recorder.add)
+        self._slots: dict[bool, Slots] = {
+            False: SerialSlots(configuration.concurrency),
+            True: AsyncSlots(configuration.async_concurrency, self._tracker.suspects),
+        }
         self._waiter = Waiter()
         self._spawner = Spawner(boot, events, self._waiter, self._tracker, self._remove)
         self._checked_at = self._pause = 0.0
@@ -196,7 +201,9 @@ class Pool:
         self._recorder.hand_back([job.key for job in jobs])
 
     def _requeue(self, slots: Slots, jobs: list[Assignment]) -> None:
-        slots.queue.extendleft(reversed(jobs))
+        if jobs:
+            slots.requeue(jobs)
+            self._hand_back(slots.withdraw(lambda job: job.stop is not None))
 
     def _hand_out(self, slots: Slots, now: float) -> None:
         if self._closing:
@@ -205,11 +212,13 @@ class Pool:
             # This process was frozen or cut off, and another worker may have these jobs by now.
             self._hand_back(slots.withdraw(lambda job: now - job.renewed_at > LEASE))
         elif slots.queue:
-            for child, jobs in slots.hand_out():
+            for child, jobs in slots.hand_out(now):
                 self._tracker.give(child, jobs, now)
 
     def _check(self, slots: Slots, now: float) -> None:
         for child in slots.children:
+            if child.is_async:
+                self._requeue(slots, check_async(child, self._tracker, now))
             if child.jobs:
                 self._requeue(slots, self._tracker.check(child, now))
         if slots.queue:
@@ -234,7 +243,5 @@ class Pool:
 
     def _remove(self, child: Child, status: int, expired: bool, now: float) -> None:
         slots = self._slots[child.is_async]
-        unstarted = self._tracker.child_ended(child, status, expired, self._closing, now)
-        self._requeue(slots, [job for job in unstarted if job.stop is None])
-        self._hand_back([job for job in unstarted if job.stop is not None])
+        self._requeue(slots, self._tracker.child_ended(child, status, expired, self._closing, now))
         slots.children = [each for each in slots.children if each is not child]

@@ -12,10 +12,10 @@ from math import inf
 
 from msgspec import DecodeError, Struct
 
+from tickwatch.child.page import SIZE
 from tickwatch.child.protocol import (
     END,
     GUARD,
-    MARK,
     SPAWN,
     Batch,
     Boot,
@@ -25,6 +25,7 @@ from tickwatch.child.protocol import (
     Ready,
     Recipe,
     Result,
+    Subprocess,
     decode_reports,
     line,
 )
@@ -33,6 +34,7 @@ from tickwatch.tasks.handlers import Handler
 from tickwatch.worker.pool.assignment import Assignment
 from tickwatch.worker.pool.forkserver import ForkServerClient
 from tickwatch.worker.pool.growth import Growth
+from tickwatch.worker.pool.loop_watch import LoopWatch
 
 # A limited job is killed this long before its lease could run out.
 GUARD_MARGIN = 5.0
@@ -64,6 +66,14 @@ class Child:
         self._next_job = 1
         self._guard = inf
         self._open(boot, extra)
+        # These three are for an async child. `group` is set if it runs only one group of suspects.
+        self.loop = LoopWatch(self._control)
+        self.group: int | None = None
+        self._revoked = 0
+
+    @property
+    def blocked(self) -> bool:
+        return self.loop.blocked or bool(self._revoked)
 
     @property
     def current(self) -> Assignment | None:
@@ -83,6 +93,8 @@ class Child:
             Recipe(h.name, h.module, h.line, h.class_name, h.runner, None if h.spec is None else dict(h.spec))
             for h in new
         ]
+        if not self.jobs:
+            self.loop.turned_at = time.monotonic()
         first, self._next_job = self._next_job, self._next_job + len(jobs)
         self.jobs.update(enumerate(jobs, first))
         self.update_guard()
@@ -98,13 +110,25 @@ class Child:
             return []
         return [self.jobs.popitem()[1] for _ in range(count)][::-1]
 
+    def take_back_revoked(self) -> list[Assignment]:
+        """Withdraw the jobs that a blocked loop has not started. One call revokes them, and the next takes them."""
+        if not self._revoked:
+            if self.loop.blocked and self.unstarted():
+                self._revoked = self._next_job - 1
+                self.loop.revoke(self._revoked)
+            return []
+        # A job whose code is running may have passed its check just before the revocation.
+        running, unstarted = self.loop.running, self.unstarted()
+        self._revoked *= running in unstarted
+        return [self.jobs.pop(number) for number in unstarted if number != running]
+
     def marked(self) -> Assignment | None:
         """Return the job whose code an async child is running at this instant."""
-        return self.jobs.get(MARK.unpack(os.pread(self._control, MARK.size, 0))[0])
+        return self.jobs.get(self.loop.running)
 
     def unstarted(self) -> list[int]:
         """Return the numbers of the jobs that an async child has been sent but has not got to."""
-        started = MARK.unpack(os.pread(self._control, MARK.size, 0))[1]
+        started = self.loop.started
         return list(itertools.takewhile(lambda number: number > started, reversed(self.jobs)))[::-1]
 
     def update_guard(self) -> None:
@@ -132,7 +156,7 @@ class Child:
             self.unsent.clear()
         return bool(self.unsent)
 
-    def read(self) -> list[Ready | Output | Result] | None:
+    def read(self) -> list[Ready | Output | Result | Subprocess] | None:
         """Return what it has reported, or None if it can report no more."""
         try:
             data = os.read(self.outbox, 1 << 17)
@@ -170,7 +194,7 @@ class Child:
             (stdout, their_stdout), (stderr, their_stderr) = self._pipe(), self._pipe()
             if self.is_async:
                 with tempfile.TemporaryFile() as page:
-                    page.write(MARK.pack(0, 0))
+                    page.truncate(SIZE)
                     self._control = os.dup(page.fileno())
                     self._descriptors.append(self._control)
             else:

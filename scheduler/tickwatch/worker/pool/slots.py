@@ -68,6 +68,11 @@ class Slots(ABC):
     def starting(self) -> int:
         return sum(not child.ready for child in self.children)
 
+    @property
+    def capacity(self) -> int:
+        """Return how many slots there are children for, or soon can be."""
+        return self.size if self.can_grow else min(self.size, self.busy() + self.warm())
+
     @abstractmethod
     def busy(self) -> int:
         """Return the number of slots in use."""
@@ -77,7 +82,7 @@ class Slots(ABC):
         """Return how many more jobs the children that are ready could start."""
 
     @abstractmethod
-    def hand_out(self) -> Iterator[tuple[Child, list[Assignment]]]:
+    def hand_out(self, now: float) -> Iterator[tuple[Child, list[Assignment]]]:
         """Take jobs off the queue for the children that can start them."""
 
     @abstractmethod
@@ -89,7 +94,7 @@ class Slots(ABC):
 
     def room(self) -> Room:
         # Claiming waits for the first child, so that an app that cannot be imported uses up no attempts.
-        size = self.size if self.can_grow else min(self.size, self.busy() + self.warm())
+        size = self.capacity
         if not size or not any(child.ready for child in self.children):
             return NO_ROOM
         waiting = list(map(_WEIGHT, self.queue))
@@ -110,6 +115,15 @@ class Slots(ABC):
         if waiting and any(job.weight == 1 for job in jobs):
             self.queue = deque(sorted(self.queue, key=lambda job: job.weight < 1))
 
+    def requeue(self, jobs: list[Assignment]) -> None:
+        """Put jobs that a child never started back at the front."""
+        self.queue.extendleft(reversed(jobs))
+
+    def promised(self) -> set[int]:
+        """Return the identities of the waiting jobs that a starting child will take."""
+        coming = max(0, self.size - self.busy()) if self.starting and self.can_grow else 0
+        return set(map(id, islice(self.queue, coming)))
+
     def withdraw(self, matches: Callable[[Assignment], bool]) -> list[Assignment]:
         gone = list(filter(matches, self.queue))
         if gone:
@@ -120,14 +134,13 @@ class Slots(ABC):
         """Withdraw the jobs that have waited too long. One that a starting child will take may wait for it."""
         if now - min(map(_CLAIMED_AT, self.queue), default=now) <= HAND_BACK_AFTER:
             return []
-        coming = max(0, self.size - self.busy()) if self.starting and self.can_grow else 0
-        promised = set(map(id, islice(self.queue, coming)))
+        promised = self.promised()
         return self.withdraw(lambda job: now - job.claimed_at > HAND_BACK_AFTER and id(job) not in promised)
 
     def surplus(self, now: float) -> list[Child]:
         """Return the idle children to retire. One is always kept, so that the next job starts at once."""
         idle = [child for child in self.children if not child.jobs and child.ready and not child.ending]
-        return [c for c in idle if c.retiring or (now - c.idle_since > IDLE_FOR and c is not self.usable[0])]
+        return [c for c in idle if c.retiring or (now - c.idle_since > IDLE_FOR and c not in self.usable[:1])]
 
 
 class SerialSlots(Slots):
@@ -141,7 +154,7 @@ class SerialSlots(Slots):
     def warm(self) -> int:
         return len(self._free())
 
-    def hand_out(self) -> Iterator[tuple[Child, list[Assignment]]]:
+    def hand_out(self, now: float) -> Iterator[tuple[Child, list[Assignment]]]:
         queue = self.queue
         for child in self._free()[: max(0, self.size - self.busy())]:
             if not queue:
@@ -170,26 +183,6 @@ class SerialSlots(Slots):
         waiting = sum([1.0 if job.weight >= 0.5 else job.durations.seconds / AHEAD for job in self.queue])
         wanted = math.ceil(taken + waiting - 1e-6) - len(living)
         return min(wanted, self.size - len(living), STARTING_AT_ONCE - self.starting)
-
-
-class AsyncSlots(Slots):
-    """One child for all `async def` jobs, and a second while the first is being replaced."""
-
-    is_async = True
-
-    def busy(self) -> int:
-        return sum(len(child.jobs) for child in self.children)
-
-    def warm(self) -> int:
-        return self.size if self.usable else 0
-
-    def hand_out(self) -> Iterator[tuple[Child, list[Assignment]]]:
-        count = min(len(self.queue), self.size - self.busy())
-        for child in self.usable[: count > 0]:
-            yield child, [self.queue.popleft() for _ in range(count)]
-
-    def shortage(self, now: float) -> int:
-        return 0 if any(not child.retiring for child in self.children) else 1
 
 
 def _share(child: Child, now: float) -> float:

@@ -5,7 +5,7 @@ import signal
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
-from tickwatch.child.protocol import KILL_AFTER, Output, Ready, Result, Stop
+from tickwatch.child.protocol import Output, Ready, Result, Stop, Subprocess
 from tickwatch.events import ChildReplaced
 from tickwatch.execution.results import Stopped
 from tickwatch.models import Status
@@ -16,6 +16,7 @@ from tickwatch.worker.pool.assignment import Assignment
 from tickwatch.worker.pool.durations import AHEAD, Durations
 from tickwatch.worker.pool.output import Echo, Log
 from tickwatch.worker.pool.process import Child
+from tickwatch.worker.pool.suspects import Suspects
 
 _REASONS: dict[Status | None, str] = {
     "interrupted": "The worker shut down before the job ended.",
@@ -29,6 +30,7 @@ class Tracker:
         self._max_growth = max_growth
         self._ended = ended
         self.echo = Echo()
+        self.suspects = Suspects()
 
     def give(self, child: Child, jobs: Sequence[Assignment], now: float) -> None:
         child.give(jobs)
@@ -41,6 +43,7 @@ class Tracker:
         for report in reports or ():
             if type(report) is Result:
                 if (job := child.jobs.get(report.number)) is None:
+                    child.loop.abandoned.pop(report.number, None)
                     continue
                 if not child.is_async and _was_stopped(job, report):
                     job.stop_report, child.retiring = report, True
@@ -50,6 +53,9 @@ class Tracker:
                 self._print(
                     child.jobs.get(report.number) if child.is_async else child.current, report.stream, report.data
                 )
+            elif type(report) is Subprocess:
+                if job := child.jobs.get(report.number):
+                    job.subprocesses = (*job.subprocesses[-999:], report.pid)
             elif type(report) is Ready:
                 child.greeted(report, now)
         if results:
@@ -84,8 +90,6 @@ class Tracker:
     def check(self, child: Child, now: float) -> list[Assignment]:
         """Enforce timeouts, and return the jobs that should not wait in this child any longer."""
         behind: list[Assignment] = []
-        for number in child.unstarted() if child.is_async else ():
-            child.jobs[number].begin(now)
         for job in list(child.jobs.values()) if child.is_async else filter(None, [child.current]):
             if job.weight < 1 and now - (job.began or now) > AHEAD + 2 * job.durations.seconds:
                 job.weight = 1.0
@@ -93,11 +97,6 @@ class Tracker:
                 behind += child.take_back()
             if now >= job.deadline:
                 behind += self.stop(child, job, "timeout", now)
-            if child.is_async and not child.ending and now >= job.stopped_at + KILL_AFTER:
-                # If another job is blocking the loop, this one is not running, and the other has its own timeout.
-                blocker = child.marked()
-                if blocker is None or blocker.stop is not None:
-                    child.end()
         return behind
 
     def child_ended(self, child: Child, status: int, expired: bool, closing: bool, now: float) -> list[Assignment]:
@@ -108,26 +107,41 @@ class Tracker:
         # A child takes the next job's ticket just before it reports a result, so a second job here has not started.
         while not child.is_async and len(child.jobs) > 1:
             unstarted.insert(0, child.jobs.popitem()[1])
-        culprit = child.marked() if child.is_async else child.current
-        ours = child.ending or (closing and status == -signal.SIGTERM)
+        ours = child.ending or expired or (closing and status == -signal.SIGTERM)
+        suspects = [] if ours else _suspects(child)
+        # A thread may crash the process while another job's code is on the loop, so only a job that was alone is
+        # certainly to blame. But one that has a single attempt gains nothing from the doubt.
+        certain = len(suspects) == 1 and (len(child.jobs) == 1 or suspects[0].single_attempt)
+        if child.is_async:
+            self.suspects.split([job.claim.id for job in suspects])
         outcomes = []
         for job in child.jobs.values():
-            bystander = culprit is not None and job is not culprit
-            if job.stop is not None and not (job.stop == "timeout" and bystander):
+            if job.stop is not None:
                 outcomes.append(job.cut_short(job.stop, now, _REASONS.get(job.stop, "")))
             elif expired and job.limited:
                 why = "Its lease could not be renewed, so it was stopped before another worker could start it."
                 outcomes.append(job.cut_short("lost", now, why))
-            elif ours or expired or bystander:
+            elif certain and job is suspects[0]:
+                outcomes.append(job.cut_short("lost", now, f"The job's process {describe_exit(status)}.", status))
+            elif ours:
                 why = _REASONS["interrupted"] if closing else "Another job brought down the process that it ran in."
                 outcomes.append(job.cut_short("interrupted", now, why))
             else:
-                outcomes.append(job.cut_short("lost", now, f"The job's process {describe_exit(status)}.", status))
+                why = f"The process that it shared with other jobs {describe_exit(status)}."
+                outcomes.append(job.cut_short("interrupted", now, why))
         self._close_logs(child.jobs.values())
         child.jobs.clear()
         if outcomes:
             self._ended(outcomes, True)
         return unstarted
+
+    def abandon(self, child: Child, number: int, now: float) -> None:
+        """Store a stopped async job's outcome without its report, if it can do nothing more but unwind."""
+        job = child.jobs[number]
+        if job.stop is not None and child.loop.abandon(number, child.pid, job.subprocesses, now):
+            self._close_logs([child.jobs.pop(number)])
+            child.update_guard()
+            self._ended([job.cut_short(job.stop, now, _REASONS.get(job.stop, ""))], True)
 
     def replace(self, child: Child, reason: str) -> None:
         if not child.retiring:
@@ -149,6 +163,8 @@ class Tracker:
             outcomes.append(outcome)
             taken[job.durations].append(outcome.duration)
             urgent = urgent or job.limited or bool(job.claim.lost)
+        for job, _ in results if self.suspects.groups else ():
+            self.suspects.clear(job.claim.id)
         for durations, seconds in taken.items():
             durations.observe(sum(seconds), len(seconds))
         self._close_logs([job for job, _ in results if job.log])
@@ -183,6 +199,12 @@ class Tracker:
             for stream, rest in job.log.unfinished.items() if job.log else ():
                 if stream and rest:
                     self.echo.put(stream, rest + b"\n")
+
+
+def _suspects(child: Child) -> list[Assignment]:
+    """Return the jobs that may have ended a child's process."""
+    running = child.marked() if child.is_async else child.current
+    return [running] if running else list(child.jobs.values())
 
 
 def _was_stopped(job: Assignment, result: Result) -> bool:
