@@ -7,6 +7,7 @@ from tickwatch.errors import (
     DuplicateJobError,
     InvalidArgumentError,
     InvalidCronError,
+    JobCancelledError,
     RunnerError,
     StorageError,
     TaskSchedulerError,
@@ -15,7 +16,8 @@ from tickwatch.errors import (
     WaitTimeoutError,
 )
 from tickwatch.execution.context import CurrentJob, current_job
-from tickwatch.models import Execution, ExecutionError, Job, TaskInfo, TaskStats
+from tickwatch.execution.steering import Fail, Retry, Snooze, SoftTimeout
+from tickwatch.models import Execution, ExecutionError, Job, Progress, TaskInfo, TaskStats
 from tickwatch.repository import ScheduleRepository
 from tickwatch.scheduler import Scheduler
 from tickwatch.tasks.manager import TaskManager
@@ -32,14 +34,20 @@ __all__ = [
     "DuplicateJobError",
     "Execution",
     "ExecutionError",
+    "Fail",
     "InvalidArgumentError",
     "InvalidCronError",
     "Job",
+    "JobCancelledError",
+    "Progress",
+    "Retry",
     "Runner",
     "RunnerError",
     "ScheduleRepository",
     "ScheduledTask",
     "Scheduler",
+    "Snooze",
+    "SoftTimeout",
     "StorageError",
     "Task",
     "TaskInfo",

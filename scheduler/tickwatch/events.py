@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from msgspec import Struct
 
-from tickwatch.models import ExecutionError, SkipReason, Status
+from tickwatch.models import ExecutionError, Progress, SkipReason, Status
 from tickwatch.repository.records import Claim
 
 
@@ -45,7 +45,7 @@ class TaskStarted(TaskDispatched, frozen=True):
 
 
 class ExecutionEnded(Event, frozen=True):
-    """The fields of the two closing events. `started_at` is a Unix time, and `claim` is the job as it was leased."""
+    """The fields of the closing events. `started_at` is a Unix time, and `claim` is the job as it was leased."""
 
     task_id: int | None
     task_name: str
@@ -67,11 +67,26 @@ class TaskExecuted(ExecutionEnded, frozen=True):
 
 
 class TaskFailed(ExecutionEnded, frozen=True):
-    """An attempt ended in any way but success."""
+    """An attempt ended in any way but a success or a snooze."""
 
     name = "task.failed"
     error: ExecutionError
     will_retry: bool
+
+
+class TaskSnoozed(ExecutionEnded, frozen=True):
+    """The handler raised `Snooze`. The job runs again `after` this many seconds, as the same attempt."""
+
+    name = "task.snoozed"
+    after: float
+
+
+class TaskProgressed(TaskDispatched, frozen=True):
+    """A running job's progress was stored. That happens a few times a second at most."""
+
+    name = "task.progressed"
+    attempt: int
+    progress: Progress
 
 
 class TaskSkipped(Event, frozen=True):

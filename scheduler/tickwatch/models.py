@@ -10,11 +10,13 @@ from msgspec import Meta, Struct
 from tickwatch.errors import TaskSchedulerError
 
 JobState = Literal["pending", "running", "completed", "failed", "cancelled"]
-Status = Literal["success", "failed", "timeout", "lost", "interrupted", "cancelled"]
+Status = Literal["success", "failed", "timeout", "lost", "interrupted", "cancelled", "snoozed"]
 SkipReason = Literal["overlap", "maintenance", "missed", "disabled"]
 
 # Interruptions and cancellations are the operator's doing, so they do not lower a success rate.
 FAILURES: frozenset[Status] = frozenset({"failed", "timeout", "lost"})
+# Runs that ended to wait. They use no attempt, and count towards no total, rate or duration.
+WAITS: frozenset[Status] = frozenset({"snoozed"})
 
 RetryStrategy = Literal["exponential", "linear", "fixed"]
 Misfire = Literal["latest", "all", "skip"]
@@ -69,6 +71,23 @@ class ExecutionError(TaskSchedulerError):
         return f"{self.task} (job {self.job_id}, attempt {self.attempt}): {self.cause}"
 
 
+class Progress(Struct, frozen=True, gc=False):
+    """How far a job has come, as its handler last said."""
+
+    done: int | float
+    total: int | float | None = None
+    note: str | None = None
+
+    @property
+    def share(self) -> float | None:
+        """Return the part that is done, from 0 to 1, if there is a total."""
+        return None if self.total is None else 1.0 if self.done >= self.total else self.done / self.total
+
+    def __str__(self) -> str:
+        amounts = (f"{round(amount, 2):,}" for amount in (self.done, self.total) if amount is not None)
+        return " of ".join(amounts) + (f": {self.note}" if self.note else "")
+
+
 class Job(Struct, frozen=True, gc=False):
     id: int
     task: str
@@ -89,6 +108,7 @@ class Job(Struct, frozen=True, gc=False):
     worker: str | None = None
     finished_at: datetime | None = None
     trace: str | None = None
+    progress: Progress | None = None
     concurrency_key: str | None = None
     unique: str | None = None
     expires_at: datetime | None = None
@@ -136,10 +156,15 @@ class Options(Struct, frozen=True, kw_only=True):
     priority: Annotated[int, Meta(ge=-MAX_PRIORITY, le=MAX_PRIORITY)] = 0
     group: str = "default"
     timeout: Annotated[float, Meta(gt=0)] | None = 60.0
+    soft_timeout: Annotated[float, Meta(gt=0)] | None = None
     max_attempts: Count = 3
     retry_delay: float = 60.0
     retry_strategy: RetryStrategy = "exponential"
     max_retry_delay: float | None = None
+    retry_jitter: Annotated[float, Meta(ge=0, le=1)] = 0.0
+    # Exception classes, each as its module and qualified name. No `retry_on` means that every class is retried.
+    retry_on: tuple[str, ...] | None = None
+    no_retry_on: tuple[str, ...] = ()
     without_overlapping: bool = True
     max_concurrency: Count | None = None
     rate_limit: str | None = None

@@ -1,5 +1,6 @@
 """`app.jobs`: find, wait for and change jobs."""
 
+import asyncio
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import Context
@@ -8,14 +9,21 @@ from typing import Any, Protocol, Unpack, get_args
 
 import msgspec
 
-from tickwatch.clock import Duration, to_instant, to_seconds
-from tickwatch.errors import ConflictError, InvalidArgumentError, UnknownJobError, WaitTimeoutError, did_you_mean
+from tickwatch.clock import Duration, to_instant
+from tickwatch.errors import (
+    ConflictError,
+    InvalidArgumentError,
+    JobCancelledError,
+    UnknownJobError,
+    did_you_mean,
+)
 from tickwatch.events import TaskDispatched
 from tickwatch.jobs.codec import to_json, to_plain_json
 from tickwatch.jobs.enqueue import Submitted, Submitter
 from tickwatch.jobs.following import JobFollower
 from tickwatch.jobs.options import MAX_KEY_LENGTH, JobOptions, with_options
-from tickwatch.models import Execution, Job, JobState, Page
+from tickwatch.jobs.waiting import Waiting
+from tickwatch.models import ErrorInfo, Execution, ExecutionError, Job, JobState, Page
 from tickwatch.repository import ScheduleRepository
 from tickwatch.repository.records import NewJob, TaskRow
 from tickwatch.runtime.bus import Events
@@ -95,14 +103,21 @@ class JobManager:
 
     def wait(self, id: int, timeout: Duration | None = None) -> Job:
         """Return the job once it is completed, failed or cancelled."""
-        deadline = None if timeout is None else time.monotonic() + to_seconds(timeout, "timeout")
-        pause = 0.005
+        waiting = Waiting(timeout)
         while not (job := self.get(id)).finished:
-            if deadline is not None and time.monotonic() >= deadline:
-                raise WaitTimeoutError(f"Job {id} is still {job.state}. Is a worker with its handler running?")
-            time.sleep(pause)
-            pause = min(pause * 1.3, 0.2)
+            time.sleep(waiting.next_pause(job))
         return job
+
+    def result(self, id: int, timeout: Duration | None = None) -> Any:
+        """Wait for the job and return its result. Raises `ExecutionError` if it failed, or `JobCancelledError`."""
+        return self._result_of(self.wait(id, timeout))
+
+    async def aresult(self, id: int, timeout: Duration | None = None) -> Any:
+        """Like `result`. It holds a thread only while it reads, so any number of them can wait at once."""
+        waiting = Waiting(timeout)
+        while not (job := await asyncio.to_thread(self.get, id)).finished:
+            await asyncio.sleep(waiting.next_pause(job))
+        return job.result if job.state == "completed" else await asyncio.to_thread(self._result_of, job)
 
     def cancel(self, id: int) -> Job:
         """Cancel a pending job at once. A running one is stopped by its worker within two seconds."""
@@ -133,6 +148,15 @@ class JobManager:
         if not self._repository().jobs.reschedule(self.get(id).id, instant, merge):
             raise self._conflict(id, "a pending job can be rescheduled")
         return self.get(id)
+
+    def _result_of(self, job: Job) -> Any:
+        if job.state == "completed":
+            return job.result
+        if job.state == "cancelled":
+            raise JobCancelledError(f"Job {job.id} ({job.task}) was cancelled, so it has no result.")
+        attempts = self._repository().history.attempts(job.id)
+        status = attempts[-1].status if attempts else "failed"
+        raise ExecutionError(job.task, job.id, job.attempts, status, job.error or ErrorInfo(status, ""))
 
     def _conflict(self, id: int, rule: str) -> ConflictError:
         return ConflictError(f"Job {id} is {self.get(id).state}, and only {rule}.")

@@ -2,11 +2,12 @@
 
 from datetime import datetime
 from enum import IntEnum
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from tickwatch.clock import Instant
-from tickwatch.models import ErrorInfo, JobState, Options, Skip, Status
+from tickwatch.models import ErrorInfo, JobState, Options, Progress, Skip, Status
 
 # Seconds. A worker renews its leases every 2 s, and a dead worker's jobs are taken over within 15 s.
 LEASE = 10.0
@@ -181,6 +182,18 @@ class Outcome(Struct, frozen=True, gc=False):
     retry_in: float = 0.0
     refund: bool = False
     follow_up: NewJob | None = None
+    progress: Progress | None = None
+
+
+class LogPiece(NamedTuple):
+    """Part of a running job's log. `start` counts the bytes that the attempt had printed before it."""
+
+    start: int
+    data: bytes
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.data)
 
 
 class TaskRow(Struct, frozen=True, kw_only=True):

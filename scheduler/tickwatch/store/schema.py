@@ -18,6 +18,7 @@ from sqlalchemy import (
     Double,
     Index,
     Integer,
+    LargeBinary,
     MetaData,
     SmallInteger,
     String,
@@ -83,6 +84,7 @@ def _job_columns() -> list[Column[Any]]:
         Column("metadata", TEXT),
         Column("overrides", TEXT),
         Column("trace", TEXT),
+        Column("progress", TEXT),
         Column("concurrency_key", _name(255)),
         Column("key_limit", Integer),
         Column("unique_text", _name(255)),
@@ -211,6 +213,14 @@ class Tables:
             Index(f"{prefix}history_task", "app", "task", "finished_at"),
             self._index("history_tick", "tick IS NOT NULL", ["app", "task", "tick"]),
             self._index("history_unsuccessful", "job_state <> 'completed'", ["app", "job_state", "finished_at"]),
+        )
+        # What running jobs have printed, in the pieces in which it was saved. Offsets count bytes of all their output.
+        self.live_logs = self._table(
+            "live_logs",
+            Column("job_id", BigInteger, primary_key=True, autoincrement=False),
+            Column("starts_at", BigInteger, primary_key=True, autoincrement=False),
+            Column("ends_at", BigInteger, nullable=False),
+            Column("data", LargeBinary, nullable=False),
         )
         self.keys = self._table(
             "keys",

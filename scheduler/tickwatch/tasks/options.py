@@ -1,6 +1,6 @@
 """Task options: the keyword arguments that define a task, and their checks."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime, tzinfo
 from typing import Any, TypedDict
 
@@ -10,15 +10,26 @@ from tickwatch.clock import Duration, to_instant, to_seconds
 from tickwatch.cron import Cron, find_zone
 from tickwatch.errors import ConfigurationError, InvalidArgumentError, did_you_mean
 from tickwatch.models import Misfire, Options, RetryStrategy
-from tickwatch.runtime.checks import check_name
+from tickwatch.runtime.checks import check_name, import_name
 from tickwatch.scheduling.rates import parse_rate
 
 # The options that a stored task may set for its own jobs. The others that govern running belong to its handler.
-JOB_OPTIONS = ("timeout", "max_attempts", "retry_delay", "retry_strategy", "max_retry_delay")
-HANDLER_OPTIONS = ("max_concurrency", "rate_limit", "run_in_maintenance_mode")
+JOB_OPTIONS = (
+    "timeout",
+    "soft_timeout",
+    "retry_jitter",
+    "max_attempts",
+    "retry_delay",
+    "retry_strategy",
+    "max_retry_delay",
+)
+_CLASS_OPTIONS = ("retry_on", "no_retry_on")
+HANDLER_OPTIONS = (*_CLASS_OPTIONS, "max_concurrency", "rate_limit", "run_in_maintenance_mode")
 SCHEDULE_OPTIONS = ("cron", "every", "timezone", "start_at", "end_at")
 
-_DURATIONS = ("every", "timeout", "retry_delay", "max_retry_delay", "jitter")
+_DURATIONS = ("every", "timeout", "soft_timeout", "retry_delay", "max_retry_delay", "jitter")
+
+ErrorClasses = type[BaseException] | Sequence[type[BaseException]]
 
 
 class TaskOptions(TypedDict, total=False):
@@ -31,10 +42,14 @@ class TaskOptions(TypedDict, total=False):
     priority: int
     group: str
     timeout: Duration | None
+    soft_timeout: Duration | None
     max_attempts: int
     retry_delay: Duration
     retry_strategy: RetryStrategy
     max_retry_delay: Duration | None
+    retry_jitter: float
+    retry_on: ErrorClasses | None
+    no_retry_on: ErrorClasses | None
     without_overlapping: bool
     max_concurrency: int | None
     rate_limit: str | None
@@ -45,11 +60,11 @@ class TaskOptions(TypedDict, total=False):
     end_at: datetime | None
 
 
-def build_options(task: str, *layers: Mapping[str, Any]) -> Options:
+def build_options(task: str, *layers: Mapping[str, Any], base: Options | None = None) -> Options:
     """Check and combine option mappings, later ones winning. Values may be text, as a config file gives them."""
     given = {name: value for layer in layers for name, value in layer.items()}
     try:
-        return _checked(given)
+        return _checked(given, base or Options())
     except ConfigurationError as error:
         raise type(error)(f"Task {task!r}: {error}") from None
     except InvalidArgumentError as error:
@@ -65,6 +80,8 @@ def _converted(name: str, value: object) -> object:
             " Use max_attempts, which counts the first run too." if "retries" in name else did_you_mean(name, _FIELDS)
         )
         raise ConfigurationError(f"there is no option {name!r}.{hint}")
+    if name in _CLASS_OPTIONS:
+        return _class_names(name, value)
     if isinstance(value, tzinfo):
         value = str(value)
     if name in _DURATIONS and value is not None:
@@ -77,9 +94,22 @@ def _converted(name: str, value: object) -> object:
         raise ConfigurationError(f"{name} cannot be {value!r}. {hint}.") from None
 
 
-def _checked(given: Mapping[str, Any]) -> Options:
+def _class_names(name: str, value: object) -> tuple[str, ...] | None:
+    if value is None:
+        return None if name == "retry_on" else ()
+    classes = value if isinstance(value, list | tuple | set | frozenset) else [value]
+    for each in classes:
+        if not (isinstance(each, type) and issubclass(each, BaseException)):
+            raise ConfigurationError(
+                f"{name} takes exception classes, not {each!r}. A config file, flag or variable cannot give a class, "
+                f"so set it in Python, as in @app.task({name}=ConnectionError)."
+            )
+    return tuple(sorted(map(import_name, classes)))
+
+
+def _checked(given: Mapping[str, Any], base: Options) -> Options:
     values: dict[str, Any] = {name: _converted(name, value) for name, value in given.items()}
-    options = Options(**values)
+    options = msgspec.structs.replace(base, **values)
     check_name(options.queue, "queue")
     check_name(options.group, "group")
     if options.cron is not None and options.every is not None:
@@ -88,6 +118,11 @@ def _checked(given: Mapping[str, Any]) -> Options:
         Cron(options.cron, options.timezone)
     elif options.timezone != "UTC":
         find_zone(options.timezone)
+    if options.soft_timeout and options.timeout and options.soft_timeout >= options.timeout:
+        raise ConfigurationError(
+            f"soft_timeout ({options.soft_timeout:g} s) must be shorter than timeout ({options.timeout:g} s), "
+            "which stops the job. Raise timeout, or lower soft_timeout."
+        )
     if options.rate_limit is not None:
         parse_rate(options.rate_limit)
     start = options.start_at and to_instant(options.start_at, "start_at")

@@ -42,5 +42,8 @@ MIGRATIONS: dict[int, list[Step]] = {
         *(AddColumn("apps", name) for name in ("clock_seen_at", "gap_from", "gap_until", "behind_since")),
         CreateIndex("jobs", "jobs_line"),
         DropIndex("jobs", "jobs_exclusive"),
+        AddColumn("jobs", "progress"),
+        AddColumn("history", "progress"),
+        CreateTable("live_logs"),
     ],
 }
