@@ -14,6 +14,7 @@ from tickwatch.clock import to_datetime
 from tickwatch.errors import DuplicateJobError, InvalidArgumentError
 from tickwatch.jobs.announcer import Announcer
 from tickwatch.jobs.codec import Codec
+from tickwatch.jobs.digits import decode_arguments, have_same_values, text_of
 from tickwatch.models import Job
 from tickwatch.repository import ScheduleRepository, fast_paths
 from tickwatch.repository.records import NewJob, Receipt
@@ -101,25 +102,25 @@ class Submitter:
 
     def _answer(self, job: NewJob, receipt: Receipt, connection: Any) -> tuple[Job, bool]:
         if receipt.created:
-            return _as_jobs(job, [job.args], receipt)[0], True
+            return _as_jobs(job, [job.args], receipt, decode_arguments)[0], True
         jobs = self._repository().jobs
         holder = jobs.get(receipt.ids[0], connection) or jobs.get(receipt.ids[0])
         if holder is None:
             # The job that had the key was pruned just now, so the key is free.
             return self.submit(job, connection)
-        if holder.task != job.task or not self._same_arguments(job, _canonical(holder.args)):
+        if holder.task != job.task or not self._same_arguments(job, text_of(holder.args)):
             raise DuplicateJobError(
                 f"The key {job.key!r} belongs to job {holder.id}, which has another task or other arguments."
             )
         return holder, False
 
-    def _same_arguments(self, job: NewJob, stored: bytes) -> bool:
-        if stored == _canonical(msgspec.json.decode(job.args)):
+    def _same_arguments(self, job: NewJob, stored: str) -> bool:
+        if have_same_values(stored, job.args):
             return True
         # Each process writes a set's items in an order of its own, so compare what the handler would receive.
         if codec := self._codec_of(job.handler):
             with suppress(InvalidArgumentError):
-                return codec.decode(stored.decode()) == codec.decode(job.args)
+                return codec.decode(stored) == codec.decode(job.args)
         return False
 
 
@@ -138,16 +139,14 @@ def _exit_in(context: Context, hooks: ExitStack, *error: Any) -> bool | None:
     return context.run(hooks.__exit__, *error)
 
 
-def _canonical(args: object) -> bytes:
-    return msgspec.json.encode(args, order="sorted")
-
-
-def _as_jobs(job: NewJob, args: list[str], receipt: Receipt) -> list[Job]:
-    run_at, enqueued_at, decode = to_datetime(receipt.run_at), to_datetime(receipt.enqueued_at), msgspec.json.decode
+def _as_jobs(
+    job: NewJob, args: list[str], receipt: Receipt, decode: Callable[[str], Any] = msgspec.json.decode
+) -> list[Job]:
+    run_at, enqueued_at = to_datetime(receipt.run_at), to_datetime(receipt.enqueued_at)
     # Columns in the order of Job's fields: this loop runs in C, which matters for a large batch.
     shared = ("pending", run_at, enqueued_at, job.queue, job.priority, job.key)
     make = partial(Job, trace=job.trace) if job.trace else Job
-    metadata = map(decode, repeat(job.metadata or "{}"))
+    metadata = map(msgspec.json.decode, repeat(job.metadata or "{}"))
     return list(
         map(make, receipt.ids, repeat(job.task), map(decode, args), *map(repeat, shared), metadata, repeat(job.handler))
     )

@@ -10,6 +10,7 @@ from sqlalchemy import ColumnElement, Executable, case, delete, func, insert, li
 
 from tickwatch.clock import Instant, optional_datetime, to_datetime
 from tickwatch.errors import InvalidArgumentError
+from tickwatch.jobs.digits import decode_arguments
 from tickwatch.models import Backlog, ErrorInfo, Job, JobState, Page
 from tickwatch.store import borrowed
 from tickwatch.store.admission import Admission, limits_of, without_place
@@ -38,7 +39,7 @@ def _job(row: Any) -> Job:
     return Job(
         id=row.id,
         task=row.task,
-        args=msgspec.json.decode(row.args),
+        args=decode_arguments(row.args),
         state=state,
         run_at=to_datetime(row.run_at),
         enqueued_at=to_datetime(row.enqueued_at),
