@@ -105,7 +105,7 @@ class Monitor:
         checks["cache"] = (
             passed()
             if self._outcome("cache", pinging)[0]
-            else failed("warning", "Redis does not answer, so reads go to the database. Check that it is running.")
+            else failed("warning", f"{self._app.cache.problem} Meanwhile, reads go to the database.")
         )
         checks |= {name: self._graded(name, call, status) for name, call, status in added}
         return Assessment(

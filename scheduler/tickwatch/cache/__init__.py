@@ -41,6 +41,11 @@ class Cache:
         """Say whether Redis answers. True when none is configured."""
         return self._backend().ping()
 
+    @property
+    def problem(self) -> str:
+        """Say why `reachable` last returned False."""
+        return self._backend().problem
+
     def task_list(self) -> list[TaskRow]:
         revision = self._revisions.revision()
         with self._locks["list"]:

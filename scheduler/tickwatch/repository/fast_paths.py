@@ -16,7 +16,10 @@ class GroupIntake(Protocol):
     """An `intake` that can store unrelated jobs together."""
 
     def add_each(self, jobs: Sequence[NewJob]) -> list[Receipt | Exception]:
-        """Like `add` for each of these jobs, none exclusive, with one commit. One that is refused fails no other."""
+        """Like `add` for each of these jobs, none exclusive, with one commit. One that is refused fails no other.
+
+        A job whose key an open transaction holds gets a `KeyHeldError` at once, so that the others need not wait.
+        """
 
 
 class TicksAhead(Protocol):

@@ -1,11 +1,11 @@
 """Accept new jobs, in a transaction of the caller's or of our own."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from weakref import WeakSet
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
+from tickwatch.errors import KeyHeldError, StorageError
 from tickwatch.repository import Meanwhile
 from tickwatch.repository.fast_paths import add_one_by_one
 from tickwatch.repository.records import NewJob, Receipt
@@ -64,20 +64,39 @@ class SqlIntake(Part):
         return self._write(lambda tx: self._inserts.in_bulk(tx, job, args, meanwhile), connection, "write")
 
     def add_each(self, jobs: Sequence[NewJob]) -> list[Receipt | Exception]:
-        def work(tx: Tx) -> list[Receipt | Exception]:
-            try:
-                return list(self.store(tx, jobs))
-            except Exception as error:
-                cause = getattr(error, "orig", None)
-                if tx.connection.invalidated or (cause and self.dialect.is_contention(cause)):
-                    raise
-                raise _Refused from error
+        names = [job.key for job in jobs if job.key is not None]
+        names += [twin_name(job.task, job.unique) for job in jobs if job.unique is not None]
+        if len(jobs) <= 1 and not names:
+            return add_one_by_one(self, jobs)
+        try:
+            return list(self.db.write(lambda tx: self._store_group(tx, jobs, names)))
+        # Only a refusal is tried again: after a lost connection or commit, the jobs may be stored already.
+        except (_Refused, KeyHeldError) as error:
+            if len(jobs) > 1:
+                return self.add_each(jobs[: len(jobs) // 2]) + self.add_each(jobs[len(jobs) // 2 :])
+            return [error] if isinstance(error, KeyHeldError) else add_one_by_one(self, jobs)
+        except StorageError as error:
+            return [error] * len(jobs)
 
-        if len(jobs) > 1:
-            # Only a refusal is tried again: after a lost connection or commit, the jobs may be stored already.
-            with suppress(_Refused):
-                return self.db.write(work)
-        return add_one_by_one(self, jobs)
+    def _store_group(self, tx: Tx, jobs: Sequence[NewJob], names: list[str]) -> list[Receipt]:
+        """Store jobs without waiting for a transaction that holds one of their keys, since all would wait."""
+        keys = self.t.keys.c
+        try:
+            if not names:
+                return self.store(tx, jobs)
+            wanted = select(keys.job_id).where(keys.app == self.db.app, keys.key.in_(names))
+            with self.dialect.without_waiting(tx.connection, wanted):
+                return self.store(tx, jobs)
+        except Exception as error:
+            cause = getattr(error, "orig", None)
+            if names and cause and self.dialect.is_server and self.dialect.is_lock_timeout(cause):
+                raise KeyHeldError(
+                    "An open transaction holds this job's key, or a lock that it needs. Nothing was stored. "
+                    "Send it again when that transaction has ended."
+                ) from None
+            if tx.connection.invalidated or (cause and self.dialect.is_contention(cause)):
+                raise
+            raise _Refused from error
 
     def after_commit(self, connection: object, callback: Callable[[], None]) -> None:
         commits.after_commit(borrowed.connection_of(connection), callback)

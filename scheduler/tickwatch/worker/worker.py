@@ -42,6 +42,7 @@ class Worker:
 
     def __init__(self, app: Scheduler, **options: Unpack[WorkerOptions]) -> None:
         self.app = app
+        app.config.default_database.for_worker = True
         self.configuration = WorkerConfiguration().changed(options)
         self.id = _new_id()
         self._supervisor: Supervisor | None = None

@@ -1,13 +1,18 @@
 """Group commit: the submissions that arrive during one transaction share the next."""
 
 import asyncio
+import threading
 import time
+from contextlib import suppress
 from contextvars import Context, copy_context
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
+from cachetools import TTLCache
+
 from tickwatch import InvalidArgumentError, Job, Scheduler, StorageError, UnknownTaskError
+from tickwatch.errors import KeyHeldError
 from tickwatch.jobs.enqueue import PreparedJob, Submitted
 from tickwatch.jobs.options import JobOptions
 from tickwatch.tasks.handlers import check_task_name
@@ -22,6 +27,9 @@ THREADS = 4
 # send again.
 BUSY_CLIENTS = 8
 FILL_WAIT = 0.01
+# A submission whose key an open transaction holds is tried again alone, after growing pauses, for this long.
+KEY_WAIT = 10.0
+FIRST_PAUSE, LONGEST_PAUSE = 0.01, 0.5
 
 
 class Submission(NamedTuple):
@@ -40,11 +48,36 @@ class Submissions:
     def __init__(self, app: Scheduler) -> None:
         self._app = app
         self._threads = Threads(THREADS)
+        self._retry_threads = Threads(THREADS)
+        # The keys that were lately found held, so that a client which repeats one stays out of the groups.
+        self._held: TTLCache[str, bool] = TTLCache(10_000, 4 * LONGEST_PAUSE)
+        self._held_lock = threading.Lock()
         # Each event loop has its own queue: a future belongs to one loop, and a test client uses several.
         self._queues: dict[asyncio.AbstractEventLoop, tuple[Waiting, asyncio.Task[None]]] = {}
 
     async def submit(self, submission: Submission) -> tuple[Job, bool]:
         """Return the job, once it is committed, and whether it is new."""
+        if not self._is_held(submission):
+            with suppress(KeyHeldError):
+                return await self._in_group(submission)
+        deadline, pause = time.monotonic() + KEY_WAIT, FIRST_PAUSE
+        while True:
+            [result] = await self._retry_threads.run(partial(self._store, [submission]))
+            if not isinstance(result, Exception):
+                return result
+            if not isinstance(result, KeyHeldError) or time.monotonic() > deadline:
+                raise result
+            if (key := submission.options.get("key")) is not None:
+                with self._held_lock:
+                    self._held[key] = True
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, LONGEST_PAUSE)
+
+    def _is_held(self, submission: Submission) -> bool:
+        with self._held_lock:
+            return submission.options.get("key") in self._held
+
+    async def _in_group(self, submission: Submission) -> tuple[Job, bool]:
         loop = asyncio.get_running_loop()
         answer: asyncio.Future[tuple[Job, bool]] = loop.create_future()
         if loop in self._queues:
