@@ -10,13 +10,23 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 INPUTS := pyproject.toml constraints.txt
 
-.PHONY: run test lint bench chaos dashboards clean
+.PHONY: run test test-lowest lint bench chaos dashboards clean
 
 run: $(VENV)/.installed
 	exec $(BIN)/tickwatch serve --config examples/tickwatch.toml $(ARGS)
 
 test: lint
 	$(BIN)/pytest -n $(JOBS) --dist worksteal $(ARGS)
+
+# pip cannot resolve to the lowest versions, so uv writes them as constraints. They get an environment of their own.
+test-lowest: LOWEST := $(VENV)/lowest
+test-lowest: $(VENV)/.created
+	$(BIN)/python -m venv $(LOWEST)
+	$(LOWEST)/bin/python -m pip install --quiet 'pip>=25.1' uv
+	$(LOWEST)/bin/uv pip compile --quiet --python $(LOWEST)/bin/python --resolution lowest-direct --extra all \
+		--no-deps pyproject.toml > $(LOWEST)/floors.txt
+	$(LOWEST)/bin/python -m pip install --quiet --constraint $(LOWEST)/floors.txt --editable '.[all]' --group dev
+	$(LOWEST)/bin/pytest -n $(JOBS) --dist worksteal $(ARGS)
 
 lint: $(VENV)/.group-dev
 	$(BIN)/ruff check
