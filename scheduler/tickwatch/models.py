@@ -190,6 +190,19 @@ class Options(Struct, frozen=True, kw_only=True):
         return msgspec.structs.replace(self, **msgspec.json.decode(overrides)) if overrides else self
 
 
+class Origin(Struct, frozen=True, kw_only=True):
+    """The crontab line that defines a task."""
+
+    file: str
+    line: int
+    comment: str = ""
+    schedule: str  # As it is written there, such as `@reboot`.
+
+    @property
+    def reboot(self) -> bool:
+        return self.schedule.lower() == "@reboot"
+
+
 class TaskInfo(Struct, frozen=True, kw_only=True):
     id: int
     name: str
@@ -204,6 +217,7 @@ class TaskInfo(Struct, frozen=True, kw_only=True):
     options: Options
     next_run: datetime | None = None
     error: str | None = None
+    origin: Origin | None = None
 
     @property
     def cron(self) -> str | None:

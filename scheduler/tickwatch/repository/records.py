@@ -228,6 +228,8 @@ class TaskRow(Struct, frozen=True, kw_only=True):
     # The `start_at` that the task was last given, which need not be the one in force, and when it was given.
     declared_start: Instant | None = None
     declared_at: Instant | None = None
+    # For a crontab line: the JSON of its `Origin`.
+    origin: str | None = None
 
 
 class TaskChanges(Struct, frozen=True, kw_only=True):

@@ -157,6 +157,7 @@ class Tables:
             Column("digest", String(64)),
             Column("declared_start", BigInteger),
             Column("declared_at", BigInteger),
+            Column("origin", TEXT),
             Column("template_defaults", TEXT),
             Index(f"{prefix}tasks_name", "app", "name", unique=True),
             self._index("tasks_due", "due_at IS NOT NULL", ["app", "due_at"]),

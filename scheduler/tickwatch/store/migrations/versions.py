@@ -38,6 +38,7 @@ MIGRATIONS: dict[int, list[Step]] = {
         *(CreateIndex("jobs", index) for index in ("jobs_held", "jobs_key", "jobs_expiry")),
         CreateTable("pauses"),
         *(AddColumn("tasks", name) for name in ("source", "digest", "declared_start", "declared_at")),
+        AddColumn("tasks", "origin"),
         AddColumn("apps", "inherit_after"),
         *(AddColumn("apps", name) for name in ("clock_seen_at", "gap_from", "gap_until", "behind_since")),
         CreateIndex("jobs", "jobs_line"),
