@@ -3,27 +3,17 @@
 import time
 from datetime import UTC, datetime
 
-from msgspec.structs import replace
 from sqlalchemy import func, insert, select
 
 from benchmarks import app as ours
 from tickwatch import Worker
-from tickwatch.repository.records import TaskChanges
-from tickwatch.tasks import reconcile
 
 
 def add_schedules(count: int, lead: float) -> int:
     """Store hourly tasks, as `tasks.add` would, that are first due together. Returns that time."""
     due = int(time.time() + lead)
-    ours.app.tasks.add("model", ours.plain, {"n": 0}, every=3600, start_at=datetime.fromtimestamp(due, UTC))
-    model = ours.app.tasks.row("model")
-    ours.app.tasks.remove("model")
-
-    def decide(_, now):
-        copies = (replace(model, id=0, name=f"customer-{n}", args=f'{{"n":{n}}}') for n in range(count))
-        return TaskChanges(save=[reconcile.define(copy, None, now).save[0] for copy in copies])
-
-    ours.app.repository.tasks.change("model", decide)
+    shared = {"handler": ours.plain, "every": 3600, "start_at": datetime.fromtimestamp(due, UTC)}
+    ours.app.tasks.add_many({"name": f"customer-{n}", "args": {"n": n}, **shared} for n in range(count))
     return due
 
 

@@ -37,6 +37,7 @@ from tickwatch.tasks.manager import TaskManager
 from tickwatch.tasks.options import TaskOptions, build_options
 from tickwatch.tasks.registry import Registry
 from tickwatch.tasks.runners import Runner
+from tickwatch.tasks.sources import module_source
 from tickwatch.tasks.task import ScheduledTask, Task, from_class
 
 P = ParamSpec("P")
@@ -95,7 +96,7 @@ class Scheduler:
         self.modules: list[str] = [_calling_module()]
         # The workers that are running in this process.
         self.workers: tuple[RunningWorker, ...] = ()
-        self.registry = Registry()
+        self.registry = Registry(module_source(sys._getframe(1).f_globals))
         self.events = Events(sender=self)
         self.hooks = Hooks()
         self.observers: Observers[Scheduler] = Observers(self)

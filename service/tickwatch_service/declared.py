@@ -7,6 +7,7 @@ from typing import Any
 from tickwatch import Scheduler, TaskOptions
 from tickwatch.errors import ConfigurationError, did_you_mean
 from tickwatch.tasks.runners import SPEC_KEYS
+from tickwatch.tasks.sources import file_source
 from tickwatch_service.importing import import_object
 from tickwatch_service.settings import Settings
 
@@ -15,6 +16,7 @@ _OPTIONS = TaskOptions.__optional_keys__
 
 
 def add_declared_tasks(app: Scheduler, settings: Settings) -> None:
+    in_code = set(app.registry.handlers)
     for cls in dict.fromkeys(map(import_object, settings.registered_tasks)):
         identity = (getattr(cls, "__module__", None), getattr(cls, "__qualname__", None))
         # The app's own module may have registered it too.
@@ -25,6 +27,8 @@ def add_declared_tasks(app: Scheduler, settings: Settings) -> None:
             _declare(app, name, table, settings.folder)
         except ConfigurationError as error:
             raise ConfigurationError(f"{settings.config}: {error}") from None
+    if settings.config:
+        app.registry.attribute(app.registry.handlers.keys() - in_code, file_source("config", settings.config))
 
 
 def _declare(app: Scheduler, name: str, table: dict[str, Any], folder: Path) -> None:

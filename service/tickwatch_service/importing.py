@@ -11,6 +11,7 @@ from typing import Any
 import tickwatch
 from tickwatch import Scheduler
 from tickwatch.errors import ConfigurationError, StorageError, TaskSchedulerError, did_you_mean
+from tickwatch.tasks.sources import module_source
 
 # Frames from these paths are left out of the tracebacks shown for the user's code.
 _INTERNAL_PATHS = (
@@ -37,6 +38,8 @@ def import_app(reference: str) -> Scheduler:
         raise ConfigurationError(f"{reference} is a {type(app).__name__}, not a Scheduler. Name the app object.")
     if module.__name__ not in app.modules:
         app.modules.append(module.__name__)
+    # Several modules may add their tasks to one app object, and each be run by workers of its own.
+    app.registry.source = module_source(vars(module))
     return app
 
 

@@ -93,7 +93,7 @@ def grow(rig, app):
     app.tasks.add("model", "work", cron="@yearly")
     copies = [replace(app.tasks.row("model"), id=0, name=f"stored{n}") for n in range(BALLAST)]
     rig.store.tasks.change(
-        "model", lambda _, now: TaskChanges(save=[reconcile.define(c, None, now).save[0] for c in copies])
+        ["model"], lambda _, now: TaskChanges(save=[reconcile.define(c, None, now).save[0] for c in copies])
     )
 
 

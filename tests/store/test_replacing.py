@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from tests.support.waiting import wait_until
 from tickwatch import Scheduler, Worker
 from tickwatch.repository import fast_paths
-from tickwatch.repository.records import NewJob, TaskChanges
+from tickwatch.repository.records import NewJob
 from tickwatch.store import SqlRepository
 from tickwatch.store.intake import SqlIntake
 from tickwatch.testing import run_jobs
@@ -159,11 +159,12 @@ def test_a_replaced_fleet_decides_which_worker_is_newest(open_repository):
 
     rig = Rig(open_repository)
     rig.deploy(old={}).tasks.sync()
-    stable = rig.beat("stable")
+    app = rig.deploy(new={})
+    stable = rig.beat("stable", app=app)
     rig.clock.advance(1)
-    rig.beat("canary")
+    rig.beat("canary", app=app)
     rig.store.fleet = WithoutCanaries(rig.store.fleet)
-    assert rig.store.tasks.sync("other", [], stable, lambda *_: TaskChanges()) is not None
+    assert app.tasks.sync(stable)
 
 
 class TestWithoutFastPaths(RepositoryConformance):

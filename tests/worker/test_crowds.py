@@ -24,7 +24,7 @@ def test_a_crowd_is_written_ahead_and_each_tick_runs_once_and_not_early(define, 
     m.app.tasks.add("model", m.report, every=3, start_at=datetime.now(UTC) + timedelta(seconds=3))
     copies = [replace(m.app.tasks.row("model"), id=0, name=f"copy-{n}") for n in range(TASKS - 1)]
     m.app.repository.tasks.change(
-        "model", lambda _, now: TaskChanges(save=[reconcile.define(c, None, now).save[0] for c in copies])
+        ["model"], lambda _, now: TaskChanges(save=[reconcile.define(c, None, now).save[0] for c in copies])
     )
 
     def written_ahead():

@@ -139,15 +139,14 @@ class TaskOperations(Protocol):
     def revision(self) -> int:
         """Return a number that changes whenever any task's definition, error or enabled state does."""
 
-    def change(self, name: str, decide: Decide) -> TaskChanges:
-        """Show `decide` this task, if it exists, and the time; store its answer before anyone else changes the task."""
+    def change(self, names: Sequence[str], decide: Decide) -> TaskChanges:
+        """Show `decide` those of these tasks that exist, and the time. Store its answer before anyone else changes one.
 
-    def sync(self, digest: str, names: Sequence[str], worker: str | None, decide: Decide) -> TaskChanges | None:
-        """Like `change`, for these names, all tasks that code has defined, and the stored tasks on any that change.
-
-        Nothing happens if `digest` was the last synced, or if `worker` is not the most recently started live daemon
-        (None when there is none). An app's very first sync is anyone's to make.
+        An answer with `inherit` set makes `inherit` begin again from the first task.
         """
+
+    def inherit(self, limit: int, decide: Decide) -> TaskChanges | None:
+        """Like `change`, for the next `limit` tasks by name and their handlers. None once all have had their turn."""
 
 
 class TickStore(Protocol):
@@ -162,7 +161,11 @@ class TickStore(Protocol):
     def set_maintenance(self, on: bool) -> None:
         """Open or close the window. Closing it makes the ticks that were held due again."""
 
-    def note_pass(self) -> None: ...
+    def note_pass(self) -> None:
+        """Store the time of a scheduler's pass, and add it to the app's `ClockRecord`."""
+
+    def repair_clock(self) -> bool:
+        """If the clock was fast, put right what was written meanwhile. Returns whether this call finished that."""
 
 
 class FleetOperations(Protocol):

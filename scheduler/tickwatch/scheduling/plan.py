@@ -1,10 +1,12 @@
 """Decide what becomes of each due tick: a job, or a skip with its reason."""
 
+from contextlib import suppress
+
 import msgspec
 
 from tickwatch.clock import SECOND, Instant
 from tickwatch.models import Skip
-from tickwatch.repository.records import UNREADABLE, Advance, Maintenance, NewJob, TaskRow
+from tickwatch.repository.records import UNREADABLE, Advance, DueTasks, Maintenance, NewJob, TaskRow
 from tickwatch.scheduling.schedule import Schedule
 
 # A pass that is only this late has missed nothing, even on a one-second schedule.
@@ -15,6 +17,11 @@ SKIP_AFTER = 60 * SECOND
 CATCH_UP = 1_000
 # How long a task with an unusable schedule rests before it is tried, and reported, again.
 ERROR_PAUSE = 60 * SECOND
+# One pass stops catching up once it has this many jobs, which bounds its memory and how long other ticks wait for it.
+CATCH_UP_PER_PASS = 2_000
+# A task that has to wait for a later pass is put off by this much for each job ahead of its own. That is a little less
+# than it takes to store one, so the tasks stay out of the way of other ticks, and the ticker is never idle.
+TIME_PER_JOB = SECOND // 50_000
 
 
 def job_of(task: TaskRow, tick: Instant | None = None) -> NewJob:
@@ -31,6 +38,30 @@ def job_of(task: TaskRow, tick: Instant | None = None) -> NewJob:
         overrides=task.overrides,
         max_attempts=msgspec.json.decode(task.overrides).get("max_attempts") if task.overrides else None,
     )
+
+
+def plan_pass(due: DueTasks, put_off: bool) -> list[Advance]:
+    """Plan the due tasks. Those that catch up beyond a pass's share are left out, or with `put_off` given a turn."""
+    advances, catching_up = [], 0
+    for task in due.tasks:
+        backlog = _backlog(task, due.now)
+        if backlog <= 1 or catching_up < CATCH_UP_PER_PASS:
+            advances.append(plan(task, due.now, due.maintenance, due.live_jobs.get(task.name)))
+        elif put_off:
+            advances.append(Advance(task=task, next_tick=task.next_tick, due_at=due.now + catching_up * TIME_PER_JOB))
+        catching_up += backlog if backlog > 1 else 0
+    return advances
+
+
+def _backlog(task: TaskRow, now: Instant) -> int:
+    """Count the ticks that a late task with misfire="all" has to run."""
+    horizon = now - task.jitter_offset
+    if task.options.misfire != "all" or task.next_tick is None or horizon - task.next_tick <= ON_TIME:
+        return 0
+    # A schedule that cannot be used is for `plan` to report.
+    with suppress(Exception):
+        return min(CATCH_UP, Schedule(task.name, task.options).skip(task.next_tick, horizon, "missed")[0].count)
+    return 0
 
 
 def plan(task: TaskRow, now: Instant, maintenance: Maintenance, live_job: int | None) -> Advance:

@@ -1,15 +1,21 @@
 """Turn due ticks into jobs and skips. Any number of processes may do this at once."""
 
+import logging
 import time
 from collections.abc import Callable
 from math import inf
 
-from tickwatch.clock import SECOND, Instant
+from msgspec.structs import replace
+
+from tickwatch.clock import SECOND, Instant, format_duration
 from tickwatch.events import SchedulerCompleted, SchedulerFailed, TaskDispatched, TaskError, TaskSkipped
 from tickwatch.repository import Applied, ScheduleRepository, fast_paths
 from tickwatch.repository.records import DueTasks, Maintenance
 from tickwatch.runtime.bus import Events
-from tickwatch.scheduling.plan import plan
+from tickwatch.scheduling.clock_steps import is_disbelieved, noted, was_fast
+from tickwatch.scheduling.plan import plan, plan_pass
+
+logger = logging.getLogger("tickwatch")
 
 # Tasks per transaction. Smaller batches let the first jobs start while later ones are being made.
 BATCH = 1_000
@@ -32,15 +38,16 @@ class Ticker:
         self._events = events
         self._on_jobs = on_jobs
         self._noted_at = -NOTE_EVERY
+        self._clock_disbelieved = False
         # The next instant at which tasks fall due, and how many of them there are to write ahead.
         self._crowd: tuple[Instant, int] = (0, 0)
 
     def step(self) -> float:
         """Deal with one batch of due tasks and return the seconds until the next."""
         started = time.monotonic()
-        due = self._ticks.due(BATCH)
+        due = self._due()
         if due.tasks:
-            applied = self._advance(due)
+            applied = self._advance(due, put_off=True)
             wake_at = time.monotonic() + (0.0 if len(applied) == BATCH else GIVE_WAY)
         else:
             read_at = time.monotonic()
@@ -56,10 +63,12 @@ class Ticker:
         jobs: list[int] = []
         try:
             while True:
-                applied = self._advance(self._ticks.due(BATCH))
+                due = self._due()
+                applied = self._advance(due, put_off=False)
                 total += len(applied)
                 jobs += self._announce(applied)
-                if len(applied) < BATCH:
+                # Tasks that had to wait for another pass are still due.
+                if not applied or len(applied) == len(due.tasks) < BATCH:
                     break
             self._completed(started, total)
         except Exception as error:
@@ -69,8 +78,27 @@ class Ticker:
             self._events.flush()
         return jobs
 
-    def _advance(self, due: DueTasks) -> Applied:
-        plans = [plan(task, due.now, due.maintenance, due.live_jobs.get(task.name)) for task in due.tasks]
+    def _due(self) -> DueTasks:
+        """Return what is due, once any step of the clock is on record and has been dealt with."""
+        due = self._ticks.due(BATCH)
+        if replace(noted(due.clock, due.now), seen_at=due.clock.seen_at) != due.clock:
+            self._ticks.note_pass()
+            due = self._ticks.due(BATCH)
+        step = ((due.clock.seen_at or due.now) - due.now) / SECOND
+        was_disbelieved, self._clock_disbelieved = self._clock_disbelieved, is_disbelieved(due.clock, due.now)
+        if self._clock_disbelieved and not was_disbelieved:
+            logger.error("The database's clock has gone back by %s. Ticks wait for it. Set it.", format_duration(step))
+        if was_fast(due.clock, due.now):
+            if self._ticks.repair_clock():
+                message = (
+                    "The database's clock had been about %s fast. Schedules and records now follow the right time."
+                )
+                logger.warning(message, format_duration(step))
+            due = self._ticks.due(BATCH)
+        return due if due.clock.behind_since is None else replace(due, tasks=[], next_due_at=None)
+
+    def _advance(self, due: DueTasks, put_off: bool) -> Applied:
+        plans = plan_pass(due, put_off)
         return self._ticks.advance(plans, due.maintenance.on) if plans else []
 
     def _look_ahead(self, due: DueTasks) -> tuple[Applied, float]:

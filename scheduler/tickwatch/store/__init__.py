@@ -44,7 +44,7 @@ class SqlRepository:
         self._intake, self._fleet = SqlIntake(db), SqlFleet(db)
         self._router = IntakeRouter(self._intake, lambda: self.intake)
         self._closing = Closing(db, self._router)
-        self._tasks = SqlTasks(db, lambda tx: self._fleet.newest_daemon(tx, self.fleet))
+        self._tasks = SqlTasks(db)
 
     @cached_property
     def intake(self) -> Intake:
@@ -72,7 +72,7 @@ class SqlRepository:
 
     @cached_property
     def ticks(self) -> TickStore:
-        return SqlTicks(self.db, self._tasks, self._router)
+        return SqlTicks(self.db, self._tasks, self._router, self._closing)
 
     @cached_property
     def history(self) -> HistoryStore:

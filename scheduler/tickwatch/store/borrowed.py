@@ -42,7 +42,7 @@ def within(db: Database, given: object, work: Callable[[Tx], T]) -> T:
             )
         before = may_notify.set(not isinstance(connection.get_transaction(), TwoPhaseTransaction))
         try:
-            return work(Tx(connection))
+            return work(Tx(connection, borrowed=True))
         finally:
             may_notify.reset(before)
 

@@ -1,25 +1,121 @@
-"""Find out whether a task already has an exclusive job, which a new one would have to wait behind."""
+"""A task's exclusive jobs stand in a line and run one at a time. No read here grows with the length of a line."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any, NamedTuple
 
-from sqlalchemy import Executable, select, true
+from sqlalchemy import ColumnElement, Executable, Text, and_, case, select, true, union_all, update
 
+from tickwatch.store.admission import without_place
 from tickwatch.store.database import Part
+from tickwatch.store.dialects.base import Query
 from tickwatch.store.dialects.tx import Tx
+from tickwatch.store.schema import BLOCKED, HELD, READY, RUNNING, WAITING, phase
+
+# Tasks per statement, and the most whose lines are moved on in one transaction.
+BATCH = 1_000
+_PHASES = (WAITING, READY, RUNNING, BLOCKED, HELD)
+
+
+class _InLine(NamedTuple):
+    run_at: int
+    id: int
+    phase: int
+    task: str
+
+
+def _next_in(line: Sequence[_InLine]) -> int | None:
+    """Return the id of the job that is due first, if it is blocked and the others only wait for their time."""
+    first = min(line)
+    return first.id if first.phase == BLOCKED and all(job.phase in (WAITING, BLOCKED) for job in line) else None
 
 
 class ExclusiveJobs(Part):
-    def lock_task(self, tx: Tx, name: str) -> None:
-        """Wait for whoever else is deciding which of this task's exclusive jobs may run."""
-        tasks = self.t.tasks
-        tx(select(tasks.c.id).where(tasks.c.app == self.db.app, tasks.c.name == name).with_for_update()).all()
+    def lock_task(self, tx: Tx, *names: str) -> None:
+        """Wait for whoever else is deciding which exclusive jobs of these tasks may run."""
+        tx(self._lock_tasks, names=list(names)).all()
 
     def oldest(self, tx: Tx, tasks: Sequence[str]) -> dict[str, int]:
-        """Map each of these tasks that has unfinished exclusive jobs to the oldest."""
-        return dict(sorted(tx.rows(self._select, names=list(set(tasks))), reverse=True)) if tasks else {}
+        """Map each of these tasks that has unfinished exclusive jobs to the one at the front of its line."""
+        fronts = self._fronts(tx, list(set(tasks)))
+        return {task: min((job.phase == BLOCKED, job.id) for job in line)[1] for task, line in fronts.items()}
+
+    def stuck(self, tx: Tx) -> list[str]:
+        """Return some of the tasks in which a blocked job's turn has come."""
+        fronts = self._fronts(tx, [name for (name,) in tx.rows(self._select_blocked_tasks)])
+        turns = sorted((min(line), task) for task, line in fronts.items() if _next_in(line))
+        return [task for _, task in turns[:BATCH]]
+
+    def move_on(self, tx: Tx, tasks: Sequence[str]) -> None:
+        """Make the blocked job whose turn has come wait for its time, ahead of any that waits for a later retry."""
+        if not tasks:
+            return
+        self.lock_task(tx, *tasks)
+        ids = [job.id for line in self._fronts(tx, tasks).values() for job in line]
+        lines = _by_task(tx(self._lock_jobs, ids=ids).all())
+        turns = {task: first for task, line in lines.items() if (first := _next_in(line))}
+        if ids := [job.id for task in turns for job in lines[task]]:
+            tx(self._take_turns, ids=ids, turns=list(turns.values()))
+
+    def _fronts(self, tx: Tx, tasks: Sequence[str]) -> dict[str, list[_InLine]]:
+        """Read each task's first job in each phase. Only the blocked ones can be more than one."""
+        batches = ([{"name": name} for name in tasks[at : at + BATCH]] for at in range(0, len(tasks), BATCH))
+        return _by_task([row for batch in batches for row in tx.rows(self._select_fronts, rows=batch)])
+
+    def _columns(self) -> Query:
+        j = self.t.jobs.c
+        return select(j.run_at, j.id, j.phase, j.task)
+
+    def _of(self, jobs: Any, task: ColumnElement[str]) -> ColumnElement[bool]:
+        return and_(jobs.c.exclusive == true(), jobs.c.task == task, jobs.c.app == self.db.app)
 
     @cached_property
-    def _select(self) -> Executable:
+    def _select_fronts(self) -> Executable:
+        jobs, line, given = self.t.jobs, self.t.jobs.alias("line"), self.dialect.rows(name=Text)
+
+        def first(number: int) -> ColumnElement[int]:
+            own = select(line.c.id).where(self._of(line, given.c.name), line.c.phase == phase(number))
+            return own.order_by(line.c.run_at, line.c.id).limit(1).scalar_subquery()
+
+        return union_all(*(self._columns().select_from(given.join(jobs, jobs.c.id == first(n))) for n in _PHASES))
+
+    @cached_property
+    def _select_blocked_tasks(self) -> Executable:
+        jobs = self.t.jobs
+        if not self.dialect.partial_indexes:
+            # MySQL skips from one task to the next by itself when it groups by the start of an index.
+            j = jobs.c
+            return select(j.task).where(j.phase == phase(BLOCKED)).group_by(j.phase, j.task)
+
+        def task_after(previous: Any) -> ColumnElement[str]:
+            j = jobs.alias().c
+            later = select(j.task).where(j.phase == phase(BLOCKED), j.app == self.db.app, j.task > previous)
+            return later.order_by(j.task).limit(1).scalar_subquery()
+
+        tasks = select(task_after("").label("task")).cte("blocked", recursive=True)
+        tasks = tasks.union_all(select(task_after(tasks.c.task)).where(tasks.c.task.is_not(None)))
+        return select(tasks.c.task).where(tasks.c.task.is_not(None))
+
+    @cached_property
+    def _lock_tasks(self) -> Executable:
+        t = self.t.tasks.c
+        named = select(t.id).where(t.app == self.db.app, self.dialect.among_names(t.name))
+        return named.order_by(t.name).with_for_update()
+
+    @cached_property
+    def _lock_jobs(self) -> Executable:
+        return self._columns().where(self.dialect.among(self.t.jobs.c.id)).with_for_update()
+
+    @cached_property
+    def _take_turns(self) -> Executable:
         j = self.t.jobs.c
-        return select(j.task, j.id).where(j.exclusive == true(), j.app == self.db.app, self.dialect.among_names(j.task))
+        turn = case((self.dialect.among(j.id, "turns"), phase(WAITING)), else_=phase(BLOCKED))
+        return update(self.t.jobs).where(self.dialect.among(j.id)).values(phase=turn, place=without_place(j.place))
+
+
+def _by_task(rows: Sequence[Any]) -> dict[str, list[_InLine]]:
+    lines = defaultdict(list)
+    for job in map(_InLine._make, rows):
+        lines[job.task].append(job)
+    return lines

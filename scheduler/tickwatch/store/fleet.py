@@ -7,7 +7,6 @@ from sqlalchemy import Boolean, Executable, Text, case, delete, func, literal, s
 
 from tickwatch.clock import SECOND, optional_datetime, to_datetime
 from tickwatch.models import Overview, WorkerInfo, WorkerProfile
-from tickwatch.repository import FleetStore
 from tickwatch.repository.records import LEASE, Maintenance
 from tickwatch.store.database import Part, peeking, writing
 from tickwatch.store.dialects.base import Query, param
@@ -38,13 +37,6 @@ class SqlFleet(Part):
             )
             for row in tx(self._select_live)
         ]
-
-    def newest_daemon(self, tx: Tx, current: FleetStore) -> str | None:
-        """Return the live daemon that started last. `current` is the repository's `fleet`, which may be a wrapper."""
-        live = tx(self._select_live).all()
-        ids = [row.id for row in live] if current is self else [worker.id for worker in current.workers()]
-        one_offs = {row.id for row in live if not row.daemon}
-        return next((worker for worker in reversed(ids) if worker not in one_offs), None)
 
     @peeking
     def overview(self, tx: Tx) -> Overview:

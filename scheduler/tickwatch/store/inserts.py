@@ -5,11 +5,23 @@ from functools import cached_property
 from typing import Any
 
 from msgspec.structs import asdict
-from sqlalchemy import BigInteger, ColumnElement, Insert, Text, case, func, insert, literal, literal_column, select
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Executable,
+    Insert,
+    Text,
+    case,
+    func,
+    insert,
+    literal,
+    literal_column,
+    select,
+)
 
 from tickwatch.repository.records import NewJob, Receipt
 from tickwatch.store.chunks import in_chunks
-from tickwatch.store.database import Part
+from tickwatch.store.database import Database, Part
 from tickwatch.store.dialects.base import param
 from tickwatch.store.dialects.queue import Copier, Inserter
 from tickwatch.store.dialects.tx import Tx
@@ -40,9 +52,17 @@ def _mark_followers(jobs: Sequence[NewJob], given: Sequence[dict[str, Any]]) -> 
 
 
 class Inserts(Part):
+    """With `task_ids_given`, the statements take each job's `task_id` as a value, and do not read the tasks table."""
+
+    def __init__(self, db: Database, task_ids_given: bool = False) -> None:
+        super().__init__(db)
+        self._task_ids_given = task_ids_given
+        self._fields = _FIELDS | ({"task_id": BigInteger} if task_ids_given else {})
+
     def like(self, tx: Tx, job: NewJob, args: Sequence[str], blocked: bool = False) -> Receipt:
         """Insert a copy of `job` for each of `args`, with one statement."""
-        rows = self._like(tx, self._values(job, blocked) | {"lines": args})
+        values = self._values(job, blocked) | {"lines": args}
+        rows = self._statements_for(tx, [values])._like(tx, values)
         return Receipt([row[0] for row in rows], *rows[0][1:4])
 
     def in_bulk(self, tx: Tx, job: NewJob, args: Sequence[str], meanwhile: Callable[[Receipt], object]) -> Receipt:
@@ -53,16 +73,18 @@ class Inserts(Part):
             return Receipt(ids, first.task_id, first.run_at, first.enqueued_at)
 
         values = self._values(job, False) | {"run_at": first.run_at, "enqueued_at": first.enqueued_at}
-        return receipt(self._copier(tx, first.ids[0], values, args[1:], lambda ids: meanwhile(receipt(ids))))
+        copier = self._statements_for(tx, [values])._copier
+        return receipt(copier(tx, first.ids[0], values, args[1:], lambda ids: meanwhile(receipt(ids))))
 
     def unlike(self, tx: Tx, jobs: Sequence[NewJob], blocked: Sequence[bool]) -> list[Receipt]:
         given = [
             {name: value for name, value in values.items() if value is not None}
             for values in map(self._values, jobs, blocked)
         ]
-        run = self._unlike
+        statements = self._statements_for(tx, given)
+        run = statements._unlike
         if any(job.has_rules for job in jobs):
-            run = self._with_rules
+            run = statements._with_rules
             _mark_followers(jobs, given)
         chunks = in_chunks(given, lambda values: len(values["args"]) + 400)
         return [Receipt([row[0]], *row[1:4]) for chunk in chunks for row in run(tx, {"rows": chunk})]
@@ -78,6 +100,16 @@ class Inserts(Part):
         holder = self.db.read(lambda tx: self._keys.holder(tx, job.key), "peek")
         return None if holder is None else key_taken(holder)
 
+    def _statements_for(self, tx: Tx, jobs: Sequence[dict[str, Any]]) -> "Inserts":
+        """Choose statements that lock no task, since a caller's transaction may stay open for long."""
+        if not tx.inserts_lock_reads:
+            return self
+        names = list({values["task"] for values in jobs})
+        ids: dict[str, int] = dict(tx.rows(self._select_task_ids, names=names))
+        for values in jobs:
+            values["task_id"] = ids.get(values["task"])
+        return self._with_task_ids
+
     def _values(self, job: NewJob, blocked: bool) -> dict[str, Any]:
         values = asdict(job)
         values.update(lane=self.db.lane(job.handler, job.queue), exclusive=int(job.exclusive), blocked=int(blocked))
@@ -86,6 +118,15 @@ class Inserts(Part):
     @cached_property
     def _keys(self) -> Keys:
         return Keys(self.db)
+
+    @cached_property
+    def _with_task_ids(self) -> "Inserts":
+        return Inserts(self.db, task_ids_given=True)
+
+    @cached_property
+    def _select_task_ids(self) -> Executable:
+        t = self.t.tasks.c
+        return select(t.name, t.id).where(t.app == self.db.app, self.dialect.among_names(t.name))
 
     @cached_property
     def _like(self) -> Inserter:
@@ -97,11 +138,11 @@ class Inserts(Part):
 
     @cached_property
     def _unlike(self) -> Inserter:
-        return self._inserter(self._statement(dict(self.dialect.rows(**_FIELDS).c.items())), None)
+        return self._inserter(self._statement(dict(self.dialect.rows(**self._fields).c.items())), None)
 
     @cached_property
     def _with_rules(self) -> Inserter:
-        return self._inserter(self._statement(dict(self.dialect.rows(**_FIELDS, **_RULES).c.items())), None)
+        return self._inserter(self._statement(dict(self.dialect.rows(**self._fields, **_RULES).c.items())), None)
 
     @cached_property
     def _with_key(self) -> Inserter | None:
@@ -117,7 +158,7 @@ class Inserts(Part):
         return self.dialect.inserter(statement, (j.id, j.task_id, j.run_at, j.enqueued_at), notification)
 
     def _from_parameters(self, **more: Any) -> Insert:
-        shared = {name: param(name, kind) for name, kind in _FIELDS.items()}
+        shared = {name: param(name, kind) for name, kind in self._fields.items()}
         return self._statement(shared | {"args": self.dialect.lines()} | more)
 
     def _statement(self, given: dict[str, Any]) -> Insert:
@@ -136,9 +177,10 @@ class Inserts(Part):
             given["unique_text"] = given.pop("unique")
             given["place"] = case((key.is_not(None), UNPLACED))
             given["expires_at"] = run_at + given["expires"]
+        if not self._task_ids_given:
+            given["task_id"] = select(tasks.id).where(tasks.app == app, tasks.name == given["task"]).scalar_subquery()
         values = given | {
             "app": app,
-            "task_id": select(tasks.id).where(tasks.app == app, tasks.name == given["task"]).scalar_subquery(),
             "token": param("token"),
             "phase": case(*phases, (run_at <= now, phase(READY)), else_=phase(WAITING)),
             "run_at": run_at,

@@ -1,6 +1,6 @@
 """Find out what is due, at a cost that depends on the number of lanes and not on the number of jobs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -8,9 +8,6 @@ from sqlalchemy import (
     ColumnElement,
     Executable,
     Exists,
-    Select,
-    Text,
-    case,
     exists,
     select,
     true,
@@ -18,9 +15,9 @@ from sqlalchemy import (
 )
 
 from tickwatch.repository.records import Lane, Maintenance, Outlook
-from tickwatch.store.admission import Admission, limits_of, without_place
+from tickwatch.store.admission import Admission, limits_of
 from tickwatch.store.database import Database, Part
-from tickwatch.store.dialects.base import Query, param
+from tickwatch.store.dialects.base import Query
 from tickwatch.store.dialects.tx import Row, Tx
 from tickwatch.store.exclusive import ExclusiveJobs
 from tickwatch.store.pauses import Pauses
@@ -30,18 +27,11 @@ from tickwatch.store.schema import BLOCKED, HELD, READY, RUNNING, UNPLACED, WAIT
 PROMOTE_BATCH = 5_000
 
 
-def _next_in(line: Sequence[Any]) -> int | None:
-    """Return the id of a task's exclusive job that is due first, if it is blocked and none is ready or running."""
-    if not line or any(job.phase in (READY, RUNNING, HELD) for job in line):
-        return None
-    first = min(line)
-    return first.id if first.phase == BLOCKED else None
-
-
 class SqlLanes(Part):
     def __init__(self, db: Database) -> None:
         super().__init__(db)
         self._admission = Admission(db)
+        self._exclusive = ExclusiveJobs(db)
         self._pauses = Pauses(db)
         self._swept_to = ""
 
@@ -65,22 +55,14 @@ class SqlLanes(Part):
     def promote(self) -> int:
         def look(tx: Tx) -> tuple[bool, list[str]]:
             [(now, next_run_at, blocked, *_)] = tx.rows(self._select_summary)
-            return next_run_at is not None and next_run_at <= now, self._stuck(tx) if blocked else []
+            return next_run_at is not None and next_run_at <= now, self._exclusive.stuck(tx) if blocked else []
 
         # Looking first keeps the many calls that find nothing from taking SQLite's write lock.
         due, stuck = self.db.read(look, "peek")
         return self.db.write(lambda tx: self._promote(tx, stuck)) if due or stuck else 0
 
     def _promote(self, tx: Tx, stuck: list[str]) -> int:
-        j = self.t.jobs.c
-        for task in stuck:
-            ExclusiveJobs(self.db).lock_task(tx, task)
-            line = tx(self._select_line.with_for_update(), task=task).all()
-            if (first := _next_in(line)) is not None:
-                turn = case((j.id == first, phase(WAITING)), else_=phase(BLOCKED))
-                ids = [job.id for job in line if job.id == first or job.phase == WAITING]
-                moved = update(self.t.jobs).where(self.dialect.among(j.id))
-                tx(moved.values(phase=turn, place=without_place(j.place)), ids=ids)
+        self._exclusive.move_on(tx, stuck)
         due = tx(self._select_due).all()
         if ready := [job.id for job in due if job.place != UNPLACED]:
             tx(self._make_ready, ids=ready)
@@ -90,18 +72,6 @@ class SqlLanes(Part):
             self._admission.admit(tx, limits_of(keyed), arrived=ids)
             tx(self._hold, ids=ids)
         return len(due)
-
-    def _stuck(self, tx: Tx) -> list[str]:
-        """Return the tasks where a blocked job's turn has come."""
-        j = self.t.jobs.c
-        blocked = tx(select(j.task).where(j.phase == phase(BLOCKED), j.app == self.db.app).distinct()).scalars().all()
-        return [task for task in sorted(blocked) if _next_in(tx(self._select_line, task=task).all()) is not None]
-
-    @cached_property
-    def _select_line(self) -> Select[int, int, int]:
-        j = self.t.jobs.c
-        own = select(j.run_at, j.id, j.phase).where(j.exclusive == true(), j.app == self.db.app)
-        return own.where(j.task == param("task", Text))
 
     @cached_property
     def _select_due(self) -> Executable:

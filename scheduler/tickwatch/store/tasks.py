@@ -1,24 +1,25 @@
 """Read and change the stored tasks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
 import msgspec
 from msgspec.structs import asdict, replace
-from sqlalchemy import ColumnElement, Executable, Text, bindparam, delete, false, func, insert, select, true, update
+from sqlalchemy import ColumnElement, Executable, delete, false, func, insert, select, update
 
 from tickwatch.clock import to_instant
 from tickwatch.models import Options, Page, Skip, TaskCounts
 from tickwatch.repository import Decide
 from tickwatch.repository.records import UNREADABLE, TaskChanges, TaskRow
 from tickwatch.store import borrowed
+from tickwatch.store.clock import SqlClock
 from tickwatch.store.database import Database, Part, peeking, reading, writing
-from tickwatch.store.dialects.base import Query, param
+from tickwatch.store.dialects.base import Query
 from tickwatch.store.dialects.tx import Tx
+from tickwatch.store.task_saver import OWN_COLUMNS, TaskSaver
 
 _decode_options = msgspec.json.Decoder(Options).decode
-_OWN_COLUMNS = ("cron", "timezone", "group")
 _FIELDS = TaskRow.__struct_fields__
 
 
@@ -38,11 +39,12 @@ def read_task(row: Sequence[Any]) -> TaskRow:
 
 
 class SqlTasks(Part):
-    def __init__(self, db: Database, newest_daemon: Callable[[Tx], str | None]) -> None:
+    def __init__(self, db: Database) -> None:
         super().__init__(db)
-        self._newest_daemon = newest_daemon
+        self._clock = SqlClock(db)
+        self._saver = TaskSaver(db)
         t = self.t.tasks.c
-        self.select: Query = select(*(t[name] for name in _FIELDS + _OWN_COLUMNS)).where(t.app == db.app)
+        self.select: Query = select(*(t[name] for name in _FIELDS + OWN_COLUMNS)).where(t.app == db.app)
         self._current = self.select.where(t.retired_at.is_(None))
 
     def get(self, task: str | int, connection: object = None) -> TaskRow | None:
@@ -103,32 +105,33 @@ class SqlTasks(Part):
         return int(tx(self._select_revision).scalar_one())
 
     @writing
-    def change(self, tx: Tx, name: str, decide: Decide) -> TaskChanges:
-        tx(self._lock_app).all()
-        return self._apply(tx, [read_task(row) for row in tx(self._lock_named, name=name)], decide)
+    def change(self, tx: Tx, names: Sequence[str], decide: Decide) -> TaskChanges:
+        # Waiting for a task must not hold the app's row, which every pass of every scheduler writes.
+        existing = self._read(tx, self._lock_named, names=list(names))
+        now = self._clock.note(tx)
+        # Tasks are added only under the lock on the app's row, so any that was added meanwhile shows now.
+        if len(existing) < len(names):
+            existing = self._read(tx, self._lock_named, names=list(names))
+        return self.save(tx, decide(existing, now))
 
-    def sync(self, digest: str, names: Sequence[str], worker: str | None, decide: Decide) -> TaskChanges | None:
-        def needed(tx: Tx, app: Executable) -> bool:
-            last = tx(app).scalar_one()
-            # Any worker may make the first sync, so that a new fleet need not wait for its newest worker.
-            return last is None or (last != digest and self._newest_daemon(tx) == worker)
+    def inherit(self, limit: int, decide: Decide) -> TaskChanges | None:
+        def work(tx: Tx) -> TaskChanges:
+            tasks = self.lock_after(tx, after, limit)
+            now = self._clock.note(tx)
+            if tx(self._select_inherit_after).scalar_one() != after:
+                # Another process did this batch, or a deploy has begun the work again.
+                return TaskChanges()
+            handlers = {task.handler for task in tasks} - {task.name for task in tasks}
+            self._set_inherit_after(tx, tasks[-1].name if len(tasks) == limit else None)
+            return self.save(tx, decide(tasks + self._read(tx, self._select_named, names=list(handlers)), now))
 
-        def work(tx: Tx) -> TaskChanges | None:
-            if not needed(tx, self._lock_app):
-                return None
-            existing = self._read(tx, self.select.where(self.t.tasks.c.stored == false()).with_for_update())
-            for name in set(names) - {task.name for task in existing}:
-                existing += map(read_task, tx(self._lock_named, name=name))
-            changed = [task.name for task in decide(existing, self.db.time(tx)).save if task.id and task.name in names]
-            t = self.t.tasks.c
-            dependants = self.select.where(t.stored == true(), self.dialect.among_names(t.handler)).with_for_update()
-            existing += (
-                (read_task(row) for row in tx(dependants, names=changed) if row.name not in names) if changed else ()
-            )
-            tx(update(self.t.apps).where(self._app).values(digest=digest))
-            return self._apply(tx, existing, decide)
+        after = self.db.read(lambda tx: tx(self._select_inherit_after).scalar_one(), "peek")
+        return None if after is None else self.db.write(work)
 
-        return self.db.write(work) if self.db.read(lambda tx: needed(tx, self._select_digest), "peek") else None
+    def lock_after(self, tx: Tx, name: str, limit: int) -> list[TaskRow]:
+        """Lock the next tasks by name, retired ones included."""
+        t = self.t.tasks.c
+        return self._read(tx, self.select.where(t.name > name).order_by(t.name).limit(limit).with_for_update())
 
     def add_skips(self, tx: Tx, skips: Sequence[Skip]) -> None:
         rows = [
@@ -143,32 +146,24 @@ class SqlTasks(Part):
         """Tell every process's cache that a task has changed."""
         tx(self._bump_revision)
 
-    def _apply(self, tx: Tx, existing: list[TaskRow], decide: Decide) -> TaskChanges:
-        tasks, changes = self.t.tasks, decide(existing, self.db.time(tx))
-        if new := [self._values(task) for task in changes.save if not task.id]:
-            tx.connection.execute(insert(tasks), new)
-        if changed := [self._values(task) | {"id_": task.id} for task in changes.save if task.id]:
-            tx.connection.execute(update(tasks).where(tasks.c.id == bindparam("id_")), changed)
+    def save(self, tx: Tx, changes: TaskChanges) -> TaskChanges:
+        """Store changes to tasks that the caller has locked."""
+        self._saver.save(tx, changes.save)
         for task in changes.delete:
-            tx(delete(tasks).where(tasks.c.id == task.id))
+            tx(delete(self.t.tasks).where(self.t.tasks.c.id == task.id))
             tx(delete(self.t.totals).where(self.t.totals.c.app == self.db.app, self.t.totals.c.task == task.name))
         self.add_skips(tx, changes.skips)
+        if changes.inherit:
+            self._set_inherit_after(tx, "")
         if changes.save or changes.delete:
             self.touch(tx)
         return changes
 
-    def _values(self, task: TaskRow) -> dict[str, Any]:
-        values, options = asdict(task), asdict(task.options)
-        del values["id"]
-        values.update({name: options.pop(name) for name in _OWN_COLUMNS})
-        return values | {
-            "app": self.db.app,
-            "revision": task.revision + 1,
-            "options": msgspec.json.encode(options).decode(),
-        }
+    def _set_inherit_after(self, tx: Tx, name: str | None) -> None:
+        tx(update(self.t.apps).where(self._app).values(inherit_after=name))
 
-    def _read(self, tx: Tx, statement: Executable) -> list[TaskRow]:
-        return [read_task(row) for row in tx(statement).all()]
+    def _read(self, tx: Tx, statement: Executable, **values: Any) -> list[TaskRow]:
+        return [read_task(row) for row in tx(statement, **values).all()]
 
     @property
     def _app(self) -> ColumnElement[bool]:
@@ -179,16 +174,16 @@ class SqlTasks(Part):
         return select(self.t.apps.c.revision).where(self._app)
 
     @cached_property
-    def _select_digest(self) -> Query:
-        return select(self.t.apps.c.digest).where(self._app)
+    def _select_inherit_after(self) -> Executable:
+        return select(self.t.apps.c.inherit_after).where(self._app)
 
     @cached_property
-    def _lock_app(self) -> Executable:
-        return self._select_digest.with_for_update()
+    def _select_named(self) -> Query:
+        return self.select.where(self.dialect.among_names(self.t.tasks.c.name))
 
     @cached_property
     def _lock_named(self) -> Executable:
-        return self.select.where(self.t.tasks.c.name == param("name", Text)).with_for_update()
+        return self._select_named.order_by(self.t.tasks.c.name).with_for_update()
 
     @cached_property
     def _bump_revision(self) -> Executable:

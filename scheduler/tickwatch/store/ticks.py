@@ -11,7 +11,10 @@ from sqlalchemy import BigInteger, Executable, Select, Text, func, select, updat
 from tickwatch.clock import SECOND, Instant, to_datetime
 from tickwatch.models import Skip
 from tickwatch.repository import Applied
-from tickwatch.repository.records import Advance, DueTasks, Maintenance, Receipt, TaskRow
+from tickwatch.repository.records import Advance, ClockRecord, DueTasks, Maintenance, Receipt, TaskRow
+from tickwatch.store.clock import SqlClock
+from tickwatch.store.clock_repair import ClockRepair
+from tickwatch.store.closing import Closing
 from tickwatch.store.database import Database, Part, writing
 from tickwatch.store.dialects.base import Query, param
 from tickwatch.store.dialects.tx import Tx
@@ -42,16 +45,18 @@ def _as_stored(advance: Advance, receipts: Sequence[Receipt]) -> tuple[Advance, 
 
 
 class SqlTicks(Part):
-    def __init__(self, db: Database, tasks: SqlTasks, intake: IntakeRouter) -> None:
+    def __init__(self, db: Database, tasks: SqlTasks, intake: IntakeRouter, closing: Closing) -> None:
         super().__init__(db)
         self._tasks = tasks
         self._intake = intake
         self._exclusive = ExclusiveJobs(db)
+        self._clock = SqlClock(db)
+        self._repair = ClockRepair(db, tasks, closing)
         self._app = self.t.apps.c.app == db.app
 
     def due(self, limit: int) -> DueTasks:
         def work(tx: Tx) -> DueTasks:
-            since, until, now, next_due_at = tx(self._select_summary).one()
+            since, until, now, next_due_at, *clock = tx(self._select_summary).one()
             due = next_due_at is not None and next_due_at <= now
             tasks = self._due_by(tx, now, limit) if due else []
             live_jobs = self._exclusive.oldest(tx, [task.name for task in tasks])
@@ -61,6 +66,7 @@ class SqlTicks(Part):
                 tasks=tasks,
                 live_jobs=live_jobs,
                 next_due_at=next_due_at,
+                clock=ClockRecord(*clock),
             )
 
         return self.db.read(work, "peek")
@@ -88,7 +94,7 @@ class SqlTicks(Part):
             applied = self._apply(tx, [advance for advance in won if advance.task.name not in live], at)
             if applied:
                 time.sleep(min(max(0, at - self.db.time(tx)) / SECOND, LONGEST_HOLD))
-                since, until, now, _ = tx(self._select_summary).one()
+                since, until, now, *_ = tx(self._select_summary).one()
                 if now < at or Maintenance(since, until).on:
                     raise _CalledOff
             return applied
@@ -113,7 +119,10 @@ class SqlTicks(Part):
 
     @writing
     def note_pass(self, tx: Tx) -> None:
-        tx(update(self.t.apps).where(self._app).values(last_pass_at=self.db.now))
+        tx(update(self.t.apps).where(self._app).values(last_pass_at=self._clock.note(tx)))
+
+    def repair_clock(self) -> bool:
+        return self._repair.run()
 
     def _due_by(self, tx: Tx, at: Instant, limit: int) -> list[TaskRow]:
         return [read_task(row) for row in tx(self._select_due, at=at, size=limit).all()]
@@ -144,7 +153,7 @@ class SqlTicks(Part):
     def _select_summary(self) -> Executable:
         t = self.t.tasks.c
         soonest = select(t.due_at).where(t.app == self.db.app, t.due_at.is_not(None)).order_by(t.due_at).limit(1)
-        return self._select_window.add_columns(self.db.now, soonest.scalar_subquery())
+        return self._select_window.add_columns(self.db.now, soonest.scalar_subquery(), *self._clock.columns)
 
     @cached_property
     def _select_due(self) -> Query:

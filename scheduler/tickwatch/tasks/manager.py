@@ -1,26 +1,20 @@
 """`app.tasks`: read, control and add tasks. Each method takes a task's name or its id."""
 
-import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from functools import partial
 from typing import Any, Unpack
 
-import msgspec
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from tickwatch.cache import Cache
-from tickwatch.clock import Clock, Instant, optional_datetime
+from tickwatch.clock import Clock, Instant
 from tickwatch.errors import (
-    ConfigurationError,
     ConflictError,
     InvalidArgumentError,
-    InvalidCronError,
     UnknownTaskError,
     did_you_mean,
 )
-from tickwatch.events import TaskSkipped
-from tickwatch.jobs.codec import to_json, to_loose_json
 from tickwatch.jobs.enqueue import Submitter
 from tickwatch.models import Execution, Job, Page, Skip, TaskInfo, TaskStats
 from tickwatch.monitoring.explain_ticks import explain_tick
@@ -30,15 +24,17 @@ from tickwatch.monitoring.queries.tasks import TaskState, state_of
 from tickwatch.repository import ScheduleRepository
 from tickwatch.repository.records import TaskChanges, TaskRow
 from tickwatch.runtime.bus import Events
-from tickwatch.runtime.checks import check_limit, check_name
+from tickwatch.runtime.checks import check_limit
 from tickwatch.scheduling.plan import job_of
-from tickwatch.scheduling.schedule import Schedule
 from tickwatch.tasks import reconcile
-from tickwatch.tasks.handlers import check_task_name
+from tickwatch.tasks.changes import TaskWriter
+from tickwatch.tasks.info import describe_task
 from tickwatch.tasks.lookup import TaskLookup
-from tickwatch.tasks.options import HANDLER_OPTIONS, JOB_OPTIONS, TaskOptions, build_options
+from tickwatch.tasks.options import TaskOptions
 from tickwatch.tasks.registry import Registry
 from tickwatch.tasks.stats import compute_stats
+from tickwatch.tasks.stored import StoredTask, StoredTasks
+from tickwatch.tasks.sync import DefinitionSync
 from tickwatch.tasks.task import Task
 
 TaskRef = str | int
@@ -46,32 +42,6 @@ Tasks = list[TaskInfo]
 Executions = list[Execution]
 Skips = list[Skip]
 AllStats = list[TaskStats]
-
-
-def describe_task(row: TaskRow, now: Instant) -> TaskInfo:
-    next_run, error = None, row.error
-    if row.disabled_at is None and row.retired_at is None:
-        try:
-            # From the schedule and not the cursor, so that a cached row stays right from one tick to the next.
-            schedule = Schedule(row.name, row.options)
-            next_run = schedule.due_at(schedule.next(now - schedule.offset))
-        except InvalidCronError as problem:
-            error = str(problem)
-    return TaskInfo(
-        id=row.id,
-        name=row.name,
-        handler=row.handler,
-        description=row.description,
-        runner=row.runner,
-        stored=row.stored,
-        enabled=row.disabled_at is None,
-        disabled_at=optional_datetime(row.disabled_at),
-        retired=row.retired_at is not None,
-        args=msgspec.json.decode(row.args),
-        options=row.options,
-        next_run=optional_datetime(next_run),
-        error=error,
-    )
 
 
 class TaskManager:
@@ -88,29 +58,24 @@ class TaskManager:
     ) -> None:
         self._repository = repository
         self._registry = registry
-        self._events = events
         self._cache = cache
         self._lookup = lookup
         self._submitter = submitter
         self._queries = queries
         self._now = clock
-        self._synced: bytes | None = None
+        self._writer = TaskWriter(repository, events, cache)
+        self._stored = StoredTasks(repository, registry, self._writer)
+        self.definitions = DefinitionSync(repository, registry, self._writer)
 
     def sync(self, worker: str | None = None) -> bool:
-        """Store the definitions in code, unless a live worker owns them. Returns whether anything changed."""
-        rows, digest = self._registry.definitions()
-        changes = None
-        # A program that only enqueues or reads has no say in which tasks exist.
-        if rows or worker:
-            mark = hashlib.sha256(digest + (worker or "").encode()).hexdigest()
-            decide = partial(reconcile.reconcile, rows)
-            changes = self._repository().tasks.sync(mark, [row.name for row in rows], worker, decide)
-        self._synced = digest
-        return changes is not None and self._changed(changes)
+        """Store the definitions in code, unless a newer worker owns them. Returns whether anything changed."""
+        changed = self.definitions.store(worker)
+        while self.definitions.inherit():
+            pass
+        return changed
 
     def sync_once(self) -> None:
-        if self._synced != self._registry.definitions()[1]:
-            self.sync()
+        self.definitions.once()
 
     def list(self, enabled: bool | None = None, group: str | None = None, *, retired: bool = False) -> Tasks:
         """Return the current tasks by name, or with `retired` those that code no longer defines."""
@@ -177,24 +142,26 @@ class TaskManager:
         **options: Unpack[TaskOptions],
     ) -> TaskInfo:
         """Store a task that runs a registered handler with these arguments. Adding it again updates it."""
-        task = self._stored_task(check_task_name(name), getattr(handler, "name", handler), args or {}, options)
-        if description is not None:
-            task = replace(task, description=check_name(description, "description", 1000) if description else "")
-
-        def decide(existing: list[TaskRow], now: Instant) -> TaskChanges:
-            if name in self._registry.handlers or any(not old.stored and not old.retired_at for old in existing):
-                raise ConflictError(f"The code defines a task named {name!r}. Choose another name.")
-            return reconcile.define(task, next(iter(existing), None), now)
-
-        self._changed(self._repository().tasks.change(name, decide))
+        self.add_many([{**options, "name": name, "handler": handler, "args": args, "description": description}])
         return describe_task(self.row(name, fresh=True), self._now())
+
+    def add_many(self, tasks: Iterable[StoredTask]) -> int:
+        """Like `add` for each mapping of its arguments, and return how many. If any is refused, none is stored."""
+        self.sync_once()
+        return self._stored.add(tasks)
+
+    def retire(self, task: TaskRef) -> TaskInfo:
+        """End a task that no worker defines any more. Its history stays, and it returns if its code does."""
+        row = self.row(task, fresh=True)
+        self.definitions.retire(row)
+        return self.get(row.name)
 
     def remove(self, task: TaskRef) -> None:
         """Delete a stored task. Its history stays, and so do jobs that it has made already."""
         row = self.row(task, fresh=True)
         if not row.stored:
             raise ConflictError(f"Task {row.name!r} is defined in code. Disable it, or delete it from the code.")
-        self._changed(self._repository().tasks.change(row.name, lambda existing, _: TaskChanges(delete=existing)))
+        self._writer.change([row.name], lambda existing, _: TaskChanges(delete=existing))
 
     def history(self, task: TaskRef, limit: int = 50) -> Executions:
         """Return the latest executions, newest first."""
@@ -246,44 +213,7 @@ class TaskManager:
         known = (row.name for row in self._repository().tasks.page(1000))
         return UnknownTaskError(f"No task named {task!r:.200}.{did_you_mean(task[:200], known)}")
 
-    def _stored_task(self, name: str, handler: Any, args: Mapping[str, Any], options: Mapping[str, Any]) -> TaskRow:
-        self.sync_once()
-        local = self._registry.handlers.get(check_task_name(handler))
-        base = local.definition() if local else self._repository().tasks.get(handler)
-        if base is None or base.stored or base.retired_at is not None:
-            hint = did_you_mean(handler, self._registry.handlers)
-            raise InvalidArgumentError(f"No handler named {handler!r} is registered.{hint}", "handler")
-        for option in options.keys() & set(HANDLER_OPTIONS):
-            raise ConfigurationError(f"{option} is shared by all tasks on a handler, so set it on {handler!r}.")
-        own_schedule = {"cron": None, "every": None, "start_at": None, "end_at": None}
-        checked = build_options(name, asdict(base.options), own_schedule, options)
-        overrides = {option: getattr(checked, option) for option in JOB_OPTIONS if option in options}
-        return replace(
-            base,
-            id=0,
-            revision=0,
-            name=name,
-            stored=True,
-            disabled_at=None,
-            error=None,
-            options=checked,
-            own_options=" ".join(sorted({*own_schedule, *options})),
-            overrides=to_json(overrides, "options") if overrides else None,
-            args=local.codec.convert(args) if local else to_loose_json(args),
-        )
-
     def _change(self, task: TaskRef, decide: Callable[[TaskRow, Instant], TaskChanges]) -> TaskInfo:
         name = self.row(task, fresh=True).name
-        changes = self._repository().tasks.change(
-            name, lambda rows, now: decide(rows[0], now) if rows else TaskChanges()
-        )
-        self._changed(changes)
+        self._writer.change([name], lambda rows, now: decide(rows[0], now) if rows else TaskChanges())
         return self.get(name)
-
-    def _changed(self, changes: TaskChanges) -> bool:
-        self._cache.invalidate()
-        rows = {row.name: row for row in changes.save}
-        self._events.publish(
-            [TaskSkipped(rows[s.task].id, s.task, rows[s.task].handler, s.reason, s.count) for s in changes.skips]
-        )
-        return bool(changes.save or changes.delete)

@@ -1,7 +1,9 @@
 """The tasks that code defines."""
 
+import dataclasses
 import hashlib
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import msgspec
@@ -17,10 +19,14 @@ from tickwatch.tasks.runners import Runner, built_in_runners
 class Registry:
     """`handlers` is replaced, never changed, so other threads can read it freely. It includes `on_failure` hooks."""
 
-    def __init__(self) -> None:
+    def __init__(self, source: str) -> None:
+        # The source of the tasks in code, and the config file and crontabs that were read, even if they hold no task.
+        self.source = source
+        self.files: set[str] = set()
+        self._added_at: dict[str, float] = {}
         self.handlers: Mapping[str, Handler] = {}
         self.runners: dict[str, Runner] = built_in_runners()
-        self._snapshot: tuple[Mapping[str, Handler], list[TaskRow], bytes] | None = None
+        self._snapshot: tuple[Mapping[str, Handler], str, dict[str, TaskRow]] | None = None
 
     def add(self, handler: Handler) -> None:
         if handler.name in self.handlers:
@@ -31,6 +37,7 @@ class Registry:
         """Drop some handlers and add others, as one change."""
         kept = {name: handler for name, handler in self.handlers.items() if not outdated(handler)}
         hooks = [hook for handler in handlers if (hook := handler.hook())]
+        self._added_at.update(dict.fromkeys((handler.name for handler in handlers), time.monotonic()))
         self.handlers = kept | {handler.name: handler for handler in handlers + hooks}
 
     def codec_of(self, name: str) -> Codec | None:
@@ -49,10 +56,35 @@ class Registry:
             raise ConfigurationError(f"There is no runner {name!r}.{hint}")
         return self.runners[name]
 
-    def definitions(self) -> tuple[list[TaskRow], bytes]:
-        """Return what should be stored, and a digest of it."""
-        handlers = self.handlers
-        if self._snapshot is None or self._snapshot[0] is not handlers:
-            rows = [handlers[name].definition() for name in sorted(handlers) if not name.endswith(HOOK_SUFFIX)]
-            self._snapshot = handlers, rows, hashlib.sha256(msgspec.json.encode(rows)).digest()
-        return self._snapshot[1:]
+    def attribute(self, names: Collection[str], source: str) -> None:
+        """Note that these tasks were defined by another source than the app's code."""
+        self.files.add(source)
+        self.handlers = {
+            name: dataclasses.replace(handler, source=source) if name in names else handler
+            for name, handler in self.handlers.items()
+        }
+
+    def age_of(self, name: str) -> float:
+        """Return the seconds since a task was defined."""
+        return time.monotonic() - self._added_at[name]
+
+    def definitions(self) -> dict[str, TaskRow]:
+        """Return what should be stored, by name. It is the same object until a definition changes."""
+        handlers, source = self.handlers, self.source
+        if self._snapshot is None or self._snapshot[0] is not handlers or self._snapshot[1] != source:
+            names = sorted(name for name in handlers if not name.endswith(HOOK_SUFFIX))
+            self._snapshot = handlers, source, {name: _definition(handlers[name], source) for name in names}
+        return self._snapshot[2]
+
+    def sources(self, definitions: Mapping[str, TaskRow]) -> dict[str, list[str]]:
+        """Return the names of the tasks in each source."""
+        sources: dict[str, list[str]] = {source: [] for source in (self.source, *sorted(self.files))}
+        for task in definitions.values():
+            sources.setdefault(task.source or self.source, []).append(task.name)
+        return sources
+
+
+def _definition(handler: Handler, source: str) -> TaskRow:
+    task = handler.definition()
+    digest = hashlib.sha256(msgspec.json.encode(task)).hexdigest()
+    return msgspec.structs.replace(task, source=handler.source or source, digest=digest)

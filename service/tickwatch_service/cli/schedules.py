@@ -38,7 +38,7 @@ def cron(
 def preview_crontabs(project: "Project", group: str | None, search: str | None, as_json: bool) -> None:
     from tickwatch.clock import system_clock
     from tickwatch.scheduling.schedule import describe_schedule
-    from tickwatch.tasks.manager import describe_task
+    from tickwatch.tasks.info import describe_task
 
     handlers, now = project.app.registry.handlers, system_clock()
     assert project.crontabs is not None

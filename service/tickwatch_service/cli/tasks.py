@@ -1,4 +1,4 @@
-"""List, enable and disable tasks."""
+"""List, enable, disable and retire tasks."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -76,6 +76,12 @@ def disable(project: "Project", task: TaskName, as_json: AsJson = False) -> None
     """Stop a task's schedule, on every worker."""
     info = project.app.tasks.disable(task)
     return show_json(info) if as_json else say(f"{info.name} is disabled. Jobs that it has made already still run.")
+
+
+def retire(project: "Project", task: TaskName, as_json: AsJson = False) -> None:
+    """End a task that no worker defines any more."""
+    info = project.app.tasks.retire(task)
+    return show_json(info) if as_json else say(f"{info.name} is retired. It returns if a worker defines it again.")
 
 
 def all_tasks(app: "Scheduler", search: str | None = None, group: str | None = None) -> Iterator["TaskInfo"]:

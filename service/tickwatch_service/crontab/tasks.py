@@ -6,12 +6,14 @@ import os
 import pwd
 import stat
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from tickwatch import Scheduler
 from tickwatch.errors import ConfigurationError, ConflictError
 from tickwatch.tasks.handlers import Handler, from_spec
+from tickwatch.tasks.sources import file_source
 from tickwatch_service.crontab.reader import CrontabError, Entry, check_users, read_crontabs
 
 logger = logging.getLogger("tickwatch")
@@ -30,6 +32,8 @@ class CrontabTasks:
         self._user = user
         self._system = system
         self._logged: list[str] = []
+        self._sources = {Path(path): file_source("crontab", path) for path in (*user, *system)}
+        app.registry.files.update(self._sources.values())
         self.load(to_run=False)
 
     def load(self, *, to_run: bool) -> None:
@@ -74,9 +78,11 @@ class CrontabTasks:
                 raise ConfigurationError(
                     f"The app has a task named {entry.name!r}. Put '# tickwatch: name=...' above this line."
                 )
-            return from_spec(entry.name, self.app.registry.runner("shell"), _spec(entry), description, *layers)
+            handler = from_spec(entry.name, self.app.registry.runner("shell"), _spec(entry), description, *layers)
         except ConfigurationError as error:
             raise CrontabError(entry.file, entry.line, str(error)) from None
+        # A folder of system crontabs is one source, so that deleting a file retires its lines.
+        return replace(handler, source=self._sources.get(entry.file) or self._sources[entry.file.parent])
 
 
 def _spec(entry: Entry) -> dict[str, Any]:

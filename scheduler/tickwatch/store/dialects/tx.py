@@ -13,8 +13,11 @@ RUN_DIRECTLY = "tickwatch_run_directly"
 class Tx:
     """Runs statements whose parameters were made by `param`."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, borrowed: bool = False) -> None:
         self.connection = connection
+        # At MySQL's default isolation level, which only a caller's transaction has, INSERT ... SELECT locks the rows
+        # that it reads until the commit.
+        self.inserts_lock_reads = borrowed and connection.dialect.name in ("mysql", "mariadb")
 
     def __call__(self, statement: Executable, /, **values: Any) -> CursorResult[*tuple[Any, ...]]:
         return self.connection.execute(statement, {name + "_": value for name, value in values.items()})

@@ -47,8 +47,9 @@ class Rig:
         error = None if status == "success" else ErrorInfo("Boom", "it broke", 7, "app.py", 3, "Traceback")
         return self.store.claims.finish([Outcome(claim, status, state, self.clock(), 0.5, error=error, **fields)])
 
-    def beat(self, worker: str, daemon: bool = True) -> str:
-        profile = WorkerProfile(host="host", pid=1, queues=[], handlers=[], slots=1, async_slots=1)
+    def beat(self, worker: str, daemon: bool = True, app: Scheduler | None = None) -> str:
+        sources = app.tasks.definitions.sources() if app and daemon else {}
+        profile = WorkerProfile(host="host", pid=1, queues=[], handlers=[], slots=1, async_slots=1, sources=sources)
         self.store.fleet.heartbeat(f"{worker}-{self.name}", profile, daemon)
         return f"{worker}-{self.name}"
 

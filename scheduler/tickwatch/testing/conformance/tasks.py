@@ -130,15 +130,15 @@ class TaskConformance:
         def names() -> list[str]:
             return [task.name for task in rig.store.tasks.declared()]
 
-        first = rig.beat("first")
+        first = rig.beat("first", app=old)
         rig.clock.advance(1)
-        second = rig.beat("second")
+        second = rig.beat("second", app=new)
         assert (old.tasks.sync(first), new.tasks.sync(second)) == (True, True)
         rig.beat("one pass", daemon=False)
-        assert (old.tasks.sync(rig.beat("first")), command.tasks.sync(), names()) == (False, False, ["new"])
+        assert (old.tasks.sync(rig.beat("first", app=old)), command.tasks.sync(), names()) == (False, False, ["new"])
         rig.clock.advance(LEASE + 1)
-        assert (old.tasks.sync(rig.beat("first")), names()) == (True, ["old"])
-        rig.store.fleet.leave(rig.beat("first"))
+        assert (old.tasks.sync(rig.beat("first", app=old)), names()) == (True, ["old"])
+        rig.store.fleet.leave(rig.beat("first", app=old))
         assert (command.tasks.sync(), names(), rig.store.fleet.workers()) == (True, ["command"], [])
 
     def test_a_stored_task_follows_its_handler_except_in_its_own_options(self, open_repository: Opener) -> None:
