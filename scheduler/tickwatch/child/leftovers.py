@@ -11,6 +11,7 @@ import stat
 import sys
 import tempfile
 import threading
+import time
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
@@ -120,14 +121,24 @@ def _others(objects: list[Any]) -> Iterator[str]:
 
 def _native_threads() -> Iterator[str]:
     """Yield the threads of C libraries that outlast a fork. OpenBLAS, in NumPy, ends its own and starts them again."""
-    known = {str(thread.native_id) for thread in threading.enumerate()}
-    if sys.platform != "linux" or known.issuperset(os.listdir("/proc/self/task")):
+    if sys.platform != "linux" or not _unknown_threads():
         return
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         if (pid := os.fork()) == 0:
             os._exit(0)
     os.waitpid(pid, 0)
+    # The system goes on listing a thread for a moment after it has been joined.
+    deadline = time.monotonic() + 0.5
+    while (names := _unknown_threads()) and time.monotonic() < deadline:
+        time.sleep(0.005)
+    yield from (f"the native thread {name!r}" for name in names)
+
+
+def _unknown_threads() -> list[str]:
+    # After a fork, the main thread's `native_id` is still that of the parent.
+    known, names = {str(os.getpid()), *(str(thread.native_id) for thread in threading.enumerate())}, []
     for task in Path("/proc/self/task").iterdir():
         with suppress(OSError):
             if task.name not in known and (name := (task / "comm").read_text().strip()) not in _HARMLESS_THREADS:
-                yield f"the native thread {name!r}"
+                names.append(name)
+    return names

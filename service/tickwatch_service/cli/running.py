@@ -12,20 +12,33 @@ if TYPE_CHECKING:
     from tickwatch_service.project import Project
 
 
-def serve(project: "Project") -> None:
+Reload = Annotated[bool, typer.Option("--reload", help="Restart when the code changes. For development.")]
+
+
+def serve(project: "Project", reload: Reload = False) -> None:
     """Run tasks, with probes, metrics, API and console."""
     from tickwatch_service import node
 
-    if not node.serve(project):
+    if reload:
+        _run_with_reload(project, http=True)
+    elif not node.serve(project):
         raise typer.Exit(FAILED)
 
 
-def worker(project: "Project") -> None:
+def worker(project: "Project", reload: Reload = False) -> None:
     """Run tasks, with no HTTP."""
     from tickwatch_service import node
 
-    if not node.run_daemon(project, node.new_worker(project)):
+    if reload:
+        _run_with_reload(project, http=False)
+    elif not node.run_daemon(project, node.new_worker(project)):
         raise typer.Exit(FAILED)
+
+
+def _run_with_reload(project: "Project", http: bool) -> None:
+    from tickwatch_service.reload import run_with_reload
+
+    run_with_reload(project.settings, http)
 
 
 def run(
