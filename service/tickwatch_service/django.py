@@ -4,7 +4,6 @@ import asyncio
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import django  # type: ignore[import-untyped]
@@ -13,8 +12,7 @@ from django.apps import apps  # type: ignore[import-untyped]
 from django.db import close_old_connections, connections, reset_queries  # type: ignore[import-untyped]
 from django.utils.module_loading import autodiscover_modules  # type: ignore[import-untyped]
 
-from tickwatch import Scheduler
-from tickwatch.runtime.hooks import Claim
+from tickwatch import CurrentJob, Scheduler
 
 _running: set[int] = set()
 
@@ -39,17 +37,16 @@ class DjangoScheduler(Scheduler):
             autodiscover_modules("tasks")
 
 
-@contextmanager
-def attempt(claim: Claim) -> Iterator[None]:
+def attempt(job: CurrentJob) -> Iterator[None]:
     """Treat a job as Django treats a request. Async jobs share a connection, which stays open while any runs."""
     if not _running:
         _on_orm_thread(_close_expired)
     _on_orm_thread(_close_broken)
-    _running.add(id(claim))
+    _running.add(id(job))
     try:
         yield
     finally:
-        _running.discard(id(claim))
+        _running.discard(id(job))
         if not _running:
             _on_orm_thread(_close_expired)
 

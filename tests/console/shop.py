@@ -4,6 +4,7 @@ import html
 import re
 
 from tickwatch import Scheduler
+from tickwatch.jobs.log_text import pieces_since
 from tickwatch.testing import run_jobs
 from tickwatch.worker.claiming.planner import request_for
 
@@ -45,7 +46,9 @@ def start(app, task):
     job = app.tasks.run_now(task)
     [lane] = [lane for lane in app.repository.claims.outlook().lanes if lane.handler == task]
     [claim] = app.repository.claims.claim("worker", [request_for(lane, app.tasks.get(task).options, 1)])
-    return job, lambda log: app.repository.leases.save_logs({(claim.id, claim.token): log})
+    return job, lambda log: app.repository.leases.save_logs(
+        {(claim.id, claim.token): pieces_since(log.encode(), len(log.encode()), 0)}
+    )
 
 
 def add_hostile(app):

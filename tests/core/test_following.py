@@ -26,7 +26,8 @@ def printed(app):
 
     def printed(data):
         log.add(1, data)
-        app.repository.leases.save_logs({(claim.id, claim.token): log.text()})
+        app.repository.leases.save_logs({(claim.id, claim.token): log.unsaved()})
+        log.saved_size = log.size
         return follower.read().text
 
     return printed

@@ -4,12 +4,11 @@ Only children import this module, after the app's own and before their first job
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 
 from opentelemetry import context, trace
 
-from tickwatch import scheduler
-from tickwatch.execution.execute import JobStopped
+from tickwatch import CurrentJob, scheduler
+from tickwatch.execution.steering import JobStopped
 from tickwatch.runtime.hooks import Claim
 from tickwatch.scheduler import Scheduler
 from tickwatch_health.tracing import Tracing
@@ -48,9 +47,9 @@ def _spans_for(claim: Claim) -> Spans:
     return next(own, None) or next(iter(_spans.values()))
 
 
-@contextmanager
-def around_attempt(claim: Claim) -> Iterator[None]:
+def around_attempt(job: CurrentJob) -> Iterator[None]:
     """Make the attempt's span the current one. The process that stores the outcome sends it."""
+    claim = job.claim
     parent = stored_context(claim.trace)
     attempt = trace.NonRecordingSpan(_spans_for(claim).attempt_context(claim, parent))
     token = context.attach(trace.set_span_in_context(attempt, parent))

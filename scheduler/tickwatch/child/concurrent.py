@@ -16,7 +16,6 @@ from tickwatch.child.marked import Marked, cancelled, first_cancellation
 from tickwatch.child.page import INTERRUPT_SIGNAL, INTERRUPTED, REVOKED, RUNNING, SIZE, STARTED, TURN, TURNED
 from tickwatch.child.protocol import Batch, Lines, Pipes, Subprocess, decode_orders
 from tickwatch.child.spawned import JobThreads, Spawned, wind_up
-from tickwatch.execution.context import running_claim
 from tickwatch.execution.execute import Executor
 from tickwatch.repository.records import Claim
 
@@ -26,7 +25,7 @@ class ConcurrentChild:
         self._inbox = pipes.inbox
         self._link = link
         self._loader = loader
-        self._executor = Executor(loader.handler, loader.hooks)
+        self._executor = Executor(loader.handler, loader.middleware, link.progress)
         self._page = memoryview(mmap.mmap(pipes.control, SIZE)).cast("q")
         self._lines = Lines()
         self._tasks: dict[int, asyncio.Task[None]] = {}
@@ -75,7 +74,6 @@ class ConcurrentChild:
         if number <= self._page[REVOKED]:
             del self._tasks[number]
             return
-        running_claim.set(claim)
         running_number.set(number)
         self._page[STARTED] = number
         started = monotonic_ns()

@@ -4,6 +4,7 @@ import io
 import logging
 import os
 import select
+import signal
 import sys
 import threading
 import time
@@ -12,7 +13,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from tickwatch.child.protocol import Output, Pipes, Ready, Result, line
+from tickwatch.child.protocol import Output, Pipes, Progressed, Ready, Result, line
+from tickwatch.execution import soft_timeout
+from tickwatch.execution.progress import ProgressSender
 from tickwatch.execution.results import Ending
 from tickwatch.runtime.log_setup import FallbackHandler
 from tickwatch.runtime.memory import MemoryMeter
@@ -41,6 +44,7 @@ class Link:
         self._outbox = pipes.outbox
         self._lock = threading.RLock()
         self._pid = os.getpid()
+        self.progress = ProgressSender(lambda claim, progress: self.send(Progressed(claim.id, progress)))
         self._unread = select.poll()
         for descriptor in pipes:
             os.set_inheritable(descriptor, False)
@@ -51,12 +55,19 @@ class Link:
 
     def send(self, message: Struct) -> None:
         data = line(message)
+        # A long message takes several writes, and a SoftTimeout between two of them would leave half of it in the pipe.
+        long = len(data) > select.PIPE_BUF
         with self._lock:
             try:
+                if long:
+                    signal.pthread_sigmask(signal.SIG_BLOCK, [soft_timeout.SIGNAL])
                 while (written := os.write(self._outbox, data)) < len(data):
                     data = data[written:]
             except BrokenPipeError:
                 os._exit(1)
+            finally:
+                if long:
+                    signal.pthread_sigmask(signal.SIG_UNBLOCK, [soft_timeout.SIGNAL])
 
     def result(self, number: int, started: int, ending: Ending) -> Result:
         """Return the report of a job that has just ended."""

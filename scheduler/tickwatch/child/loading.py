@@ -6,13 +6,14 @@ import os
 import pkgutil
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from importlib.machinery import SourceFileLoader
 from typing import Any
 
 from tickwatch import scheduler
 from tickwatch.child.protocol import Boot, Recipe, url_text
 from tickwatch.errors import ConfigurationError
-from tickwatch.execution.execute import Hook
+from tickwatch.runtime.hooks import Hooks, Middleware
 from tickwatch.scheduler import Scheduler
 from tickwatch.tasks import handlers
 from tickwatch.tasks.handlers import Handler
@@ -56,7 +57,8 @@ class Loader:
         if len(self._apps) <= 1:
             self._apps = self._apps or [Scheduler(name=boot.app)]
             self._adopt(self._apps[0])
-        self.hooks: list[Hook] = [pkgutil.resolve_name(path) for path in boot.around_attempt]
+        self.hooks = _hooks_named(boot.hooks, self._apps)
+        self.middleware: list[Middleware] = [*map(pkgutil.resolve_name, boot.around_attempt), *self.hooks.middleware]
 
     def learn(self, recipes: list[Recipe]) -> None:
         for recipe in recipes:
@@ -65,7 +67,9 @@ class Loader:
 
     def handler(self, name: str) -> Handler:
         if name not in self._handlers:
-            self._handlers[name] = self._find(self._recipes[name])
+            # The worker's options count. A flag or a config file may have set some that importing does not.
+            recipe = self._recipes[name]
+            self._handlers[name] = replace(self._find(recipe), options=recipe.options)
         return self._handlers[name]
 
     def _find(self, recipe: Recipe) -> Handler:
@@ -93,6 +97,17 @@ class Loader:
         changes = {name: value for name, value in self._settings.items() if own[name] != value}
         if changes:
             app.configure(**changes)
+
+
+def _hooks_named(names: list[str], apps: list[Scheduler]) -> Hooks:
+    """Return the hooks of the app that the worker serves. No job may run without one that the worker knows of."""
+    for app in sorted(apps, key=lambda app: app.hooks.names() != names):
+        if not (missing := set(names) - set(app.hooks.names())):
+            return app.hooks
+    raise ConfigurationError(
+        f"Jobs run in a child process, and importing the app there did not add the middleware or hook {min(missing)}. "
+        "Add it at the top level of a module, or in a function that is called there."
+    )
 
 
 def _import_main(main: str, new_loader: Callable[[str, str], SourceFileLoader]) -> None:

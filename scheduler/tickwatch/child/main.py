@@ -1,6 +1,5 @@
 """A child's life: get the app, then run batches until the worker closes the pipe."""
 
-import asyncio
 import gc
 import os
 import signal
@@ -20,7 +19,9 @@ from tickwatch.child.loading import LibraryChangedError, Loader, import_app
 from tickwatch.child.protocol import Boot, Pipes, Ready
 from tickwatch.child.randomness import Generators
 from tickwatch.child.serial import SerialChild
+from tickwatch.execution import lifespan
 from tickwatch.execution.describe import describe_error
+from tickwatch.execution.event_loop import EventLoop
 
 
 def main(descriptor: int) -> None:
@@ -80,13 +81,16 @@ def _reporting_failure(link: Link) -> Iterator[None]:
 
 def _run_jobs(pipes: Pipes, link: Link, inbox: BinaryIO, boot: Boot, leftovers: list[str]) -> None:
     with _reporting_failure(link):
-        loader = Loader(boot)
+        loader, loop = Loader(boot), EventLoop()
+        lifespan.start(loader.hooks, loop)
     # What the imports made is here to stay, and need not be walked by every full collection.
     gc.freeze()
     # No job is sent before this, so `inbox` has buffered nothing, and the async child can read the pipe itself.
     link.ready(leftovers)
     with inbox:
         if boot.is_async:
-            asyncio.run(ConcurrentChild(pipes, link, loader).serve())
+            loop.run(ConcurrentChild(pipes, link, loader).serve())
         else:
-            SerialChild(pipes, link, loader).serve(inbox)
+            SerialChild(pipes, link, loader, loop).serve(inbox)
+    lifespan.stop(loader.hooks, loop)
+    loop.close()

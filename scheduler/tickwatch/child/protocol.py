@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from tickwatch.child.sources import Sources
 from tickwatch.execution.results import Ending
-from tickwatch.models import ErrorInfo
+from tickwatch.models import ErrorInfo, Options, Progress
 from tickwatch.repository.records import Claim
 
 # To and from the fork server: an operation, the number of a child, and a value.
@@ -48,6 +48,8 @@ class Boot(Struct, frozen=True, kw_only=True):
     settings: dict[str, str]
     is_async: bool
     around_attempt: list[str]
+    # The names of the app's own middleware and child hooks.
+    hooks: list[str]
     # None for a child whose fork server has imported the app.
     sources: Sources | None
 
@@ -59,6 +61,7 @@ class Recipe(Struct, frozen=True):
     class_name: str | None
     runner: str
     spec: dict[str, Any] | None
+    options: Options
 
 
 class Batch(Struct, frozen=True, tag=0, array_like=True):
@@ -110,9 +113,14 @@ class Subprocess(Struct, frozen=True, tag=9, array_like=True):
     pid: int
 
 
+class Progressed(Struct, frozen=True, tag=4, array_like=True):
+    job_id: int
+    progress: Progress
+
+
 _encode = msgspec.json.Encoder().encode
 decode_orders = msgspec.json.Decoder(Batch | Stop).decode_lines
-decode_reports = msgspec.json.Decoder(Ready | Output | Result | Subprocess).decode_lines
+decode_reports = msgspec.json.Decoder(Ready | Output | Progressed | Result | Subprocess).decode_lines
 
 
 def url_text(database: Any) -> str | None:

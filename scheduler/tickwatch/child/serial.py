@@ -1,6 +1,5 @@
 """The child that runs `def` jobs, one after another."""
 
-import asyncio
 import os
 import signal
 from collections.abc import Iterator
@@ -10,19 +9,21 @@ from tickwatch.child.link import Link
 from tickwatch.child.loading import Loader
 from tickwatch.child.protocol import Batch, Pipes, decode_orders
 from tickwatch.execution import context
-from tickwatch.execution.execute import Executor, JobStopped
-from tickwatch.repository.records import Claim
+from tickwatch.execution.event_loop import EventLoop
+from tickwatch.execution.execute import Executor
+from tickwatch.execution.steering import JobStopped
 
 
 class SerialChild:
     """Reports each job before it starts the next."""
 
-    def __init__(self, pipes: Pipes, link: Link, loader: Loader) -> None:
+    def __init__(self, pipes: Pipes, link: Link, loader: Loader, loop: EventLoop) -> None:
         self._tickets = pipes.control
         self._link = link
         self._loader = loader
         self._process = _JobProcess()
-        self._executor = Executor(loader.handler, [self._process.running, *loader.hooks])
+        self._executor = Executor(loader.handler, loader.middleware, link.progress, process=self._process.running)
+        self._loop = loop
 
     def serve(self, inbox: Iterator[bytes]) -> None:
         link, process = self._link, self._process
@@ -33,7 +34,7 @@ class SerialChild:
             last = batch.first + len(batch.claims) - 1
             for number, claim in enumerate(batch.claims, batch.first):
                 started = monotonic_ns()
-                result = link.result(number, started, self._executor.execute_blocking(claim, asyncio.run))
+                result = link.result(number, started, self._executor.execute_blocking(claim, self._loop))
                 link.wait_for_output()
                 # Take the ticket first: once the worker has the result, it may add the tickets of the next batch.
                 more = number < last and not process.stopping and self._take_ticket()
@@ -60,8 +61,8 @@ class _JobProcess:
         signal.signal(signal.SIGTERM, self._stop)
         os.register_at_fork(after_in_child=self._after_fork)
 
-    def running(self, claim: Claim) -> "_JobProcess":
-        context.only_claim = claim
+    def running(self, job: context.CurrentJob) -> "_JobProcess":
+        context.only_job = job
         return self
 
     def __enter__(self) -> None:

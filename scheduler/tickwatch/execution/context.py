@@ -1,39 +1,67 @@
 """The job that a handler is running."""
 
+from collections.abc import Callable
 from contextvars import ContextVar
 from datetime import datetime
 from typing import Any
 
 import msgspec
 
-from tickwatch.clock import optional_datetime, to_datetime
+from tickwatch.clock import to_datetime
+from tickwatch.cron import find_zone
 from tickwatch.errors import TaskSchedulerError
-from tickwatch.models import Job
+from tickwatch.execution.progress import checked
+from tickwatch.models import Job, Options, Progress
 from tickwatch.repository.records import Claim
-
-running_claim: ContextVar[Claim] = ContextVar("tickwatch_claim")
-# Set in a process that runs one job at a time, so that the threads which a handler starts see it too.
-only_claim: Claim | None = None
 
 
 class CurrentJob:
-    """The running job, the number of this attempt, and the tick that it stands for if a schedule made it."""
+    """One attempt at a job, as its handler and middleware see it. `claim` is the job as it was leased."""
 
-    def __init__(self, claim: Claim) -> None:
-        self.id: int = claim.id
-        self.task: str = claim.task
-        self.attempt: int = claim.attempt
-        self.key: str | None = claim.key
-        self.tick: datetime | None = optional_datetime(claim.tick)
-        self._claim = claim
+    __slots__ = ("_handler_options", "_progress", "_send_progress", "claim")
+
+    def __init__(
+        self, claim: Claim, handler_options: Options, send_progress: Callable[[Claim, Progress], None] | None
+    ) -> None:
+        self.claim = claim
+        self._handler_options = handler_options
+        self._send_progress = send_progress
+        self._progress: Progress | None = None
+
+    @property
+    def id(self) -> int:
+        return self.claim.id
+
+    @property
+    def task(self) -> str:
+        return self.claim.task
+
+    @property
+    def attempt(self) -> int:
+        return self.claim.attempt
+
+    @property
+    def key(self) -> str | None:
+        return self.claim.key
+
+    @property
+    def options(self) -> Options:
+        """Return the options that this job runs under."""
+        return self._handler_options.overridden(self.claim.overrides)
+
+    @property
+    def tick(self) -> datetime | None:
+        """Return the tick that the job stands for, in its task's time zone, if a schedule made it."""
+        tick = self.claim.tick
+        return None if tick is None else to_datetime(tick).astimezone(find_zone(self.options.timezone))
 
     @property
     def metadata(self) -> dict[str, Any]:
-        return msgspec.json.decode(self._claim.metadata or "{}", type=dict)
+        return msgspec.json.decode(self.claim.metadata or "{}", type=dict)
 
     @property
     def job(self) -> Job:
-        claim = self._claim
+        claim = self.claim
         return Job(
             id=claim.id,
             task=claim.task,
@@ -46,15 +74,32 @@ class CurrentJob:
             key=claim.key,
             metadata=self.metadata,
             attempts=claim.attempt,
-            tick=self.tick,
+            tick=None if claim.tick is None else to_datetime(claim.tick),
             trace=claim.trace,
+            progress=self._progress,
         )
+
+    def progress(self, done: float, total: float | None = None, note: str | None = None) -> None:
+        """Say how far the job has come. It shows within a second, and is cheap enough to call for every row."""
+        self._progress = progress = checked(done, total, note)
+        if send := self._send_progress:
+            send(self.claim, progress)
+
+    def _end(self) -> bool:
+        """Ignore progress from threads and tasks that outlive the attempt, and say whether there was any before."""
+        self._send_progress = None
+        return self._progress is not None
+
+
+running_job: ContextVar[CurrentJob] = ContextVar("tickwatch_job")
+# Set in a process that runs one job at a time, so that the threads which a handler starts see it too.
+only_job: CurrentJob | None = None
 
 
 def current_job() -> CurrentJob:
-    claim = running_claim.get(only_claim)
-    if claim is None:
+    job = running_job.get(only_job)
+    if job is None:
         raise TaskSchedulerError(
             "current_job() was called outside a job. In a test, run the job with tickwatch.testing.run_jobs."
         )
-    return CurrentJob(claim)
+    return job

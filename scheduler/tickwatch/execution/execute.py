@@ -1,23 +1,31 @@
 """The one place where a handler is called, in both kinds of child and in tests."""
 
-import inspect
-from collections.abc import Callable, Coroutine, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+import decimal
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, AsyncExitStack, nullcontext
+from contextvars import copy_context
 from functools import partial
-from types import CoroutineType
+from inspect import isawaitable
+from types import AsyncGeneratorType, GeneratorType
 from typing import Any, Protocol
 
+from tickwatch.errors import ConfigurationError
+from tickwatch.execution.context import CurrentJob, running_job
 from tickwatch.execution.describe import describe_error, encode_result
-from tickwatch.execution.results import Ending, Raised, Returned, Stopped
+from tickwatch.execution.event_loop import EventLoop
+from tickwatch.execution.middleware import enter
+from tickwatch.execution.progress import ProgressSender
+from tickwatch.execution.raised import ending_of
+from tickwatch.execution.results import Ending, Returned, Stopped
+from tickwatch.execution.soft_timeout import await_within, call_within
+from tickwatch.execution.steering import JobStopped
 from tickwatch.jobs.codec import Codec
+from tickwatch.models import Options
 from tickwatch.repository.records import Claim
+from tickwatch.runtime.hooks import Middleware
 
-Hook = Callable[[Claim], AbstractContextManager[object]]
-RunCoroutine = Callable[[Coroutine[Any, Any, Any]], object]
-
-
-class JobStopped(BaseException):
-    """Raised inside a handler that has timed out or been cancelled, so that its `finally` blocks run."""
+_DEFAULTS = Options()
 
 
 class Code(Protocol):
@@ -29,49 +37,94 @@ class Code(Protocol):
     @property
     def codec(self) -> Codec: ...
 
+    @property
+    def options(self) -> Options: ...
+
 
 class Executor:
-    """Calls handlers inside `hooks`, the first outermost. An exception that is not in `caught` reaches the caller."""
+    """Calls handlers inside `middleware`, the first outermost. An exception that is not in `caught` reaches the caller.
+
+    `process` is entered outside everything else, by a child that lends its whole process to each job.
+    """
 
     def __init__(
         self,
         find: Callable[[str], Code],
-        hooks: Sequence[Hook] = (),
+        middleware: Sequence[Middleware],
+        progress: ProgressSender,
+        *,
+        process: Callable[[CurrentJob], AbstractContextManager[object]] = nullcontext,
         caught: tuple[type[BaseException], ...] = (BaseException,),
     ) -> None:
         self._find = find
-        self._around: Hook = partial(_nested, hooks) if len(hooks) > 1 else hooks[0] if hooks else nullcontext
+        self._middleware = middleware
+        self._progress = progress
+        self._process = process
         self._caught = caught
+        # Code changes the decimal context in place, so jobs that inherit one each need a copy.
+        self._inherits_decimal = any(isinstance(value, decimal.Context) for value in copy_context().values())
 
-    async def execute(self, claim: Claim, run_coroutine: RunCoroutine | None = None) -> Ending:
-        """Make one attempt. A coroutine from the handler is awaited, unless `run_coroutine` is given to run it."""
-        value = None
+    async def execute(self, claim: Claim, loop: EventLoop | None = None) -> Ending:
+        """Make one attempt, in a context that is the job's own. Given a `loop` to wait on, this never suspends."""
+        job = CurrentJob(claim, _DEFAULTS, self._progress.put)
+        running_job.set(job)
+        if self._inherits_decimal:
+            decimal.setcontext(decimal.getcontext().copy())
         try:
-            with self._around(claim):
+            with self._process(job):
                 code = self._find(claim.handler)
-                value = code.call(**code.codec.decode(claim.args))
-                if run_coroutine is None:
-                    value = await value if inspect.isawaitable(value) else value
-                elif type(value) is CoroutineType:
-                    value = run_coroutine(value)
+                job._handler_options = code.options
+                if self._middleware:
+                    async with AsyncExitStack() as stack:
+                        for middleware in self._middleware:
+                            await enter(stack, middleware(job), loop)
+                        value = await _call(code, job, loop)
+                else:
+                    value = await _call(code, job, loop)
         except JobStopped as error:
             return Stopped(describe_error(error))
         except self._caught as error:
-            return Raised(describe_error(error))
+            return ending_of(_as_raised(error), job.options)
+        finally:
+            if job._end():
+                self._progress.flush(claim.id)
         return Returned(encode_result(value))
 
-    def execute_blocking(self, claim: Claim, run_coroutine: RunCoroutine) -> Ending:
-        """Make one attempt on a thread that runs no event loop. With `run_coroutine`, `execute` never suspends."""
+    def execute_blocking(self, claim: Claim, loop: EventLoop) -> Ending:
+        """Make one attempt on a thread whose loop is not running. What the job sets in its context ends with it."""
         try:
-            self.execute(claim, run_coroutine).send(None)
+            copy_context().run(self.execute(claim, loop).send, None)
         except StopIteration as finished:
             ending: Ending = finished.value
         return ending
 
 
-@contextmanager
-def _nested(hooks: Sequence[Hook], claim: Claim) -> Iterator[None]:
-    with ExitStack() as stack:
-        for hook in hooks:
-            stack.enter_context(hook(claim))
-        yield
+async def _call(code: Code, job: CurrentJob, loop: EventLoop | None) -> object:
+    claim = job.claim
+    limit = (job.options if claim.overrides else code.options).soft_timeout
+    began = time.monotonic() if limit else 0.0
+    args = code.codec.decode(claim.args)
+    try:
+        value = call_within(limit, partial(code.call, **args)) if limit and loop else code.call(**args)
+        # A decorator may hand back the coroutine of the function that it wraps, even if it is itself async.
+        while value is not None and isawaitable(value):
+            waited = await_within(limit, began + limit - time.monotonic(), value) if limit else value
+            value = loop.run(waited) if loop else await waited
+    except SystemExit as leaving:
+        if leaving.code is None or (isinstance(leaving.code, int) and leaving.code == 0):
+            return None
+        raise
+    if value is not None and isinstance(value, GeneratorType | AsyncGeneratorType):
+        raise ConfigurationError(
+            f"Task {claim.task!r} returned a generator, so the code of {value.__qualname__} never ran. "
+            "Loop over it in the handler."
+        )
+    return value
+
+
+def _as_raised(error: BaseException) -> BaseException:
+    """Undo Python's replacement of a StopIteration with a RuntimeError, where a coroutine of ours caused that."""
+    if isinstance(error.__cause__, StopIteration) and (first := error.__cause__.__traceback__):
+        ours = type(error) is RuntimeError and first.tb_frame.f_code is _call.__code__
+        return error.__cause__ if ours else error
+    return error

@@ -3,10 +3,11 @@
 from typing import Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from tickwatch.clock import Instant
+from tickwatch.clock import SECOND, Instant
 from tickwatch.jobs.retries import after_failure
-from tickwatch.models import ErrorInfo, Options, Status
+from tickwatch.models import ErrorInfo, Options, Progress, Status
 from tickwatch.repository.records import Claim, Outcome
 
 
@@ -17,7 +18,11 @@ class Returned(Struct, frozen=True, tag=0, array_like=True, gc=False):
 
 
 class Raised(Struct, frozen=True, tag=1, array_like=True):
+    """The handler raised. `final` rules out another attempt, and `retry_after` replaces the usual wait for one."""
+
     error: ErrorInfo
+    final: bool = False
+    retry_after: float | None = None
 
 
 class Stopped(Struct, frozen=True, tag=2, array_like=True):
@@ -27,7 +32,11 @@ class Stopped(Struct, frozen=True, tag=2, array_like=True):
     status: Status = "interrupted"
 
 
-Ending = Returned | Raised | Stopped
+class Snoozed(Struct, frozen=True, tag=3, array_like=True):
+    after: float
+
+
+Ending = Returned | Raised | Stopped | Snoozed
 
 
 class Policy(Protocol):
@@ -49,9 +58,18 @@ def outcome_of(
     memory: int | None = None,
     peak_memory: int | None = None,
     log: str | None = None,
+    progress: Progress | None = None,
 ) -> Outcome:
     if isinstance(ending, Returned):
-        return Outcome(claim, "success", "completed", started_at, duration, memory, peak_memory, ending.result, log)
-    status = ending.status if isinstance(ending, Stopped) else "failed"
-    failed = Outcome(claim, status, "failed", started_at, duration, memory, peak_memory, log=log, error=ending.error)
-    return after_failure(failed, policy.options, policy.has_on_failure)
+        done = Outcome(claim, "success", "completed", started_at, duration, memory, peak_memory, ending.result, log)
+        return done if progress is None else replace(done, progress=progress)
+    ended = Outcome(claim, "failed", "failed", started_at, duration, memory, peak_memory, log=log, progress=progress)
+    options, has_on_failure = policy.options, policy.has_on_failure
+    match ending:
+        case Snoozed(after):
+            # With no wait at all, the job would keep its place at the head of its lane and hold up the others.
+            return replace(ended, status="snoozed", state="pending", refund=True, retry_in=max(after, 1 / SECOND))
+        case Raised(error, final, retry_after):
+            return after_failure(replace(ended, error=error), options, has_on_failure, final, retry_after)
+        case Stopped():
+            return after_failure(replace(ended, status=ending.status, error=ending.error), options, has_on_failure)

@@ -1,9 +1,13 @@
 """The stored form of an attempt's log, and how to find what is new in it.
 
-A long log keeps only its head and its tail, with a note between them. It is stored again, whole, each time it grows.
+A long log keeps only its head and its tail, with a note between them. While its job runs, it is stored in
+pieces, so that each save writes only what is new.
 """
 
 import re
+from collections.abc import Sequence
+
+from tickwatch.repository.records import LogPiece
 
 HEAD_BYTES = TAIL_BYTES = 32_768
 
@@ -12,6 +16,32 @@ _GAP_NOTE = re.compile(r"\n\[… ([0-9,]+) bytes left out …\]\n")
 
 def gap_note(left_out: int) -> bytes:
     return f"\n[… {left_out:,} bytes left out …]\n".encode()
+
+
+def log_text(kept: bytes | bytearray, size: int) -> str:
+    """Return the text of a log of `size` bytes, given its head and its tail joined together."""
+    if left_out := size - len(kept):
+        kept = kept[:HEAD_BYTES] + gap_note(left_out) + kept[HEAD_BYTES:]
+    return kept.decode(errors="replace").replace("\0", "\ufffd")
+
+
+def pieces_since(kept: bytes | bytearray, size: int, saved: int) -> list[LogPiece]:
+    """Return what the head and the tail have gained since the log was `saved` bytes long."""
+    tail_start = max(saved, HEAD_BYTES, size - TAIL_BYTES)
+    head, tail = kept[saved:HEAD_BYTES], kept[tail_start - size :] if tail_start < size else b""
+    return [LogPiece(start, bytes(data)) for start, data in ((saved, head), (tail_start, tail)) if data]
+
+
+def joined(pieces: Sequence[LogPiece]) -> str:
+    """Return the text of a log from its pieces, which are in order. They overlap where a save was repeated."""
+    size = max(piece.end for piece in pieces)
+    left_out, kept = max(0, size - HEAD_BYTES - TAIL_BYTES), bytearray()
+    for start, data in pieces:
+        if start >= HEAD_BYTES:
+            outdated = max(0, HEAD_BYTES + left_out - start)
+            start, data = start + outdated - left_out, data[outdated:]
+        kept[start : start + len(data)] = data
+    return log_text(kept, size)
 
 
 class LogCursor:

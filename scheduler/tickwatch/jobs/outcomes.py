@@ -5,8 +5,8 @@ from typing import Any
 
 from tickwatch.cache import Cache
 from tickwatch.clock import SECOND, Instant
-from tickwatch.events import TaskExecuted, TaskFailed, TaskStarted
-from tickwatch.models import ErrorInfo, ExecutionError
+from tickwatch.events import ExecutionEnded, TaskExecuted, TaskFailed, TaskProgressed, TaskSnoozed, TaskStarted
+from tickwatch.models import ErrorInfo, ExecutionError, Progress
 from tickwatch.repository import ScheduleRepository
 from tickwatch.repository.records import Claim, Outcome
 from tickwatch.runtime.bus import Events
@@ -19,10 +19,11 @@ def started_event(claim: Claim, at: Instant) -> TaskStarted:
 
 def record(
     repository: ScheduleRepository, events: Events, cache: Cache, outcomes: Sequence[Outcome]
-) -> tuple[list[TaskExecuted], list[TaskFailed]]:
-    """Store outcomes, then announce those whose claims still held."""
+) -> tuple[list[ExecutionEnded], list[TaskFailed]]:
+    """Store outcomes, then announce those whose claims still held. Returns the events, with the failures apart."""
     stored = repository.claims.finish(outcomes)
-    executed, failed = [], []
+    executed: list[ExecutionEnded] = []
+    snoozed, failed = [], []
     for outcome in stored:
         claim = outcome.claim
         fields: Any = (
@@ -42,6 +43,9 @@ def record(
         )
         if outcome.status == "success":
             executed.append(TaskExecuted(*fields))
+        elif outcome.status == "snoozed":
+            fields += (outcome.retry_in,)
+            snoozed.append(TaskSnoozed(*fields))
         else:
             cause = outcome.error or ErrorInfo(outcome.status, "")
             error = ExecutionError(claim.task, claim.id, claim.attempt, outcome.status, cause)
@@ -50,4 +54,19 @@ def record(
     cache.executed({outcome.claim.task for outcome in stored})
     events.publish(executed)
     events.publish(failed)
+    events.publish(snoozed)
+    executed += snoozed
     return executed, failed
+
+
+def save_progress(repository: ScheduleRepository, events: Events, jobs: Sequence[tuple[Claim, Progress]]) -> set[int]:
+    """Store running jobs' progress and announce it. Returns the ids of the jobs for which that was done."""
+    saved = set(repository.leases.save_progress({(claim.id, claim.token): progress for claim, progress in jobs}))
+    events.publish(
+        [
+            TaskProgressed(claim.task_id, claim.task, claim.handler, claim.id, claim.queue, claim.attempt, progress)
+            for claim, progress in jobs
+            if claim.id in saved
+        ]
+    )
+    return saved

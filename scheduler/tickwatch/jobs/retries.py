@@ -1,6 +1,6 @@
 """Decide what an ended attempt means for its job: another attempt, or the end."""
 
-from typing import TYPE_CHECKING
+from random import SystemRandom
 
 import msgspec
 from msgspec.structs import replace
@@ -8,11 +8,13 @@ from msgspec.structs import replace
 from tickwatch.models import HOOK_SUFFIX, Options
 from tickwatch.repository.records import NewJob, Outcome
 
-if TYPE_CHECKING:
-    pass
+# Unlike the shared generator, it does not repeat when an app calls `random.seed`.
+_random = SystemRandom().random
 
 
-def after_failure(outcome: Outcome, options: Options, has_on_failure: bool) -> Outcome:
+def after_failure(
+    outcome: Outcome, options: Options, has_on_failure: bool, final: bool = False, retry_after: float | None = None
+) -> Outcome:
     """Complete the outcome of an attempt that did not succeed with what happens next."""
     claim, status = outcome.claim, outcome.status
     options = options.overridden(claim.overrides)
@@ -20,9 +22,10 @@ def after_failure(outcome: Outcome, options: Options, has_on_failure: bool) -> O
         return replace(outcome, state="cancelled")
     if status == "interrupted" and options.max_attempts > 1:
         return replace(outcome, state="pending", refund=True)
-    if claim.attempt < options.max_attempts:
+    if claim.attempt < options.max_attempts and not final:
         first_loss = status == "lost" and not claim.lost
-        return replace(outcome, state="pending", retry_in=0.0 if first_loss else options.delay_after(claim.attempt))
+        usual = 0.0 if first_loss else options.delay_after(claim.attempt) * (1 + options.retry_jitter * _random())
+        return replace(outcome, state="pending", retry_in=usual if retry_after is None else retry_after)
     return replace(outcome, state="failed", follow_up=_hook_job(outcome) if has_on_failure else None)
 
 

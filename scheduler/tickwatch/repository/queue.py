@@ -6,6 +6,7 @@ from typing import Protocol
 from tickwatch.clock import Instant
 from tickwatch.models import (
     Job,
+    Progress,
     WorkerProfile,
 )
 from tickwatch.repository.records import (
@@ -15,6 +16,7 @@ from tickwatch.repository.records import (
     DueTasks,
     Expired,
     LateRules,
+    LogPiece,
     Maintenance,
     NewJob,
     Outcome,
@@ -111,8 +113,14 @@ class LeaseStore(Protocol):
     def renew(self, claims: Sequence[tuple[int, int]]) -> list[int]:
         """Extend leases, by id and token, and return the ids of those that were extended."""
 
-    def save_logs(self, logs: Mapping[tuple[int, int], str]) -> None:
-        """Store the output so far of running jobs, by id and token."""
+    def save_logs(self, logs: Mapping[tuple[int, int], Sequence[LogPiece]]) -> list[int]:
+        """Add to the logs of running jobs, by id and token, and return the ids of those that were added to.
+
+        A piece may be given again. `jobs.log_text.joined` makes the text, and shows which pieces are still needed.
+        """
+
+    def save_progress(self, progress: Mapping[tuple[int, int], Progress]) -> list[int]:
+        """Store how far running jobs have come, by id and token, and return the ids of those that were changed."""
 
     def release(self, claims: Sequence[tuple[int, int]]) -> None:
         """Hand back jobs that never started, by id and token, with their attempts."""

@@ -11,7 +11,9 @@ from tickwatch.events import SchedulerFailed
 from tickwatch.runtime.bus import Events
 
 # The loops of a worker. Their names appear in `SchedulerFailed.loop`, in health's reasons and as a metric's label.
-WorkerLoop = Literal["children", "claims", "heartbeat", "leases", "listener", "outcomes", "pruner", "reaper", "ticks"]
+WorkerLoop = Literal[
+    "children", "claims", "heartbeat", "leases", "listener", "logs", "outcomes", "pruner", "reaper", "ticks"
+]
 
 FIRST_BACKOFF = 0.1
 # The longest wait after a step has raised. It is much shorter than a lease, so that after a database outage workers

@@ -6,12 +6,13 @@ from typing import Any
 from sqlalchemy import BigInteger, ColumnElement, delete, func, null, select, text, tuple_
 
 from tickwatch.clock import SECOND, Instant, optional_datetime, to_datetime
-from tickwatch.models import FAILURES, Activity, Execution, Job, Skip, Status, Totals
+from tickwatch.models import FAILURES, WAITS, Activity, Execution, Job, Skip, Status, Totals
 from tickwatch.repository import JobStore
 from tickwatch.store.database import Database, Part, peeking, reading, writing
 from tickwatch.store.dialects.base import Query
 from tickwatch.store.dialects.tx import Tx
 from tickwatch.store.jobs import read_error
+from tickwatch.store.live_logs import LiveLogs
 from tickwatch.store.twins import twin_name
 
 _SHOWN = "job_id task attempts status started_at run_at duration memory peak_memory worker tick error".split()  # noqa: SIM905
@@ -59,12 +60,16 @@ class SqlHistory(Part):
     @reading
     def live_log(self, tx: Tx, job_id: int) -> str | None:
         j = self.t.jobs.c
-        return tx(select(j.log).where(j.id == job_id, j.app == self.db.app)).scalar()
+        job = tx(select(j.log).where(j.id == job_id, j.app == self.db.app)).first()
+        # A worker of schema version 1 saves the whole log in the job's own row.
+        return None if job is None else LiveLogs(self.db).read(tx, [job_id]).get(job_id, job.log)
 
     @reading
     def samples(self, tx: Tx, task: str, limit: int) -> list[tuple[float, int | None, int | None]]:
         h = self.t.history.c
-        rows = tx(self._latest(task, limit, h.duration, h.memory, h.peak_memory)).all()
+        rows = tx(
+            self._latest(task, limit, h.duration, h.memory, h.peak_memory).where(h.status.not_in(sorted(WAITS)))
+        ).all()
         return [(duration / SECOND, memory, peak) for duration, memory, peak in rows]
 
     @reading

@@ -22,9 +22,23 @@ from tickwatch.store.dialects.base import Query, param
 from tickwatch.store.dialects.tx import Tx
 from tickwatch.store.exclusive import ExclusiveJobs
 from tickwatch.store.keys import Keys
+from tickwatch.store.progress import read_progress
 from tickwatch.store.schema import BLOCKED, HELD, JOB_COLUMNS, READY, RUNNING, SEPARATOR, UNPLACED, WAITING, phase
 
-_SHOWN = ("task", "args", "run_at", "enqueued_at", "queue", "priority", "key", "metadata", "attempts", "tick", "trace")
+_SHOWN = (
+    "task",
+    "args",
+    "run_at",
+    "enqueued_at",
+    "queue",
+    "priority",
+    "key",
+    "metadata",
+    "attempts",
+    "tick",
+    "trace",
+    "progress",
+)
 _SHOWN_TOO = ("handler", "concurrency_key", "unique_text")
 _FEW = 5_000
 _COUNTED_AS = {READY: "due", WAITING: "scheduled", BLOCKED: "scheduled", RUNNING: "running", HELD: "held"}
@@ -54,6 +68,7 @@ def _job(row: Any) -> Job:
         worker=None if state == "pending" else row.worker,
         finished_at=optional_datetime(row.finished_at),
         trace=row.trace,
+        progress=read_progress(row.progress),
         handler=row.handler,
         concurrency_key=row.concurrency_key,
         unique=row.unique_text,
@@ -145,6 +160,7 @@ class SqlJobs(Part):
             "lane": self.db.lane(row.handler, row.queue),
             "run_at": self.db.now,
             "error": row.error,
+            "progress": None,
         }
         tx(insert(self.t.jobs).values(values))
         tx(update(history).where(closing).values(job_state=None) if row.status else delete(history).where(closing))

@@ -8,14 +8,17 @@ from msgspec.structs import asdict
 from sqlalchemy import BigInteger, ColumnElement, Executable, Text, case, func, select, update
 
 from tickwatch.clock import SECOND
-from tickwatch.repository.records import LEASE, Claim, LateRules
+from tickwatch.models import Progress
+from tickwatch.repository.records import LEASE, Claim, LateRules, LogPiece
 from tickwatch.store.archive import Entry
 from tickwatch.store.claims import claim_columns
 from tickwatch.store.closing import Closing
 from tickwatch.store.database import Database, Part, peeking, writing
 from tickwatch.store.dialects.base import Query, param
 from tickwatch.store.dialects.tx import Tx
+from tickwatch.store.live_logs import LiveLogs
 from tickwatch.store.migrations.guard import despite_newer_schema
+from tickwatch.store.progress import StoredProgress
 from tickwatch.store.schema import READY, RUNNING, UNPLACED, WAITING, phase
 
 
@@ -23,6 +26,8 @@ class SqlLeases(Part):
     def __init__(self, db: Database, closing: Closing) -> None:
         super().__init__(db)
         self._closing = closing
+        self._logs = LiveLogs(db)
+        self._progress = StoredProgress(db)
 
     @peeking
     def held_by(self, tx: Tx, worker: str, ids: Sequence[int] | None = None) -> dict[tuple[int, int], bool]:
@@ -38,9 +43,17 @@ class SqlLeases(Part):
 
     @despite_newer_schema()
     @writing
-    def save_logs(self, tx: Tx, logs: Mapping[tuple[int, int], str]) -> None:
-        for row in self._lock(tx, logs, wait=False):
-            self._update(tx, [row.id], log=logs[row.id, row.token])
+    def save_logs(self, tx: Tx, logs: Mapping[tuple[int, int], Sequence[LogPiece]]) -> list[int]:
+        rows = self._lock(tx, logs, wait=False)
+        self._logs.add(tx, {row.id: logs[row.id, row.token] for row in rows})
+        return [row.id for row in rows]
+
+    @despite_newer_schema()
+    @writing
+    def save_progress(self, tx: Tx, progress: Mapping[tuple[int, int], Progress]) -> list[int]:
+        rows = self._lock(tx, progress, wait=False)
+        self._progress.set(tx, {row.id: progress[row.id, row.token] for row in rows})
+        return [row.id for row in rows]
 
     @despite_newer_schema()
     @writing
@@ -57,6 +70,7 @@ class SqlLeases(Part):
     def _release(self, tx: Tx, rows: Sequence[Any], to_phase: int) -> None:
         j = self.t.jobs.c
         self._update(tx, [row.id for row in rows], phase=to_phase, token=j.token + 1, attempts=j.attempts - 1)
+        self._logs.discard(tx, [row.id for row in rows])
         self._closing.close(tx, [Entry(row.id, row.token + 1, "cancelled") for row in rows if row.cancelled])
         self.db.notify(tx)
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from sqlalchemy import BigInteger, Executable, Text, case, select, update
 
 from tickwatch.clock import SECOND
+from tickwatch.models import WAITS
 from tickwatch.repository.records import Outcome
 from tickwatch.store.admission import Admission, without_place
 from tickwatch.store.archive import Archive, Entry
@@ -15,7 +16,9 @@ from tickwatch.store.chunks import in_chunks
 from tickwatch.store.closing import Closing
 from tickwatch.store.database import Database, Part, writing
 from tickwatch.store.dialects.tx import Tx
+from tickwatch.store.live_logs import LiveLogs
 from tickwatch.store.migrations.guard import despite_newer_schema
+from tickwatch.store.progress import StoredProgress
 from tickwatch.store.schema import WAITING
 from tickwatch.store.tallies import Tallies
 
@@ -54,24 +57,36 @@ class SqlOutcomes(Part):
         self._archive = Archive(db)
         self._admission = Admission(db)
         self._tallies = Tallies(db)
+        self._logs = LiveLogs(db)
+        self._progress = StoredProgress(db)
 
     @despite_newer_schema()
     @writing
     def finish(self, tx: Tx, outcomes: Sequence[Outcome]) -> list[Outcome]:
+        if reported := self._apply_cancels(tx, [outcome for outcome in outcomes if outcome.progress is not None]):
+            self._progress.set(tx, {outcome.claim.id: outcome.progress for outcome in reported if outcome.progress})
         # A cancel cannot change a completed job's outcome, so only the others are looked up first.
         completed = [outcome for outcome in outcomes if outcome.state == "completed"]
-        others = self._apply_cancels(tx, [outcome for outcome in outcomes if outcome.state != "completed"])
+        others = self._with_saved_logs(tx, [outcome for outcome in outcomes if outcome.state != "completed"])
+        others = self._apply_cancels(tx, others)
         stored = self._close(tx, completed + [outcome for outcome in others if outcome.state != "pending"])
         if again := [outcome for outcome in others if outcome.state == "pending"]:
             self._put_back(tx, again)
             stored += again
+        self._logs.discard(tx, [outcome.claim.id for outcome in stored if outcome.log is not None])
         repeated = []
         if len(stored) < len(outcomes):
             done = set(map(_key, stored))
             repeated = self._recorded(tx, [outcome for outcome in outcomes if _key(outcome) not in done])
-        if stored:
-            self._tallies.add(tx, stored)
+        if counted := [outcome for outcome in stored if outcome.status not in WAITS]:
+            self._tallies.add(tx, counted)
         return stored + repeated
+
+    def _with_saved_logs(self, tx: Tx, outcomes: list[Outcome]) -> list[Outcome]:
+        """Give the attempts whose worker died the logs that it had saved."""
+        lost = [outcome.claim.id for outcome in outcomes if outcome.status == "lost" and outcome.log is None]
+        saved = self._logs.read(tx, lost) if lost else {}
+        return [replace(each, log=saved[each.claim.id]) if each.claim.id in saved else each for each in outcomes]
 
     def _apply_cancels(self, tx: Tx, outcomes: Sequence[Outcome]) -> list[Outcome]:
         """Lock the jobs, leave out those whose claims no longer hold, and cancel those that were flagged."""
@@ -151,5 +166,7 @@ class SqlOutcomes(Part):
                 lost=given.was_lost == 1,
                 error=given.failure,
                 log=None,
+                # A retry starts again from nothing, but a job that only waits has come this far.
+                progress=case((given.failure.is_(None), j.progress)),
             )
         )

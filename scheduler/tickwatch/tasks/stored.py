@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, NotRequired, Required
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from tickwatch.clock import Instant
 from tickwatch.errors import ConfigurationError, ConflictError, InvalidArgumentError, did_you_mean
@@ -78,7 +78,7 @@ class StoredTasks:
         base = templates.get(key) or templates.setdefault(key, self._handler(handler))
         for option in options.keys() & set(HANDLER_OPTIONS):
             raise ConfigurationError(f"{option} is shared by all tasks on a handler, so set it on {handler!r}.")
-        checked = build_options(name, asdict(base.options), _OWN_SCHEDULE, options)
+        checked = build_options(name, _OWN_SCHEDULE, options, base=base.options)
         overrides = {option: getattr(checked, option) for option in JOB_OPTIONS if option in options}
         return replace(
             base,

@@ -26,6 +26,7 @@ def refuse_green_threads() -> None:
 
 def boot_message(app: Scheduler, is_async: bool) -> Boot:
     defining = {handler.module: None for handler in app.registry.handlers.values() if handler.module}
+    defining |= dict.fromkeys(app.hooks.modules)
     own_runners = {type(runner).__module__ for runner in app.registry.runners.values()}
     # A main module that only starts the worker is of no use to a child.
     needs_main = "__main__" in defining or "__main__" in own_runners
@@ -48,6 +49,7 @@ def boot_message(app: Scheduler, is_async: bool) -> Boot:
         settings={name: value for name, value in settings.items() if value},
         is_async=is_async,
         around_attempt=app.hooks.around_attempt,
+        hooks=app.hooks.names(),
     )
 
 

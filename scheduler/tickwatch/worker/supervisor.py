@@ -10,7 +10,7 @@ from math import inf
 
 from tickwatch.child.protocol import KILL_AFTER
 from tickwatch.errors import StorageError
-from tickwatch.events import TaskExecuted, TaskFailed
+from tickwatch.events import ExecutionEnded, TaskFailed
 from tickwatch.jobs.outcomes import record
 from tickwatch.models import WorkerProfile
 from tickwatch.repository import Hint
@@ -28,6 +28,7 @@ from tickwatch.worker.recorder import OnStored, Recorder
 from tickwatch.worker.services.heartbeat import Heartbeat
 from tickwatch.worker.services.leases import Leases
 from tickwatch.worker.services.listener import Listener
+from tickwatch.worker.services.live import LiveSaver
 from tickwatch.worker.services.pruner import Pruner
 from tickwatch.worker.services.reaper import Reaper
 
@@ -79,6 +80,7 @@ class Supervisor:
             self._intake += [self._claimer.loop, self._listening]
             self._support += [
                 self._children,
+                self._loop("logs", LiveSaver(repository, events, self.pool).step),
                 self._loop("leases", Leases(repository, worker, self.pool, self._recorder).step),
             ]
         self.hurry = False
@@ -141,7 +143,7 @@ class Supervisor:
     def _loop(self, name: WorkerLoop, step: Callable[[], float]) -> Loop:
         return Loop(name, step, self._events)
 
-    def _stored(self, executed: list[TaskExecuted], failed: list[TaskFailed]) -> None:
+    def _stored(self, executed: list[ExecutionEnded], failed: list[TaskFailed]) -> None:
         self._on_stored(executed, failed)
         self.tell_claimer(Stored([*executed, *failed]))
 

@@ -14,7 +14,7 @@ from typing import Self, Unpack
 
 from tickwatch.errors import ConfigurationError, ConflictError
 from tickwatch.events import (
-    TaskExecuted,
+    ExecutionEnded,
     TaskFailed,
     WorkerForked,
     WorkerRestarted,
@@ -201,7 +201,7 @@ class Worker:
         limits = (self.configuration.limit, self.configuration.failure_limit)
         return any(limit is not None and count >= limit for count, limit in zip(self._counts, limits, strict=True))
 
-    def _stored(self, executed: list[TaskExecuted], failed: list[TaskFailed]) -> None:
+    def _stored(self, executed: list[ExecutionEnded], failed: list[TaskFailed]) -> None:
         failures = [event.error for event in failed if event.status in FAILURES]
         self._failures.extend(failures)
         self.executed += len(executed) + len(failed)

@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from tickwatch.clock import SECOND
-from tickwatch.repository.records import LEASE, LIMITED_LEASE, AttemptKind, NewJob, Outcome, Rate
+from tickwatch.repository.records import LEASE, LIMITED_LEASE, AttemptKind, LogPiece, NewJob, Outcome, Rate
 from tickwatch.testing.conformance.rig import Opener, Rig, ids, keys
 
 
@@ -88,7 +88,9 @@ class ClaimConformance:
     def test_a_lost_attempt_keeps_the_log_that_was_saved(self, open_repository: Opener) -> None:
         rig = Rig(open_repository)
         job_id = rig.add()
-        rig.store.leases.save_logs({keys(rig.claim())[0]: "so far"})
+        [key] = keys(rig.claim())
+        for piece in (LogPiece(0, b"so"), LogPiece(2, b" f"), LogPiece(2, b" far")):
+            assert rig.store.leases.save_logs({key: [piece]}) == [job_id]
         assert rig.store.history.live_log(job_id) == "so far"
         rig.clock.advance(LEASE + 1)
         rig.finish(rig.store.leases.take_expired(1)[0], "lost", "pending")

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from tickwatch.child.protocol import Result
 from tickwatch.clock import SECOND, Instant, format_duration
 from tickwatch.events import TaskStarted
-from tickwatch.execution.results import Ending, Returned, Stopped, outcome_of
+from tickwatch.execution.results import Ending, Raised, Returned, Stopped, outcome_of
 from tickwatch.jobs.outcomes import started_event
-from tickwatch.models import ErrorInfo, Status
+from tickwatch.models import ErrorInfo, Progress, Status
 from tickwatch.repository.records import Claim, Outcome
 from tickwatch.tasks.handlers import Handler
 from tickwatch.worker.pool.durations import Durations
@@ -37,6 +37,8 @@ class Assignment(Struct, eq=False, gc=False):
     stop: Status | None = None
     stopped_at: float = inf
     log: Log | None = None
+    progress: Progress | None = None
+    saved_progress: Progress | None = None
     # What the handler reported while being stopped. It counts only once its process has ended.
     stop_report: Result | None = None
     # The processes that an async job has started.
@@ -72,6 +74,7 @@ class Assignment(Struct, eq=False, gc=False):
             result.memory or None,
             result.peak_memory or None,
             self.log.text() if self.log else None,
+            self.progress,
         )
 
     def cut_short(self, status: Status, now: float, why: str, code: int | None = None) -> Outcome:
@@ -83,7 +86,7 @@ class Assignment(Struct, eq=False, gc=False):
         began = now if self.began is None else self.began
         result = self.stop_report or Result(0, int(began / _NANO), int(now / _NANO), 0, 0, Returned())
         error = ErrorInfo({"lost": "ProcessLost"}.get(status, status.capitalize()), why, code)
-        if not isinstance(result.ending, Returned):
+        if isinstance(result.ending, Raised | Stopped):
             where = result.ending.error
             error = replace(error, file=where.file, line=where.line, traceback=where.traceback)
         return self.reported(result, Stopped(error, status))

@@ -6,7 +6,8 @@ import sys
 import threading
 from contextlib import suppress
 
-from tickwatch.jobs.log_text import HEAD_BYTES, TAIL_BYTES, gap_note
+from tickwatch.jobs.log_text import HEAD_BYTES, TAIL_BYTES, log_text, pieces_since
+from tickwatch.repository.records import LogPiece
 
 # Text for the worker's own output waits for its reader up to this many bytes, and is then left out. Nothing waits for
 # that reader: the thread that passes the text on also enforces timeouts, under a lock that lease renewal needs.
@@ -35,10 +36,10 @@ class Log:
         return data[:end]
 
     def text(self) -> str:
-        kept = self._kept
-        if left_out := self.size - len(kept):
-            kept = kept[:HEAD_BYTES] + gap_note(left_out) + kept[HEAD_BYTES:]
-        return kept.decode(errors="replace").replace("\0", "\ufffd")
+        return log_text(self._kept, self.size)
+
+    def unsaved(self) -> list[LogPiece]:
+        return pieces_since(self._kept, self.size, self.saved_size)
 
 
 class Echo:

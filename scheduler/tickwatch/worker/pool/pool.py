@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Sequence
 from tickwatch.child.protocol import Boot
 from tickwatch.errors import ConfigurationError
 from tickwatch.models import StartFailure, Status
-from tickwatch.repository.records import LEASE
+from tickwatch.repository.records import LEASE, LogPiece
 from tickwatch.runtime.bus import Events
 from tickwatch.tasks.registry import Registry
 from tickwatch.worker.configuration import WorkerConfiguration
@@ -128,11 +128,9 @@ class Pool:
                 if child.guarded:
                     child.update_guard()
 
-    def unsaved_logs(self) -> list[tuple[Assignment, int, str]]:
+    def unsaved_logs(self, jobs: Sequence[Assignment]) -> list[tuple[Assignment, list[LogPiece]]]:
         with self._lock:
-            return [
-                (job, log.size, log.text()) for job in self.held() if (log := job.log) and log.size > log.saved_size
-            ]
+            return [(job, pieces) for job in jobs if job.log and (pieces := job.log.unsaved())]
 
     def drain(self) -> None:
         """Start nothing more, and hand back what has not started."""

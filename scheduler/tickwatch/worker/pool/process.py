@@ -22,6 +22,7 @@ from tickwatch.child.protocol import (
     Lines,
     Output,
     Pipes,
+    Progressed,
     Ready,
     Recipe,
     Result,
@@ -90,7 +91,9 @@ class Child:
         for handler in new:
             self.growth.loading[handler.name] = time.monotonic()
         recipes = [
-            Recipe(h.name, h.module, h.line, h.class_name, h.runner, None if h.spec is None else dict(h.spec))
+            Recipe(
+                h.name, h.module, h.line, h.class_name, h.runner, None if h.spec is None else dict(h.spec), h.options
+            )
             for h in new
         ]
         if not self.jobs:
@@ -156,7 +159,7 @@ class Child:
             self.unsent.clear()
         return bool(self.unsent)
 
-    def read(self) -> list[Ready | Output | Result | Subprocess] | None:
+    def read(self) -> list[Ready | Output | Progressed | Result | Subprocess] | None:
         """Return what it has reported, or None if it can report no more."""
         try:
             data = os.read(self.outbox, 1 << 17)

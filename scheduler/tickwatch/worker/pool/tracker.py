@@ -5,7 +5,7 @@ import signal
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
-from tickwatch.child.protocol import Output, Ready, Result, Stop, Subprocess
+from tickwatch.child.protocol import Output, Progressed, Ready, Result, Stop, Subprocess
 from tickwatch.events import ChildReplaced
 from tickwatch.execution.results import Stopped
 from tickwatch.models import Status
@@ -56,6 +56,10 @@ class Tracker:
             elif type(report) is Subprocess:
                 if job := child.jobs.get(report.number):
                     job.subprocesses = (*job.subprocesses[-999:], report.pid)
+            elif type(report) is Progressed:
+                for job in child.jobs.values():
+                    if job.claim.id == report.job_id:
+                        job.progress = report.progress
             elif type(report) is Ready:
                 child.greeted(report, now)
         if results:

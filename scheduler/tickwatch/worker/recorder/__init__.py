@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from math import inf
 
-from tickwatch.events import TaskExecuted, TaskFailed
+from tickwatch.events import ExecutionEnded, TaskFailed
 from tickwatch.repository import ScheduleRepository
 from tickwatch.repository.records import Outcome
 from tickwatch.repository.refusals import BAD_ROW
@@ -18,7 +18,7 @@ LINGER, SPACING = 0.01, 0.08
 # A batch is full at this many jobs, or at this many bytes of their arguments, results and logs.
 BATCH, BATCH_BYTES = 2_000, 4_000_000
 
-OnStored = Callable[[list[TaskExecuted], list[TaskFailed]], None]
+OnStored = Callable[[list[ExecutionEnded], list[TaskFailed]], None]
 
 
 def _size(outcomes: Sequence[Outcome]) -> int:

@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tickwatch.errors import StorageError
-from tickwatch.events import SchedulerFailed, TaskExecuted, TaskFailed
+from tickwatch.events import ExecutionEnded, SchedulerFailed, TaskFailed
 from tickwatch.models import ErrorInfo
 from tickwatch.repository import ScheduleRepository
 from tickwatch.repository.records import LEASE, Outcome
@@ -21,7 +21,7 @@ RETRY_AFTER = LEASE / 3
 # The most that are tried in one round, so that other outcomes are not held up.
 ROUND = 20
 
-Stored = tuple[list[TaskExecuted], list[TaskFailed]]
+Stored = tuple[list[ExecutionEnded], list[TaskFailed]]
 Record = Callable[[Sequence[Outcome]], Stored]
 
 _NOTE = "[not stored] The database refused this attempt's result, error or log."

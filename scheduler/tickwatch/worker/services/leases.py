@@ -12,7 +12,7 @@ CANCEL_POLL = 0.4
 
 
 class Leases:
-    """Renews the leases of jobs that take a while, saves their logs, and stops those that are cancelled or lost."""
+    """Renews the leases of jobs that take a while, and stops those that are cancelled or lost."""
 
     def __init__(self, repository: ScheduleRepository, worker: str, pool: Pool, recorder: Recorder) -> None:
         self._repository = repository
@@ -33,9 +33,4 @@ class Leases:
         if any(now - job.renewed_at > BEAT - CANCEL_POLL for job in jobs):
             renewed = set(leases.renew([job.key for job in jobs]))
             self._pool.renewed([job for job in jobs if job.claim.id in renewed and job.key in held], now)
-        if logs := self._pool.unsaved_logs():
-            leases.save_logs({job.key: text for job, _, text in logs})
-            for job, size, _ in logs:
-                if job.log:
-                    job.log.saved_size = size
         return CANCEL_POLL
