@@ -136,7 +136,8 @@ def test_a_rate_limit_counts_real_starts_on_a_blocked_loop(define, seconds):
     assert min(later - earlier for earlier, later in zip(starts, starts[5:], strict=False)) > 0.75
 
 
-def test_output_that_nobody_reads_holds_up_no_job(define):
+def test_output_that_nobody_reads_holds_up_no_job(define, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     m = define("""
         @app.task(max_attempts=1)
         def chatty():

@@ -1,10 +1,12 @@
 """What jobs print: kept for their executions, and passed on to the worker's own output."""
 
 import codecs
+import os
 import queue
 import sys
 import threading
 from contextlib import suppress
+from typing import TextIO
 
 from tickwatch.jobs.log_text import HEAD_BYTES, TAIL_BYTES, log_text, pieces_since
 from tickwatch.repository.records import LogPiece
@@ -77,7 +79,17 @@ class Echo:
         decoders = {stream: codecs.getincrementaldecoder("utf-8")("replace") for stream in (1, 2)}
         for stream, data in iter(self._queue.get, None):
             with suppress(OSError, ValueError, AttributeError):
-                target = sys.stdout if stream == 1 else sys.stderr
-                target.write(decoders[stream].decode(data))
-                target.flush()
+                _write_to(sys.stdout if stream == 1 else sys.stderr, decoders[stream].decode(data))
             self._written += len(data) + _PIECE_BYTES
+
+
+def _write_to(target: TextIO, text: str) -> None:
+    if target not in (sys.__stdout__, sys.__stderr__):
+        target.write(text)
+        target.flush()
+        return
+    # While it waited for a slow reader, `write` would hold the stream's lock, and Python could not exit.
+    target.flush()
+    data = text.encode(target.encoding, "backslashreplace")
+    while data:
+        data = data[os.write(target.fileno(), data) :]
