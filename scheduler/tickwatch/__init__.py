@@ -17,7 +17,7 @@ from tickwatch.errors import (
 )
 from tickwatch.execution.context import CurrentJob, current_job
 from tickwatch.execution.steering import Fail, Retry, Snooze, SoftTimeout
-from tickwatch.models import Execution, ExecutionError, Job, Progress, TaskInfo, TaskStats
+from tickwatch.models import Execution, ExecutionError, Job, Progress, QueueInfo, TaskInfo, TaskStats
 from tickwatch.repository import ScheduleRepository
 from tickwatch.scheduler import Scheduler
 from tickwatch.tasks.manager import TaskManager
@@ -40,6 +40,7 @@ __all__ = [
     "Job",
     "JobCancelledError",
     "Progress",
+    "QueueInfo",
     "Retry",
     "Runner",
     "RunnerError",

@@ -38,6 +38,17 @@ class TaskDispatched(Event, frozen=True):
     queue: str
 
 
+class TaskExpired(Event, frozen=True):
+    """A job was cancelled because it had not started in time."""
+
+    name = "task.expired"
+    task_id: int | None
+    task_name: str
+    handler: str
+    job_id: int
+    queue: str
+
+
 class TaskStarted(TaskDispatched, frozen=True):
     name = "task.started"
     attempt: int

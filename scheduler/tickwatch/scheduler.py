@@ -17,6 +17,7 @@ from tickwatch.jobs.enqueue import Submitter, without_blocking
 from tickwatch.jobs.manager import JobManager
 from tickwatch.jobs.options import JobOptions
 from tickwatch.jobs.pruning import prune_all
+from tickwatch.jobs.queues import QueueManager
 from tickwatch.models import Job, SchedulerStatus
 from tickwatch.monitoring.notes import Notes
 from tickwatch.monitoring.queries import Queries
@@ -108,7 +109,10 @@ class Scheduler:
         self._lookup = TaskLookup(self._opened, self.registry, self.cache, self.defaults)
         self._submitter = Submitter(self._opened, self.events, self.hooks, self.registry.codec_of)
         self.tasks = self._task_manager()
-        self.jobs = JobManager(self._opened, self.events, self._submitter, self._lookup)
+        self.jobs = JobManager(self._opened, self.events, self._submitter, self._lookup, self.queries.jobs)
+        self.queues = QueueManager(
+            self._opened, lambda: {each.options.queue for each in self.registry.handlers.values()}
+        )
         self._own_repository = repository
         self._repository = repository
         self._opening = threading.Lock()

@@ -43,7 +43,7 @@ class Submitter:
         self._announce = Announcer(repository, events).announce
 
     def submit(self, job: NewJob, connection: Any = None) -> tuple[Job, bool]:
-        """Store a job. Returns it and True, or the job that already has its key and False."""
+        """Store a job. Returns it and True, or False with the job that has its key or is its waiting twin."""
         with ExitStack() as hooks:
             job = self._enter_hooks(job, hooks)
             receipt = self._repository().intake.add(job, connection)
@@ -75,8 +75,6 @@ class Submitter:
         return answers
 
     def submit_many(self, job: NewJob, args: Iterable[str], connection: Any = None) -> list[Job]:
-        if job.key is not None:
-            raise InvalidArgumentError("A key names one job, so it cannot be used with enqueue_many.", "key")
         encoded = list(args)
         if not encoded:
             return []
@@ -94,6 +92,45 @@ class Submitter:
         prepare(receipt)
         return jobs
 
+    def submit_all(self, jobs: Sequence[NewJob], connection: Any = None) -> list[Job]:
+        """Like `submit` for each of these jobs of one task: all of them, or none if a key belongs to another job."""
+        if not jobs:
+            return []
+        self._check_keys(jobs, connection)
+        repository = self._repository()
+        with ExitStack() as hooks:
+            if trace := self._enter_hooks(jobs[0], hooks).trace:
+                jobs = [replace(job, trace=trace) for job in jobs]
+            stored = list(zip(jobs, repository.intake.add_all(jobs, connection), strict=True))
+        self._announce([(job, receipt) for job, receipt in stored if receipt.created], connection)
+        earlier = list({receipt.ids[0] for _, receipt in stored if not receipt.created})
+        found = repository.jobs.get_many(earlier, connection) if earlier else {}
+        return [
+            found[receipt.ids[0]] if receipt.ids[0] in found else self._answer(job, receipt, connection)[0]
+            for job, receipt in stored
+        ]
+
+    def _check_keys(self, jobs: Sequence[NewJob], connection: Any) -> None:
+        first: dict[str, NewJob] = {}
+        for job in jobs:
+            other = job if job.key is None else first.setdefault(job.key, job)
+            if other is not job and not self._same_arguments(job, other.args):
+                raise DuplicateJobError(f"The key {job.key!r} is given twice, with different arguments.")
+        if first:
+            store = self._repository().jobs
+            for holder in store.get_many(
+                list(store.ids_for_keys(list(first), connection).values()), connection
+            ).values():
+                self._check_same(first[holder.key or ""], holder)
+
+    def _check_same(self, job: NewJob, holder: Job) -> None:
+        # A later request may have replaced the arguments of a debounced job.
+        same_arguments = job.debounce or self._same_arguments(job, text_of(holder.args))
+        if holder.task != job.task or not same_arguments:
+            raise DuplicateJobError(
+                f"The key {job.key!r} belongs to job {holder.id}, which has another task or other arguments."
+            )
+
     def _enter_hooks(self, job: NewJob, entered: ExitStack) -> NewJob:
         for hook in self._hooks.around_enqueue:
             if trace := entered.enter_context(hook(job)):
@@ -108,10 +145,8 @@ class Submitter:
         if holder is None:
             # The job that had the key was pruned just now, so the key is free.
             return self.submit(job, connection)
-        if holder.task != job.task or not self._same_arguments(job, text_of(holder.args)):
-            raise DuplicateJobError(
-                f"The key {job.key!r} belongs to job {holder.id}, which has another task or other arguments."
-            )
+        if not receipt.twin:
+            self._check_same(job, holder)
         return holder, False
 
     def _same_arguments(self, job: NewJob, stored: str) -> bool:
@@ -146,6 +181,9 @@ def _as_jobs(
     # Columns in the order of Job's fields: this loop runs in C, which matters for a large batch.
     shared = ("pending", run_at, enqueued_at, job.queue, job.priority, job.key)
     make = partial(Job, trace=job.trace) if job.trace else Job
+    if job.has_rules:
+        expires_at = None if job.expires is None else to_datetime(receipt.run_at + job.expires)
+        make = partial(make, concurrency_key=job.concurrency_key, unique=job.unique, expires_at=expires_at)
     metadata = map(msgspec.json.decode, repeat(job.metadata or "{}"))
     return list(
         map(make, receipt.ids, repeat(job.task), map(decode, args), *map(repeat, shared), metadata, repeat(job.handler))

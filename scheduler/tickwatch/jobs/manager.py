@@ -21,9 +21,12 @@ from tickwatch.events import TaskDispatched
 from tickwatch.jobs.codec import to_json, to_plain_json
 from tickwatch.jobs.enqueue import Submitted, Submitter
 from tickwatch.jobs.following import JobFollower
-from tickwatch.jobs.options import MAX_KEY_LENGTH, JobOptions, with_options
+from tickwatch.jobs.options import MAX_KEY_LENGTH, JobOptions
 from tickwatch.jobs.waiting import Waiting
 from tickwatch.models import ErrorInfo, Execution, ExecutionError, Job, JobState, Page
+from tickwatch.monitoring.explain_jobs import explain_job
+from tickwatch.monitoring.explanation import Explanation
+from tickwatch.monitoring.queries.jobs import JobQueries
 from tickwatch.repository import ScheduleRepository
 from tickwatch.repository.records import NewJob, TaskRow
 from tickwatch.runtime.bus import Events
@@ -37,13 +40,19 @@ class Tasks(Protocol):
 
     def named(self, name: str) -> TaskRow | None: ...
 
-    def new_job(self, name: str, args: Mapping[str, Any], connection: Any = None) -> NewJob: ...
+    def new_job(self, name: str, args: Mapping[str, Any], options: JobOptions) -> NewJob: ...
 
 
 class JobManager:
     def __init__(
-        self, repository: Callable[[], ScheduleRepository], events: Events, submitter: Submitter, tasks: Tasks
+        self,
+        repository: Callable[[], ScheduleRepository],
+        events: Events,
+        submitter: Submitter,
+        tasks: Tasks,
+        queries: JobQueries,
     ) -> None:
+        self._queries = queries
         self._repository = repository
         self._events = events
         self._submitter = submitter
@@ -52,13 +61,12 @@ class JobManager:
     def submit(
         self, task: str, args: Mapping[str, Any] | None = None, **options: Unpack[JobOptions]
     ) -> tuple[Job, bool]:
-        """Enqueue by name. Also says whether the job is new: it is not when its key was given before."""
+        """Enqueue by name. Also says whether the job is new, and not one that has its `key` or `unique` text."""
         return self._submitter.submit(self.prepare(task, args, options), options.get("connection"))
 
     def prepare(self, task: str, args: Mapping[str, Any] | None, options: JobOptions) -> NewJob:
         """Check a request to enqueue by name, and return the job to store."""
-        job = self._tasks.new_job(task, {} if args is None else args, options.get("connection"))
-        return with_options(job, options)
+        return self._tasks.new_job(task, {} if args is None else args, options)
 
     def submit_each(self, requests: Sequence[tuple[NewJob, Context]]) -> list[Submitted]:
         """Store prepared jobs with one commit. Each gets what `submit` would return, or the error it would raise."""
@@ -85,6 +93,10 @@ class JobManager:
             raise InvalidArgumentError(f"There is no state {state!r}.{hint}", "state")
         task = None if task is None else check_name(task, "task", 200)
         return self._repository().jobs.page(state, task, check_limit(limit), None if after is None else str(after))
+
+    def explain(self, id: int) -> Explanation:
+        """Say what became of a job, or what it waits for. Times are written in UTC."""
+        return explain_job(self._repository(), self._queries, self.get(id))
 
     def executions(self, id: int) -> Executions:
         """Return the attempts that have ended, in order, with their logs."""

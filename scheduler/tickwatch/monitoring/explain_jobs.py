@@ -1,18 +1,24 @@
 """Say what became of a job, or what it waits for."""
 
-from datetime import tzinfo
+from datetime import UTC, tzinfo
 from typing import assert_never
 
 from msgspec.structs import replace
 
 from tickwatch.clock import format_duration, to_instant
-from tickwatch.models import Execution, Job
+from tickwatch.models import EXPIRED, Execution, Job
 from tickwatch.monitoring import holds
 from tickwatch.monitoring.explanation import Explanation, Verdict, local_time, span
 from tickwatch.monitoring.queries.jobs import JobQueries
 from tickwatch.repository import ScheduleRepository
 
+JOBS_NAMED = 3
+
 _ENDINGS = {"success": "succeeded", "failed": "failed", "timeout": "timed out"}
+
+
+def explain_job(repository: ScheduleRepository, jobs: JobQueries, job: Job) -> Explanation:
+    return replace(JobExplainer(repository, jobs, jobs.fleet_state(), UTC).explain(job), tick=job.tick)
 
 
 class JobExplainer:
@@ -24,23 +30,26 @@ class JobExplainer:
         self._fleet = fleet
         self._zone = zone
 
-    def explain(self, job: Job, subject: str) -> Explanation:
-        """`subject` is what led to the job, as in "The tick at 08:00"."""
+    def explain(self, job: Job, subject: str | None = None) -> Explanation:
+        """`subject` is what led to the job, as in "The tick at 08:00". Without one, the job is the subject."""
 
         def say(verdict: Verdict, summary: str) -> Explanation:
             return Explanation(task=job.task, verdict=verdict, summary=summary, job_id=job.id)
 
-        made = f"{subject} became job {job.id}, which"
+        made = f"{subject} became job {job.id}, which" if subject else f"Job {job.id} of {job.task}"
         if job.state == "running":
             return replace(say("running", f"{made} {self.running(job)}"), worker=job.worker)
         attempts = self._repository.history.attempts(job.id)
         if hold := self._jobs.hold(job, self._fleet):
             text = f"{made} is waiting {self._waiting(hold, attempts)}."
             return replace(say("waiting", text), waiting_for=hold.reason)
+        if job.state == "cancelled" and job.error and job.error.type == EXPIRED:
+            return say("cancelled", f"{made} expired. {job.error.message}")
         if not attempts or (job.state == "cancelled" and attempts[-1].status != "cancelled"):
             return say("cancelled", f"{made} was cancelled while it waited.")
         last, lag = attempts[-1], attempts[0].lag
-        text = f"{subject} ran as job {job.id} on {last.worker}, starting {format_duration(lag)} late. "
+        ran = f"{subject} ran as job {job.id}" if subject else f"{made} ran"
+        text = f"{ran} on {last.worker}, starting {format_duration(lag)} late. "
         text += f"{'It' if last.attempt == 1 else f'Attempt {last.attempt}'} {_ending(last)}."
         found = say("cancelled" if job.state == "cancelled" else "ran", text)
         return replace(found, status=last.status, worker=last.worker, lag=lag)
@@ -63,6 +72,13 @@ class JobExplainer:
                 return f"for a retry at {self._when(until)}{last}"
             case holds.InMaintenance(since):
                 return f"for the end of maintenance, on since {local_time(since, self._zone)}"
+            case holds.Paused(queue, since):
+                return f"for queue {queue!r} to be resumed: it has been paused since {local_time(since, self._zone)}"
+            case holds.KeyBusy([job_id]):
+                return f"for its concurrency key, which job {job_id} has"
+            case holds.KeyBusy(job_ids):
+                some = ", ".join(map(str, job_ids[:JOBS_NAMED])) + (" and others" if job_ids[JOBS_NAMED:] else "")
+                return f"for its concurrency key, which jobs {some} have"
             case holds.NoWorker(handler, queue):
                 return f"for a worker: none that is live has handler {handler!r} and takes queue {queue!r}"
             case holds.CannotStart(worker, failure):

@@ -3,7 +3,7 @@
 A new reason is a class in `Hold`, a branch in `decide`, and its words in `explain_jobs`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import ClassVar, Literal
 
 from msgspec import Struct
@@ -12,7 +12,7 @@ from tickwatch.clock import SECOND, Instant
 from tickwatch.models import Options, StartFailure, WorkerInfo
 from tickwatch.repository.records import Maintenance
 
-HoldReason = Literal["time", "retry", "maintenance", "worker", "earlier_job", "limit", "slot"]
+HoldReason = Literal["time", "retry", "maintenance", "paused", "key", "worker", "earlier_job", "limit", "slot"]
 
 
 class NotDue(Struct, frozen=True):
@@ -28,6 +28,19 @@ class RetryDelay(Struct, frozen=True):
 class InMaintenance(Struct, frozen=True):
     reason: ClassVar[HoldReason] = "maintenance"
     since: Instant
+
+
+class Paused(Struct, frozen=True):
+    reason: ClassVar[HoldReason] = "paused"
+    queue: str
+    since: Instant
+
+
+class KeyBusy(Struct, frozen=True):
+    """Other jobs have the places on the job's concurrency key. The key is left out, since it may be customers' data."""
+
+    reason: ClassVar[HoldReason] = "key"
+    job_ids: list[int]
 
 
 class NoWorker(Struct, frozen=True):
@@ -69,7 +82,7 @@ class Slot(Struct, frozen=True):
     limited: bool
 
 
-Hold = NotDue | RetryDelay | InMaintenance | NoWorker | CannotStart | EarlierJob | Limit | Slot
+Hold = NotDue | RetryDelay | InMaintenance | Paused | KeyBusy | NoWorker | CannotStart | EarlierJob | Limit | Slot
 
 
 class Candidate(Struct, frozen=True, kw_only=True):
@@ -81,14 +94,22 @@ class Candidate(Struct, frozen=True, kw_only=True):
     run_at: Instant
     attempted: bool = False
     earlier_job: int | None = None
+    ahead_on_key: list[int] = []
     # The task's limits that were seen to have room, by option name. They are not what holds the job.
     unreached: frozenset[str] = frozenset()
 
 
 class FleetState:
-    """What is the same for every job at one moment: the time, maintenance and the live workers."""
+    """What is the same for every job at one moment: the time, maintenance, the live workers and the pauses."""
 
-    def __init__(self, now: Instant, maintenance: Maintenance, workers: Sequence[WorkerInfo]) -> None:
+    def __init__(
+        self,
+        now: Instant,
+        maintenance: Maintenance,
+        workers: Sequence[WorkerInfo],
+        pauses: Mapping[str, Maintenance] | None = None,
+    ) -> None:
+        self.pauses = pauses or {}
         self.now = now
         self.maintenance = maintenance
         self.workers = list(workers)
@@ -109,6 +130,11 @@ class FleetState:
         released_at = 0 if options.run_in_maintenance_mode else self.maintenance.until or 0
         return max(0, self.now - max(due_at, released_at)) / SECOND
 
+    def overdue_in(self, queue: str, due_at: Instant, options: Options) -> float:
+        """Like `overdue`, for a job. If a pause of its queue held it, the seconds count from the end of that."""
+        pause = self.pauses.get(queue, Maintenance())
+        return 0.0 if pause.on else self.overdue(max(due_at, pause.until or 0), options)
+
 
 def decide(job: Candidate, fleet: FleetState) -> Hold:
     """Say what a job waits for. Of several things, the one named is the first that has to change."""
@@ -116,6 +142,10 @@ def decide(job: Candidate, fleet: FleetState) -> Hold:
         return RetryDelay(job.run_at) if job.attempted else NotDue(job.run_at)
     if maintenance := fleet.maintenance_hold(job.options):
         return maintenance
+    if (pause := fleet.pauses.get(job.queue)) and pause.on:
+        return Paused(job.queue, pause.since or 0)
+    if job.ahead_on_key:
+        return KeyBusy(job.ahead_on_key)
     workers = fleet.workers_for(job.handler, job.queue)
     if not workers:
         return NoWorker(job.handler, job.queue)

@@ -34,6 +34,7 @@ class Events:
         self.task_failed = self._signal("task.failed")
         self.task_snoozed = self._signal("task.snoozed")
         self.task_progressed = self._signal("task.progressed")
+        self.task_expired = self._signal("task.expired")
         self.task_skipped = self._signal("task.skipped")
         self.task_error = self._signal("task.error")
         self.worker_started = self._signal("worker.started")

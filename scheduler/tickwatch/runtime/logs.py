@@ -23,6 +23,7 @@ WINDOW = 10.0
 LINES = {
     "task.executed": 50,
     "task.failed": 50,
+    "task.expired": 20,
     "task.skipped": 20,
     "task.error": 20,
     "scheduler.failed": 3,
@@ -104,6 +105,8 @@ def _sentence(event: Event) -> tuple[int, str]:
             job = f"job {event.job_id}, attempt {event.attempt}, {'will retry' if event.will_retry else 'final'}"
             level = logging.WARNING if event.will_retry or event.status == "cancelled" else logging.ERROR
             return level, f"{event.task_name} {what} ({job}){where}: {error.cause}"
+        case events.TaskExpired():
+            return logging.WARNING, f"{event.task_name} expired before it could start (job {event.job_id})"
         case events.TaskSkipped():
             ticks = "a tick" if event.count == 1 else f"{event.count:,} ticks"
             level = logging.WARNING if event.reason == "missed" else logging.INFO

@@ -7,6 +7,7 @@ import msgspec
 from tickwatch.clock import SECOND, Instant
 from tickwatch.models import Skip
 from tickwatch.repository.records import UNREADABLE, Advance, DueTasks, Maintenance, NewJob, TaskRow
+from tickwatch.scheduling.rules import with_fixed_rules, with_texts
 from tickwatch.scheduling.schedule import Schedule
 
 # A pass that is only this late has missed nothing, even on a one-second schedule.
@@ -24,9 +25,12 @@ CATCH_UP_PER_PASS = 2_000
 TIME_PER_JOB = SECOND // 50_000
 
 
-def job_of(task: TaskRow, tick: Instant | None = None) -> NewJob:
-    """Return the job that a tick, or a request to run now, makes of a task."""
-    return NewJob(
+def job_of(task: TaskRow, tick: Instant | None = None, fill: bool = True) -> NewJob:
+    """Return the job that a tick, or a request to run now, makes of a task.
+
+    A caller that will change the arguments turns off `fill`, and fills the task's templates itself.
+    """
+    job = NewJob(
         task=task.name,
         handler=task.handler,
         queue=task.options.queue,
@@ -38,6 +42,8 @@ def job_of(task: TaskRow, tick: Instant | None = None) -> NewJob:
         overrides=task.overrides,
         max_attempts=msgspec.json.decode(task.overrides).get("max_attempts") if task.overrides else None,
     )
+    job = with_fixed_rules(job, task.options)
+    return with_texts(job, task.options, task.template_defaults) if fill else job
 
 
 def plan_pass(due: DueTasks, put_off: bool) -> list[Advance]:

@@ -2,18 +2,20 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
 from tickwatch.errors import ConfigurationError, InvalidArgumentError
-from tickwatch.jobs.codec import Codec, to_plain_json
+from tickwatch.jobs.codec import Codec, to_json, to_plain_json
 from tickwatch.models import HOOK_SUFFIX, ErrorInfo, ExecutionError, Options, Status
 from tickwatch.repository.records import NewJob, TaskRow
 from tickwatch.runtime.checks import check_name
+from tickwatch.scheduling.rules import with_fixed_rules, with_texts
 from tickwatch.tasks.options import build_options
 from tickwatch.tasks.runners import Runner
+from tickwatch.tasks.template_defaults import template_defaults
 
 OnFailure = Callable[[ExecutionError], Any]
 
@@ -36,12 +38,14 @@ class Handler:
     spec: Mapping[str, Any] | None = None
     # The config file or crontab that defines it. None means the app's code.
     source: str | None = None
+    template_defaults: str | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         if (self.options.cron or self.options.every) and self.codec.required:
             raise ConfigurationError(
                 f"Task {self.name!r} has a schedule, so its parameter {min(self.codec.required)!r} needs a default."
             )
+        object.__setattr__(self, "template_defaults", template_defaults(self.name, self.options, self.codec))
 
     @property
     def line(self) -> int | None:
@@ -53,7 +57,22 @@ class Handler:
         return self.on_failure is not None
 
     def new_job(self) -> NewJob:
-        return NewJob(task=self.name, handler=self.name, queue=self.options.queue, priority=self.options.priority)
+        job = NewJob(task=self.name, handler=self.name, queue=self.options.queue, priority=self.options.priority)
+        return with_fixed_rules(job, self.options)
+
+    @property
+    def has_templates(self) -> bool:
+        return self.options.concurrency_key is not None or self.options.unique is not None
+
+    def with_texts(self, job: NewJob, json_forms: bool = False, options: Options | None = None) -> NewJob:
+        """Fill the templates, which are the handler's unless a stored task's `options` are given.
+
+        With `json_forms` the arguments were not written by this codec, and a UUID, say, may be spelled differently.
+        """
+        options = options or self.options
+        respell = json_forms and (options.concurrency_key or options.unique)
+        args = to_json(self.codec.decode(job.args), "args") if respell else None
+        return with_texts(job, options, self.template_defaults, args)
 
     def definition(self) -> TaskRow:
         return TaskRow(
@@ -63,6 +82,7 @@ class Handler:
             runner=self.runner,
             has_on_failure=self.has_on_failure,
             options=self.options,
+            template_defaults=self.template_defaults,
         )
 
     def hook(self) -> "Handler | None":

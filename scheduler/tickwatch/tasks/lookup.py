@@ -9,11 +9,13 @@ from msgspec.structs import replace
 from tickwatch.cache import Cache
 from tickwatch.errors import InvalidArgumentError
 from tickwatch.jobs.codec import as_dict, to_loose_json
+from tickwatch.jobs.options import JobOptions, with_options
 from tickwatch.models import Options
 from tickwatch.repository import ScheduleRepository
 from tickwatch.repository.records import NewJob, TaskRow
 from tickwatch.runtime.checks import check_name, is_id
 from tickwatch.scheduling.plan import job_of
+from tickwatch.scheduling.rules import checked, with_texts
 from tickwatch.tasks.handlers import check_task_name
 from tickwatch.tasks.registry import Registry
 
@@ -51,17 +53,23 @@ class TaskLookup:
             task = int(task) if task.isascii() and task.isdigit() and len(task) < 20 else task
         return self._read(task, fresh) if is_id(task) else None
 
-    def new_job(self, name: str, args: Mapping[str, Any], connection: Any = None) -> NewJob:
+    def new_job(self, name: str, args: Mapping[str, Any], options: JobOptions) -> NewJob:
         """Return the job that enqueueing this name stores. A name that nothing defines yet waits for its worker."""
+        connection, row = options.get("connection"), None
         if handler := self._registry.handlers.get(check_task_name(name)):
             job = handler.new_job()
         elif row := self.named(name) if connection is None else self._repository().tasks.get(name, connection):
-            job = replace(job_of(row), exclusive=False)
+            job = replace(job_of(row, fill=False), exclusive=False)
             handler = self._registry.handlers.get(row.handler)
             args = _decode_fields(row.args) | as_dict(args, "args")
         else:
             job = NewJob(task=name, handler=name, queue=self._defaults.get("queue", Options().queue))
-        return replace(job, args=handler.codec.convert(args) if handler else to_loose_json(args))
+        job = with_options(replace(job, args=handler.codec.convert(args) if handler else to_loose_json(args)), options)
+        if handler:
+            job = handler.with_texts(job, json_forms=True, options=row.options if row else None)
+        elif row:
+            job = with_texts(job, row.options, row.template_defaults)
+        return checked(job)
 
     def _read(self, task: str | int, fresh: bool) -> TaskRow | None:
         return self._repository().tasks.get(task) if fresh else self._cache.task(task)

@@ -12,6 +12,7 @@ from tickwatch.errors import ConfigurationError, InvalidArgumentError, did_you_m
 from tickwatch.models import Misfire, Options, RetryStrategy
 from tickwatch.runtime.checks import check_name, import_name
 from tickwatch.scheduling.rates import parse_rate
+from tickwatch.scheduling.rules import DEBOUNCE_NEEDS_UNIQUE, templates_of
 
 # The options that a stored task may set for its own jobs. The others that govern running belong to its handler.
 JOB_OPTIONS = (
@@ -27,7 +28,7 @@ _CLASS_OPTIONS = ("retry_on", "no_retry_on")
 HANDLER_OPTIONS = (*_CLASS_OPTIONS, "max_concurrency", "rate_limit", "run_in_maintenance_mode")
 SCHEDULE_OPTIONS = ("cron", "every", "timezone", "start_at", "end_at")
 
-_DURATIONS = ("every", "timeout", "soft_timeout", "retry_delay", "max_retry_delay", "jitter")
+_DURATIONS = ("every", "debounce", "expires", "timeout", "soft_timeout", "retry_delay", "max_retry_delay", "jitter")
 
 ErrorClasses = type[BaseException] | Sequence[type[BaseException]]
 
@@ -53,6 +54,11 @@ class TaskOptions(TypedDict, total=False):
     without_overlapping: bool
     max_concurrency: int | None
     rate_limit: str | None
+    concurrency_key: str | None
+    key_concurrency: int
+    unique: str | None
+    debounce: Duration | None
+    expires: Duration | None
     run_in_maintenance_mode: bool
     misfire: Misfire
     jitter: Duration
@@ -123,6 +129,9 @@ def _checked(given: Mapping[str, Any], base: Options) -> Options:
             f"soft_timeout ({options.soft_timeout:g} s) must be shorter than timeout ({options.timeout:g} s), "
             "which stops the job. Raise timeout, or lower soft_timeout."
         )
+    list(templates_of(options))
+    if options.debounce and options.unique is None:
+        raise ConfigurationError(DEBOUNCE_NEEDS_UNIQUE)
     if options.rate_limit is not None:
         parse_rate(options.rate_limit)
     start = options.start_at and to_instant(options.start_at, "start_at")

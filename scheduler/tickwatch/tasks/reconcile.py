@@ -54,7 +54,13 @@ def _inherited(task: TaskRow, handler: TaskRow) -> TaskRow:
     """Return a stored task with its handler's options wherever it sets none of its own."""
     own = {name: getattr(task.options, name) for name in (task.own_options or "").split()}
     options = replace(handler.options, **own)
-    return replace(task, options=options, runner=handler.runner, has_on_failure=handler.has_on_failure)
+    return replace(
+        task,
+        options=options,
+        runner=handler.runner,
+        template_defaults=handler.template_defaults,
+        has_on_failure=handler.has_on_failure,
+    )
 
 
 def define(definition: TaskRow, old: TaskRow | None, now: Instant) -> TaskChanges:

@@ -35,6 +35,7 @@ def compute_stats(repository: ScheduleRepository, tasks: list[str]) -> list[Task
                 last_execution=own.last_execution,
                 last_success=own.last_success,
                 computed_at=now,
+                expired=own.expired,
             )
         )
     return found

@@ -12,6 +12,7 @@ from tickwatch.jobs.codec import to_json, to_loose_json
 from tickwatch.repository import ScheduleRepository
 from tickwatch.repository.records import TaskChanges, TaskRow
 from tickwatch.runtime.checks import check_name
+from tickwatch.scheduling.plan import job_of
 from tickwatch.tasks import reconcile
 from tickwatch.tasks.changes import BATCH, TaskWriter, in_batches
 from tickwatch.tasks.handlers import check_task_name
@@ -68,7 +69,11 @@ class StoredTasks:
         try:
             if description is not None:
                 task = replace(task, description=check_name(description, "description", 1000) if description else "")
-            return replace(task, name=name, args=local.codec.convert(args) if local else to_loose_json(args))
+            task = replace(task, name=name, args=local.codec.convert(args) if local else to_loose_json(args))
+            if task.options.concurrency_key or task.options.unique:
+                # Templates that cannot be filled are refused now, and not at the first tick.
+                job_of(task)
+            return task
         except InvalidArgumentError as error:
             error.add_note(f"This is about the stored task {name!r}.")
             raise

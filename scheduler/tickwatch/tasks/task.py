@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from tickwatch.errors import ConfigurationError, InvalidArgumentError
 from tickwatch.jobs.enqueue import Submitter, without_blocking
-from tickwatch.jobs.options import JobOptions, with_options
+from tickwatch.jobs.options import JobOptions, with_keys, with_options
 from tickwatch.models import ExecutionError, Job, Options
 from tickwatch.repository.records import NewJob
+from tickwatch.scheduling.rules import checked
 from tickwatch.tasks.handlers import Handler, OnFailure, checked_name, codec_for, first_paragraph
 from tickwatch.tasks.options import TaskOptions, build_options
 
@@ -27,6 +28,7 @@ class Enqueuer(Generic[P]):
         self._options = options
         self._job = with_options(handler.new_job(), options)
         self._connection = options.get("connection")
+        self._has_rules = self._job.has_rules or self._job.debounce > 0 or handler.has_templates
 
     def using(self, **options: Unpack[JobOptions]) -> "Enqueuer[P]":
         return Enqueuer(self._submitter, self._handler, self._options | options)
@@ -38,15 +40,29 @@ class Enqueuer(Generic[P]):
         job = self._with_args(args, kwargs)
         return await without_blocking(lambda connection: self._submitter.submit(job, connection)[0], self._connection)
 
-    def enqueue_many(self, args: Iterable[Mapping[str, Any]]) -> list[Job]:
-        """Store one job for each mapping of arguments: all of them, or none if any is refused."""
-        return self._submitter.submit_many(self._job, self._encoded(args), self._connection)
+    def enqueue_many(self, args: Iterable[Mapping[str, Any]], *, keys: Iterable[str | None] | None = None) -> list[Job]:
+        """Store one job for each mapping of arguments: all of them, or none if any is refused.
 
-    async def aenqueue_many(self, args: Iterable[Mapping[str, Any]]) -> list[Job]:
+        `keys` has a `key` for each. The answer has what `enqueue` would have returned for each.
+        """
+        return self._submit_many(self._encoded(args), keys, self._connection)
+
+    async def aenqueue_many(
+        self, args: Iterable[Mapping[str, Any]], *, keys: Iterable[str | None] | None = None
+    ) -> list[Job]:
         encoded = self._encoded(args)
-        return await without_blocking(
-            lambda given: self._submitter.submit_many(self._job, encoded, given), self._connection
-        )
+        return await without_blocking(lambda given: self._submit_many(encoded, keys, given), self._connection)
+
+    def _submit_many(self, encoded: Iterable[str], keys: Iterable[str | None] | None, connection: Any) -> list[Job]:
+        if self._job.key is not None:
+            raise InvalidArgumentError("A key names one job. Give enqueue_many a key for each, as keys=[…].", "key")
+        if keys is None and not self._has_rules:
+            return self._submitter.submit_many(self._job, encoded, connection)
+        jobs = [self._with_rules(replace(self._job, args=text)) for text in encoded]
+        return self._submitter.submit_all(jobs if keys is None else with_keys(jobs, keys), connection)
+
+    def _with_rules(self, job: NewJob) -> NewJob:
+        return checked(self._handler.with_texts(job))
 
     def _encoded(self, args: Iterable[Mapping[str, Any]]) -> Iterable[str]:
         if not isinstance(args, Iterable) or isinstance(args, Mapping):
@@ -55,7 +71,8 @@ class Enqueuer(Generic[P]):
 
     def _with_args(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> NewJob:
         codec = self._handler.codec
-        return replace(self._job, args=codec.encode(codec.by_name(args, kwargs)))
+        job = replace(self._job, args=codec.encode(codec.by_name(args, kwargs)))
+        return self._with_rules(job) if self._has_rules else job
 
 
 class Task(Enqueuer[P], Generic[P, R]):

@@ -37,7 +37,10 @@ class WaitingLane(Struct, frozen=True):
 
 
 class Overdue(Struct, frozen=True, kw_only=True):
-    """The work that is due and has not started, longest overdue first. What maintenance holds is left out."""
+    """The work that is due and has not started, longest overdue first.
+
+    What maintenance or a pause holds is left out, and so are jobs that wait for a concurrency key.
+    """
 
     workers: list[WorkerInfo]
     # Some of the tasks whose ticks should have been dispatched, each with the seconds since.
@@ -77,10 +80,15 @@ class JobQueries:
         repository = self._repository()
         return to_datetime(repository.now()), repository.jobs.backlog()
 
+    def paused_queues(self) -> dict[str, datetime]:
+        """Map each paused queue to when it was paused."""
+        pauses = self._repository().claims.pauses()
+        return {queue: to_datetime(pause.since or 0) for queue, pause in sorted(pauses.items()) if pause.on}
+
     def fleet_state(self) -> FleetState:
         repository = self._repository()
         due = repository.ticks.due(1)
-        return FleetState(due.now, due.maintenance, repository.fleet.workers())
+        return FleetState(due.now, due.maintenance, repository.fleet.workers(), repository.claims.pauses())
 
     def hold(self, job: Job, fleet: FleetState | None = None) -> Hold | None:
         """Say what a pending job waits for. A job in any other state waits for nothing."""
@@ -89,15 +97,15 @@ class JobQueries:
         # An `on_failure` hook is a handler of its own, with the options of its task.
         task = self._tasks.find(job.task.removesuffix(HOOK_SUFFIX))
         options = task.options if task else _DEFAULTS
-        handler = task.handler if task and task.name == job.task else job.task
         candidate = Candidate(
-            handler=handler,
-            unreached=self._unreached(handler, options),
+            handler=job.handler,
+            unreached=self._unreached(job.handler, options),
             queue=job.queue,
             options=options,
             run_at=to_instant(job.run_at),
             attempted=job.attempts > 0 or job.error is not None,
             earlier_job=self._earlier_job(job) if job.tick and options.without_overlapping else None,
+            ahead_on_key=self._repository().jobs.ahead_on_key(job.id) if job.concurrency_key else [],
         )
         return decide(candidate, fleet or self.fleet_state())
 
@@ -106,7 +114,7 @@ class JobQueries:
         repository = self._repository()
         workers, outlook = repository.fleet.workers(), repository.claims.outlook()
         due = repository.ticks.due(DUE_SAMPLE_IN_MAINTENANCE if outlook.maintenance else DUE_SAMPLE)
-        fleet = FleetState(due.now, due.maintenance, workers)
+        fleet = FleetState(due.now, due.maintenance, workers, repository.claims.pauses() if outlook.lanes else None)
         tasks = [(task.name, late) for task in due.tasks if (late := fleet.overdue(task.due_at, task.options))]
         return Overdue(
             workers=workers,
@@ -119,7 +127,7 @@ class JobQueries:
         waiting, declared = [], self._tasks.handler_options()
         for lane in lanes:
             options = declared.get(lane.handler.removesuffix(HOOK_SUFFIX), _DEFAULTS)
-            if waited := fleet.overdue(lane.run_at, options):
+            if waited := fleet.overdue_in(lane.queue, lane.run_at, options):
                 first = Candidate(
                     handler=lane.handler,
                     queue=lane.queue,

@@ -56,7 +56,7 @@ class Claimer:
         self.loop = Loop("claims", self.step, events)
 
         self._leasing = Leasing(repository, worker, pool, recorder)
-        self._due_lanes = DueLanes(repository)
+        self._due_lanes = DueLanes(repository, events)
         self._cooldowns = Cooldowns()
         self._scope = Scope()
         self._look_at = -inf
@@ -88,7 +88,10 @@ class Claimer:
                 self._scope = message
             case Stored(events):
                 cooldown_ended = self._cooldowns.stored(events, time.monotonic())
-                if not any(event.claim.exclusive or event.status != "success" for event in events):
+                if not any(
+                    event.claim.exclusive or event.claim.concurrency_key or event.status != "success"
+                    for event in events
+                ):
                     return cooldown_ended or self._waits_for_recorder
                 self._due_lanes.outdate()
         return True
@@ -134,6 +137,7 @@ class Claimer:
             for lane in outlook.lanes
             if (handler := handlers.get(lane.handler))
             and (not queues or lane.queue in queues)
+            and lane.queue not in outlook.paused
             and (not outlook.maintenance or handler.options.run_in_maintenance_mode)
             and (scope.handlers is None or lane.handler in scope.handlers)
             and lane.priority <= scope.max_priority

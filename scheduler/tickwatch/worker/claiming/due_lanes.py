@@ -4,26 +4,32 @@ import time
 from math import inf
 
 from tickwatch.clock import SECOND
+from tickwatch.jobs.expiry import expire_due
 from tickwatch.repository import Hint, ScheduleRepository
 from tickwatch.repository.records import Lane, Outlook
+from tickwatch.runtime.bus import Events
 
 # While claims come back full and no hint arrives, an outlook this recent is used again.
 FRESH = 0.25
 # How often to ask whether a blocked job's turn has come, unless an exclusive job has just ended here.
 UNBLOCK_EVERY = 0.1
 
+# How often to look for concurrency keys that were left stuck. Nothing in normal running depends on it.
+SWEEP_EVERY = 1.0
+
 _NOTHING = Outlook(0, [], None, False, False)
 
 
 class DueLanes:
-    def __init__(self, repository: ScheduleRepository) -> None:
+    def __init__(self, repository: ScheduleRepository, events: Events) -> None:
+        self._events = events
         self._repository = repository
         self._outlook = _NOTHING
-        self.looked_at = self._hinted_at = self._fresh_until = self._unblock_at = -inf
+        self.looked_at = self._hinted_at = self._fresh_until = self._unblock_at = self._sweep_at = -inf
         self._hinted: Hint = None
         # Whether the outlook still holds: the last claim got all that it asked for or that limits allow.
         self.reusable = False
-        # When the next dated job falls due, on the monotonic clock.
+        # When the next dated job falls due or the next job expires, on the monotonic clock.
         self.change_at = inf
 
     def hint(self, lanes: list[Hint]) -> None:
@@ -44,12 +50,18 @@ class DueLanes:
             return self._outlook
         claims = self._repository.claims
         outlook = claims.outlook()
+        changed = expire_due(self._repository, self._events, outlook)
+        if outlook.held and now >= self._sweep_at:
+            self._sweep_at = now + SWEEP_EVERY
+            changed += claims.sweep()
         matured = outlook.next_run_at is not None and outlook.next_run_at <= outlook.now
         if matured or (outlook.blocked and (thorough or now >= self._unblock_at)):
             self._unblock_at = now + UNBLOCK_EVERY
-            if claims.promote():
-                outlook = claims.outlook()
+            changed += claims.promote()
+        if changed:
+            outlook = claims.outlook()
         self._outlook, self.looked_at = outlook, now
-        self.change_at = inf if outlook.next_run_at is None else now + (outlook.next_run_at - outlook.now) / SECOND
+        changes = [at for at in (outlook.next_run_at, outlook.next_expiry) if at is not None]
+        self.change_at = now + (min(changes, default=inf) - outlook.now) / SECOND
         self._fresh_until = min(now + (UNBLOCK_EVERY if outlook.blocked else FRESH), self.change_at)
         return outlook

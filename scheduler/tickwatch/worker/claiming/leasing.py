@@ -7,6 +7,7 @@ from tickwatch.clock import SECOND, Instant
 from tickwatch.repository import ScheduleRepository
 from tickwatch.repository.records import AttemptKind, Claim, ClaimRequest
 from tickwatch.tasks.handlers import Handler
+from tickwatch.tasks.late_rules import ready_to_run
 from tickwatch.worker.pool.assignment import Assignment
 from tickwatch.worker.pool.pool import Pool
 from tickwatch.worker.recorder import Recorder
@@ -34,6 +35,7 @@ class Leasing:
     def lease(self, requests: Sequence[ClaimRequest], handlers: Mapping[str, Handler]) -> list[Claim]:
         asked_at, self._unanswered = time.monotonic(), True
         claims = self._repository.claims.claim(self._worker, requests)
+        claims = ready_to_run(self._repository, claims, handlers)
         if claims:
             self._pool.add(self._assignments(claims, requests, handlers, asked_at))
         self._unanswered = False
@@ -66,6 +68,6 @@ class Leasing:
         jobs, offset = [], self._clock_offset
         for claim in claims:
             handler, durations, weight, limited = lanes[claim.handler, claim.queue]
-            limited = limited or claim.exclusive
+            limited = limited or claim.exclusive or claim.concurrency_key is not None
             jobs.append(Assignment(claim, handler, durations, weight, limited, now, asked_at, offset))
         return jobs
