@@ -85,10 +85,12 @@ class Monitor:
 
         facts, problem = self._outcome("repository", reading)
         wait([writing], self.writes.patience(writing, limits.timeout, fresh))
+        self.writes.look_for_lock()
         others_write = bool(facts and facts.workers)
         if facts is None:
             error = reading.exception() if reading.done() else None
-            problem = describe_failure(self._app.storage, error, f"The database {problem}. {SEE_THE_LOG}")
+            unknown = f"The database {problem}. {SEE_THE_LOG}"
+            problem = describe_failure(self._app.storage, error, self.writes.known_cause() or unknown)
         else:
             problem = self.writes.problem(limits, others_write)
         checks = {"repository": passed()}

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from concurrent.futures import wait
 from math import inf
 
 from tickwatch import Scheduler
@@ -18,8 +19,10 @@ PROBE_EVERY = 2.0
 PROOF_LASTS = 8.0
 # On a full disk small writes can succeed while real ones fail, so any write refused this recently counts.
 FULL_FOR = 10.0
-# A write that waits for a lock is refused, and tried again, well within this time.
-LOCKED_FOR = 6.0
+# A write that waits for a lock is seen to do so again within this time.
+LOCKED_FOR = 10.0
+# When a write has waited this long, the server is asked about locks, and given a moment to answer.
+LOOK_AFTER, LOOK_FOR = 0.25, 0.2
 
 _REFUSED = "The database refuses writes. The log has the details."
 
@@ -30,6 +33,7 @@ class WriteProbe:
     def __init__(self, app: Scheduler) -> None:
         self._app = app
         self._calls = SingleFlight("health-write", self._probe)
+        self._looks = SingleFlight("health-locks", app.storage.look_for_lock)
         self._committed_at = -inf
         self._trying_since: float | None = None
         self._refusal: str | None = None
@@ -40,6 +44,12 @@ class WriteProbe:
     def patience(self, call: Call[None], timeout: float, fresh: bool = False) -> float:
         proven = not fresh and time.monotonic() - self._committed_at < PROOF_LASTS
         return 0.0 if proven or call.done() else call.time_left(timeout)
+
+    def look_for_lock(self) -> None:
+        """If a write hangs, give `known_cause` the chance to say why."""
+        if self.failing_for() > LOOK_AFTER and not self._refusal:
+            looking = self._looks.start(PROBE_EVERY)
+            wait([looking], looking.time_left(LOOK_FOR))
 
     def failing_for(self) -> float:
         """Return the seconds for which this process has tried to write without success."""
@@ -61,7 +71,8 @@ class WriteProbe:
         """Say why writes are not getting through, if the database has said."""
         if self._refusal not in (None, _REFUSED):
             return self._refusal
-        return WORDS["locked"] if self._app.storage.seconds_since("locked") < LOCKED_FOR else None
+        waiting = self.failing_for() > LOOK_AFTER and not self._refusal
+        return WORDS["locked"] if waiting and self._app.storage.seconds_since("locked") < LOCKED_FOR else None
 
     def _probe(self) -> None:
         storage = self._app.storage

@@ -4,6 +4,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from sqlalchemy import NullPool, create_engine
 
 from tests.health.test_grading import faults, reasons
 from tests.health.test_probes import client_of
@@ -153,6 +154,28 @@ def test_a_locked_sqlite_file_is_critical_for_a_process_that_wrote_before_and_fo
         other.rollback()
         assert_recovers(client)
         assert_recovers(newcomer)
+
+
+@pytest.mark.parametrize(
+    ("server", "lock"),
+    [
+        ("postgres", "LOCK TABLE tickwatch_jobs"),
+        ("postgres", "LOCK TABLE tickwatch_jobs IN SHARE MODE"),
+        ("mariadb", "LOCK TABLES tickwatch_jobs WRITE"),
+    ],
+)
+def test_a_locked_table_is_named_before_any_statement_times_out(request, server, lock, hurried):
+    url = request.getfixturevalue(f"{server}_url")
+    engine = create_engine(url.replace("mysql:", "mysql+pymysql:"), poolclass=NullPool)
+    with closing(Scheduler(url)) as app:
+        client = client_of(app)
+        assert_recovers(client)
+        SchedulerHealthCheck(app, Thresholds(recovery=0, timeout=0.5, write_delay=0.3))
+        with engine.connect() as other:
+            other.exec_driver_sql(lock)
+            assert_unusable(client, "is locked by another connection")
+        client_of(app)
+        assert_recovers(client)
 
 
 def test_a_full_disk_is_critical_even_while_small_writes_fit(app, hurried, monkeypatch):

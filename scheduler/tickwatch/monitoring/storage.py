@@ -53,6 +53,11 @@ class Storage:
         diagnostics = diagnostics_of(self._repository())
         return diagnostics.seconds_since(cause) if diagnostics else inf
 
+    def look_for_lock(self) -> None:
+        """Ask the server whether a statement waits for a lock, which `seconds_since("locked")` then shows."""
+        if diagnostics := diagnostics_of(self._repository()):
+            diagnostics.look_for_lock()
+
     def migrate(self) -> Migration:
         """Create or upgrade the tables."""
         repository = self._repository()

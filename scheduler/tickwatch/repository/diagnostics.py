@@ -16,6 +16,9 @@ class Diagnostics(Protocol):
     def seconds_since(self, cause: Cause) -> float:
         """Return how long ago this process last had a statement refused for this cause. It makes no call."""
 
+    def look_for_lock(self) -> None:
+        """Ask the server whether a statement waits for a lock. If one does, that counts as a refusal for "locked"."""
+
     def running(self, handler: str) -> int:
         """Count the handler's running jobs, as `max_concurrency` does."""
 

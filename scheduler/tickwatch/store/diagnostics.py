@@ -6,14 +6,14 @@ from functools import cached_property
 from math import inf
 
 import msgspec
-from sqlalchemy import Executable, Text, delete, exists, func, insert, select, true
+from sqlalchemy import Executable, Text, delete, exists, func, insert, select, text, true, update
 
 from tickwatch.clock import SECOND
 from tickwatch.repository.diagnostics import Cause
 from tickwatch.repository.records import LEASE
 from tickwatch.store.database import Part, peeking, writing
 from tickwatch.store.dialects.base import param
-from tickwatch.store.dialects.causes import cause_of
+from tickwatch.store.dialects.causes import LOCK_WAITS, cause_of
 from tickwatch.store.dialects.tx import Tx
 from tickwatch.store.limits import Limits, Starts
 from tickwatch.store.schema import RUNNING, phase
@@ -22,6 +22,7 @@ from tickwatch.store.schema import RUNNING, phase
 class SqlDiagnostics(Part):
     @writing
     def probe(self, tx: Tx) -> None:
+        tx(self._touch_jobs)
         # The row's key is random, so that no process ever waits for another's probe.
         note = f"probe/{secrets.token_hex(8)}"
         for statement in self._write_and_delete:
@@ -32,6 +33,11 @@ class SqlDiagnostics(Part):
 
     def seconds_since(self, cause: Cause) -> float:
         return time.monotonic() - self.db.refused_at.get(cause, -inf)
+
+    @peeking
+    def look_for_lock(self, tx: Tx) -> None:
+        if (waits := LOCK_WAITS.get(tx.connection.dialect.name)) and tx(text(waits)).scalar():
+            self.db.refused_at["locked"] = time.monotonic()
 
     @peeking
     def running(self, tx: Tx, handler: str) -> int:
@@ -59,6 +65,11 @@ class SqlDiagnostics(Part):
     @cached_property
     def _limits(self) -> Limits:
         return Limits(self.db)
+
+    @cached_property
+    def _touch_jobs(self) -> Executable:
+        """Matches no row, and waits like any write of a job if the table is locked."""
+        return update(self.t.jobs).where(self.t.jobs.c.id == -1).values(token=0)
 
     @cached_property
     def _write_and_delete(self) -> tuple[Executable, Executable]:

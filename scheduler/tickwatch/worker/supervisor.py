@@ -162,15 +162,12 @@ class Supervisor:
         self._idle_at = since
 
     def _failing(self) -> list[str]:
-        """Name the loops whose every step raises although the database takes heartbeats. A restart may not help."""
+        """Name the loops whose work keeps failing although the database takes heartbeats. A restart may not help."""
         now, steady = time.monotonic(), self._heartbeat.steady_for()
-        return [
-            loop.name
-            for loop in self._support + self._intake
-            # Work goes on without these two.
-            if loop.name not in ("listener", "pruner")
-            if (since := loop.failing_since) and min(now - since, steady) > FAILING_AFTER
-        ]
+        # Jobs go on without the listener and the pruner.
+        needed = [loop for loop in self._support + self._intake if loop.name not in ("listener", "pruner")]
+        failing = [(loop.name, loop.failing_since) for loop in needed] + [("outcomes", self._recorder.refused_since)]
+        return [name for name, since in failing if since and min(now - since, steady) > FAILING_AFTER]
 
     def _profile(self) -> WorkerProfile:
         configuration, working = self._configuration, self._configuration.run_jobs

@@ -16,6 +16,17 @@ _CODES: dict[Cause, tuple[str | int, ...]] = {
 }
 _CAUSES = {code: cause for cause, codes in _CODES.items() for code in codes}
 
+_MYSQL_LOCK_WAITS = (
+    "SELECT count(*) FROM information_schema.processlist WHERE db = database() AND state LIKE 'Waiting for %lock'"
+)
+# Counts the statements in this database that wait for a table's lock. SQLite refuses such a statement at once.
+LOCK_WAITS = {
+    "postgresql": "SELECT count(*) FROM pg_locks JOIN pg_database ON pg_database.oid = database "
+    "WHERE NOT granted AND datname = current_database()",
+    "mysql": _MYSQL_LOCK_WAITS,
+    "mariadb": _MYSQL_LOCK_WAITS,
+}
+
 
 def cause_of(error: BaseException | None) -> Cause | None:
     if name := getattr(error, "sqlite_errorname", None):

@@ -42,6 +42,8 @@ class Recorder:
         self._due_at, self._stored_at = inf, -inf
         self._hurried_at = 0.0
         self.handed_back = 0
+        # Since when some outcome has been set aside because the store refuses it.
+        self.refused_since: float | None = None
         self.loop = Loop("outcomes", self.step, events)
 
     @property
@@ -81,6 +83,7 @@ class Recorder:
     def step(self) -> float:
         if self._refused.due_in <= 0:
             self._on_stored(*self._refused.retry())
+        self.refused_since = (self.refused_since or time.monotonic()) if len(self._refused) else None
         with self._lock:
             if (wait := self._due_at - time.monotonic()) > 0:
                 return min(wait, self._refused.due_in, 60.0)
