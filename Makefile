@@ -10,7 +10,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 INPUTS := pyproject.toml constraints.txt
 
-.PHONY: run test test-lowest lint bench chaos dashboards clean
+.PHONY: run test test-lowest lint bench chaos drill dashboards clean
 
 run: $(VENV)/.installed
 	exec $(BIN)/tickwatch serve --config examples/tickwatch.toml $(ARGS)
@@ -39,6 +39,9 @@ bench: $(VENV)/.group-bench
 
 chaos: $(VENV)/.group-dev
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+drill: $(VENV)/.group-dev
+	$(BIN)/python -m tests.drill $(ARGS)
 
 dashboards: $(VENV)/.group-dev
 	$(BIN)/python -m tickwatch_dashboards.grafana $(ARGS)
