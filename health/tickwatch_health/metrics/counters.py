@@ -48,6 +48,7 @@ class Counters:
         self._build = {"version": version("tickwatch"), "python": python_version(), "app": app.name}
         app.events.tap("task.executed", self._ended)
         app.events.tap("task.failed", self._failed)
+        app.events.tap("task.snoozed", self._snoozed)
         app.events.tap("task.dispatched", self._dispatched)
         app.events.tap("task.skipped", self._skipped)
         app.events.tap("task.error", self._unschedulable)
@@ -112,6 +113,12 @@ class Counters:
                 counts.retries += event.will_retry
                 counts.given_up += not event.will_retry and event.status != "cancelled"
         self._ended(events)
+
+    def _snoozed(self, events: Sequence[ExecutionEnded]) -> None:
+        """A run that only found it had to wait is counted, but would distort the durations."""
+        with self._lock:
+            for event in events:
+                self._counts_of(event.handler).statuses[event.status] += 1
 
     def _dispatched(self, events: Sequence[TaskDispatched]) -> None:
         known = self._by_handler.get

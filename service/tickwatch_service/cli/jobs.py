@@ -9,6 +9,7 @@ from tickwatch_service.cli.output import (
     State,
     brief,
     local,
+    progress_bar,
     relative,
     say,
     show_fields,
@@ -137,6 +138,7 @@ def _show_fields(job: "Job") -> None:
         "Job": str(job.id),
         "Task": job.task,
         "State": State(job.state),
+        "Progress": job.progress and progress_bar(job.progress),
         "Arguments": to_json(job.args) if job.args else None,
         "Queue": f"{job.queue}, priority {job.priority}",
         "Key": job.key,
@@ -153,7 +155,7 @@ def _show_fields(job: "Job") -> None:
 
 def _show_attempts(app: "Scheduler", job_id: int, follow: bool) -> "Job":
     """Print the attempts so far or, with `follow`, until the job has finished. Returns the job as last read."""
-    follower, printer = app.jobs.follow(job_id, all_attempts=True), AttemptPrinter()
+    follower, printer = app.jobs.follow(job_id, all_attempts=True), AttemptPrinter(with_progress=follow)
     for update in follower if follow else [follower.read()]:
         printer.show(update)
     printer.end_line()

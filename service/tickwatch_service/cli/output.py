@@ -11,11 +11,14 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 if TYPE_CHECKING:
     from rich.text import Text
 
+    from tickwatch import Progress
+
 NOTHING = "-"
 # A column wraps only if it has a cell longer than this. Names get a higher limit, so that they can be copied whole.
 _RIGID = 12
 _RIGID_NAME = 30
 _BRIEF = 60
+_BAR = 20
 _COLOURS = {
     **dict.fromkeys(("success", "completed", "healthy", "enabled", "sent"), "green"),
     **dict.fromkeys(("failed", "timeout", "lost", "critical", "degraded", "error"), "red"),
@@ -41,6 +44,14 @@ def say(text: object = "", end: str = "\n", *, aside: bool = False) -> None:
     stream = sys.stderr if aside else sys.stdout
     print(plain(text).encode(stream.encoding, "backslashreplace").decode(stream.encoding), end=end, file=stream)
     stream.flush()
+
+
+def progress_bar(progress: "Progress") -> str:
+    """Return one line, as in `[#####---------------]  25%  50 of 200: a note`."""
+    words = " ".join(str(progress).split())
+    if (share := progress.share) is None:
+        return words
+    return f"[{'#' * int(share * _BAR):-<{_BAR}}] {int(share * 100):3}%  {words}"
 
 
 def complain(message: str) -> None:
