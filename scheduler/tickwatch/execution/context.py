@@ -92,7 +92,6 @@ class CurrentJob:
 
 
 running_job: ContextVar[CurrentJob] = ContextVar("tickwatch_job")
-running_claim: ContextVar[Claim] = ContextVar("tickwatch_claim")
 # Set in a process that runs one job at a time, so that the threads which a handler starts see it too.
 only_job: CurrentJob | None = None
 

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, AsyncExitStack, nullcontext
 from contextvars import copy_context
 from functools import partial
 from inspect import isawaitable
-from types import AsyncGeneratorType, GeneratorType, SimpleNamespace
+from types import AsyncGeneratorType, GeneratorType
 from typing import Any, Protocol
 
 from tickwatch.errors import ConfigurationError
@@ -50,15 +50,15 @@ class Executor:
     def __init__(
         self,
         find: Callable[[str], Code],
-        middleware: Sequence[Middleware] = (),
-        progress: ProgressSender | None = None,
+        middleware: Sequence[Middleware],
+        progress: ProgressSender,
         *,
         process: Callable[[CurrentJob], AbstractContextManager[object]] = nullcontext,
         caught: tuple[type[BaseException], ...] = (BaseException,),
     ) -> None:
         self._find = find
         self._middleware = middleware
-        self._progress = progress or ProgressSender(lambda *_: None)
+        self._progress = progress
         self._process = process
         self._caught = caught
         # Code changes the decimal context in place, so jobs that inherit one each need a copy.
@@ -90,9 +90,8 @@ class Executor:
                 self._progress.flush(claim.id)
         return Returned(encode_result(value))
 
-    def execute_blocking(self, claim: Claim, loop: Any) -> Ending:
+    def execute_blocking(self, claim: Claim, loop: EventLoop) -> Ending:
         """Make one attempt on a thread whose loop is not running. What the job sets in its context ends with it."""
-        loop = loop if type(loop) is EventLoop else SimpleNamespace(run=loop)
         try:
             copy_context().run(self.execute(claim, loop).send, None)
         except StopIteration as finished:

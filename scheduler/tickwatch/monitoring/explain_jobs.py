@@ -65,6 +65,8 @@ class JobExplainer:
     def _waiting(self, hold: holds.Hold, attempts: list[Execution]) -> str:
         """Return the words that follow "is waiting"."""
         match hold:
+            case holds.NotDue(until) | holds.RetryDelay(until) if attempts and attempts[-1].status == "snoozed":
+                return f"until {self._when(until)}, because its handler snoozed it"
             case holds.NotDue(until):
                 return f"until {self._when(until)}"
             case holds.RetryDelay(until):

@@ -24,6 +24,7 @@ LINES = {
     "task.executed": 50,
     "task.failed": 50,
     "task.expired": 20,
+    "task.snoozed": 20,
     "task.skipped": 20,
     "task.error": 20,
     "scheduler.failed": 3,
@@ -107,6 +108,8 @@ def _sentence(event: Event) -> tuple[int, str]:
             return level, f"{event.task_name} {what} ({job}){where}: {error.cause}"
         case events.TaskExpired():
             return logging.WARNING, f"{event.task_name} expired before it could start (job {event.job_id})"
+        case events.TaskSnoozed():
+            return logging.INFO, f"{event.task_name} snoozed for {format_duration(event.after)} (job {event.job_id})"
         case events.TaskSkipped():
             ticks = "a tick" if event.count == 1 else f"{event.count:,} ticks"
             level = logging.WARNING if event.reason == "missed" else logging.INFO

@@ -39,7 +39,7 @@ def job_of(task: TaskRow, tick: Instant | None = None, fill: bool = True) -> New
         run_at=None if tick is None else tick + task.jitter_offset,
         tick=tick,
         exclusive=task.options.without_overlapping,
-        overrides=task.overrides,
+        overrides=_with_zone(task) if task.stored and tick is not None else task.overrides,
         max_attempts=msgspec.json.decode(task.overrides).get("max_attempts") if task.overrides else None,
     )
     job = with_fixed_rules(job, task.options)
@@ -68,6 +68,12 @@ def _backlog(task: TaskRow, now: Instant) -> int:
     with suppress(Exception):
         return min(CATCH_UP, Schedule(task.name, task.options).skip(task.next_tick, horizon, "missed")[0].count)
     return 0
+
+
+def _with_zone(task: TaskRow) -> str:
+    """A handler sees its tick in the task's zone, and a stored task's may differ from its handler's."""
+    own = msgspec.json.decode(task.overrides or "{}")
+    return msgspec.json.encode(own | {"timezone": task.options.timezone}).decode()
 
 
 def plan(task: TaskRow, now: Instant, maintenance: Maintenance, live_job: int | None) -> Advance:

@@ -14,10 +14,12 @@ from tickwatch.execution.event_loop import EventLoop
 from tickwatch.execution.execute import Executor
 from tickwatch.execution.progress import ProgressSender
 from tickwatch.execution.results import outcome_of
+from tickwatch.jobs.expiry import expire_due
 from tickwatch.jobs.outcomes import record, save_progress, started_event
 from tickwatch.models import Job, Progress
 from tickwatch.repository.records import Claim, Outcome
 from tickwatch.scheduler import Scheduler
+from tickwatch.tasks.late_rules import ready_to_run
 from tickwatch.worker.claiming.planner import request_for
 
 # One for all apps and all calls, since a module's async clients outlive both.
@@ -59,11 +61,23 @@ def _stop(app: Scheduler) -> None:
 
 
 def _claim_next(app: Scheduler) -> Sequence[Claim]:
-    app.repository.claims.promote()
-    for lane in sorted(app.repository.claims.outlook().lanes, key=lambda lane: (lane.priority, lane.run_at)):
-        handler = app.registry.handlers.get(lane.handler)
-        if handler and (claims := app.repository.claims.claim("inline", [request_for(lane, handler.options, 1)])):
-            return claims
+    while (claims := _claim_once(app)) is None:
+        pass
+    return claims
+
+
+def _claim_once(app: Scheduler) -> Sequence[Claim] | None:
+    """Return None if the job that was claimed had to be handed back for its task's rules."""
+    repository, handlers = app.repository, app.registry.handlers
+    while expire_due(repository, app.events, repository.claims.outlook()):
+        pass
+    repository.claims.promote()
+    if repository.claims.outlook().held:
+        repository.claims.sweep()
+    for lane in sorted(repository.claims.outlook().lanes, key=lambda lane: (lane.priority, lane.run_at)):
+        handler = handlers.get(lane.handler)
+        if handler and (claims := repository.claims.claim("inline", [request_for(lane, handler.options, 1)])):
+            return ready_to_run(repository, claims, handlers) or None
     return []
 
 
