@@ -12,6 +12,7 @@ from tickwatch.store.database import Part
 from tickwatch.store.dialects.base import Query
 from tickwatch.store.dialects.tx import Tx
 from tickwatch.store.schema import BLOCKED, HELD, READY, RUNNING, WAITING, phase
+from tickwatch.store.task_ids import TaskIds
 
 # Tasks per statement, and the most whose lines are moved on in one transaction.
 BATCH = 1_000
@@ -34,7 +35,8 @@ def _next_in(line: Sequence[_InLine]) -> int | None:
 class ExclusiveJobs(Part):
     def lock_task(self, tx: Tx, *names: str) -> None:
         """Wait for whoever else is deciding which exclusive jobs of these tasks may run."""
-        tx(self._lock_tasks, names=list(names)).all()
+        if ids := self._ids.of(tx, names):
+            tx(self._lock_tasks, ids=ids).all()
 
     def oldest(self, tx: Tx, tasks: Sequence[str]) -> dict[str, int]:
         """Map each of these tasks that has unfinished exclusive jobs to the one at the front of its line."""
@@ -71,6 +73,10 @@ class ExclusiveJobs(Part):
         return and_(jobs.c.exclusive == true(), jobs.c.task == task, jobs.c.app == self.db.app)
 
     @cached_property
+    def _ids(self) -> TaskIds:
+        return TaskIds(self.db)
+
+    @cached_property
     def _select_fronts(self) -> Executable:
         jobs, line, given = self.t.jobs, self.t.jobs.alias("line"), self.dialect.rows(name=Text)
 
@@ -100,8 +106,7 @@ class ExclusiveJobs(Part):
     @cached_property
     def _lock_tasks(self) -> Executable:
         t = self.t.tasks.c
-        named = select(t.id).where(t.app == self.db.app, self.dialect.among_names(t.name))
-        return named.order_by(t.name).with_for_update()
+        return select(t.id).where(self.dialect.among(t.id)).order_by(t.id).with_for_update()
 
     @cached_property
     def _lock_jobs(self) -> Executable:
