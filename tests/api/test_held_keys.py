@@ -11,7 +11,7 @@ from tickwatch_service import create_app
 
 
 @pytest.mark.parametrize("database", ["postgres", "mariadb"])
-def test_a_key_that_an_open_transaction_holds_delays_only_its_own_submissions(request, database, monkeypatch, caplog):
+def test_a_key_that_an_open_transaction_holds_delays_only_its_own_submissions(request, database, monkeypatch):
     url = request.getfixturevalue(f"{database}_url")
 
     async def submit(app, connection):
@@ -29,7 +29,7 @@ def test_a_key_that_an_open_transaction_holds_delays_only_its_own_submissions(re
             assert not any(repeat.done() for repeat in repeats)
             monkeypatch.setattr("tickwatch_service.api.submissions.KEY_WAIT", 0)
             refused = await post("held")
-            assert (refused.status_code, "holds this job's key" in caplog.text) == (503, True)
+            assert (refused.status_code, "holds this job's key" in refused.text) == (503, True)
             connection.commit()
             answers = await asyncio.gather(*repeats)
             assert {(answer.status_code, answer.json()["id"]) for answer in answers} == {(200, first.id)}

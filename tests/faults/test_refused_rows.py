@@ -83,3 +83,13 @@ def test_a_result_that_is_refused_is_left_out(define, sqlite_url):
     with Worker(m.app, concurrency=1):
         first, second, third = (m.app.jobs.wait(job.id, 30) for job in jobs)
     assert (first.result, second.state, second.result[:12], third.result) == (0, "completed", "[not stored]", 2)
+
+
+def test_a_loss_that_is_refused_holds_up_no_other(define, sqlite_url):
+    m = define(WORK)
+    bad, *others = m.work.enqueue_many({"n": n} for n in range(4))
+    refuse_history(sqlite_url, f"job_id = {bad.id}")
+    execute(sqlite_url, "UPDATE tickwatch_jobs SET phase = 2, attempts = 1, lease = 1, lease_until = 1, leased_at = 1")
+    with EventRecorder(m.app) as recorder, Worker(m.app, concurrency=1):
+        assert [m.app.jobs.wait(job.id, 60).state for job in others] == ["completed"] * 3
+    assert f"loss of job {bad.id} cannot be stored" in str(recorder.named("scheduler.failed")[0].error)

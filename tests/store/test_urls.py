@@ -8,7 +8,7 @@ from sqlalchemy import create_engine, text
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from tests.support.schemas import execute
-from tickwatch import ConfigurationError, Scheduler, StorageError
+from tickwatch import ConfigurationError, Scheduler, StorageError, Worker
 from tickwatch.runtime.database_urls import database_url
 from tickwatch.runtime.engine_urls import checked_url, url_text
 from tickwatch.runtime.redaction import redact
@@ -131,3 +131,13 @@ def test_an_engine_that_cannot_be_copied_is_refused():
     ):
         with pytest.raises(ConfigurationError, match=message):
             Scheduler(create_async_engine(url, **options))
+
+
+def test_a_child_that_lacks_the_engine_enqueues_with_its_connect_args(define, postgres_url):
+    execute(postgres_url, "CREATE SCHEMA own")
+    m = define("@app.task\ndef first(): app.enqueue('second')")
+    settings = {"server_settings": {"search_path": "own"}}
+    m.app.configure(database=create_async_engine(postgres_url.replace(":", "+asyncpg:", 1), connect_args=settings))
+    with Worker(m.app, concurrency=1):
+        assert m.app.jobs.wait(m.first.enqueue().id, 30).state == "completed"
+    assert execute(postgres_url, "SELECT task FROM own.tickwatch_jobs") == [("second",)]

@@ -11,8 +11,9 @@ from importlib.machinery import SourceFileLoader
 from typing import Any
 
 from tickwatch import scheduler
-from tickwatch.child.protocol import Boot, Recipe, url_text
+from tickwatch.child.protocol import Boot, Recipe
 from tickwatch.errors import ConfigurationError
+from tickwatch.runtime.engine_urls import url_text
 from tickwatch.runtime.hooks import Hooks, Middleware
 from tickwatch.scheduler import Scheduler
 from tickwatch.tasks import handlers

@@ -123,12 +123,6 @@ decode_orders = msgspec.json.Decoder(Batch | Stop).decode_lines
 decode_reports = msgspec.json.Decoder(Ready | Output | Progressed | Result | Subprocess).decode_lines
 
 
-def url_text(database: Any) -> str | None:
-    """Spell out an app's database, whether it was given as text, a URL object or an engine."""
-    url = getattr(database, "url", database)
-    return url if isinstance(url, str | None) else str(url.render_as_string(hide_password=False))
-
-
 def line(message: Struct) -> bytes:
     return _encode(message) + b"\n"
 

@@ -4,9 +4,10 @@ import inspect
 import sys
 from weakref import WeakKeyDictionary
 
-from tickwatch.child.protocol import Boot, url_text
+from tickwatch.child.protocol import Boot
 from tickwatch.child.sources import Sources
 from tickwatch.errors import ConfigurationError
+from tickwatch.runtime.engine_urls import url_text
 from tickwatch.scheduler import Scheduler
 from tickwatch.worker.pool.sources import copy_sources
 

@@ -25,6 +25,7 @@ from tickwatch.worker.configuration import WorkerConfiguration
 from tickwatch.worker.pool.pool import Pool
 from tickwatch.worker.pool.process import EXIT_GRACE
 from tickwatch.worker.recorder import OnStored, Recorder
+from tickwatch.worker.recorder.refused import record_each
 from tickwatch.worker.services.heartbeat import Heartbeat
 from tickwatch.worker.services.leases import Leases
 from tickwatch.worker.services.listener import Listener
@@ -149,8 +150,7 @@ class Supervisor:
 
     def _record_losses(self, outcomes: Sequence[Outcome]) -> None:
         """Other workers' lost jobs can make way for ours, but do not count as this worker's work."""
-        _, failed = self._record(outcomes)
-        self.tell_claimer(Stored(failed))
+        self.tell_claimer(Stored(record_each(self._record, outcomes, self._events)))
 
     def _hint(self, lanes: list[Hint]) -> None:
         self.tell_claimer(Hinted(lanes))

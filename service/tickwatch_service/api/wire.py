@@ -17,6 +17,7 @@ from tickwatch.errors import (
     ConflictError,
     DuplicateJobError,
     InvalidArgumentError,
+    KeyHeldError,
     StorageError,
     TaskSchedulerError,
     UnknownJobError,
@@ -120,6 +121,8 @@ async def answer_error(request: Request, error: Exception) -> Response:
         return json_response(Problem(str(error), error.field), 422)
     if isinstance(error, ClientDisconnect):
         return json_response(Problem("The body was cut short.", "body"), 400)
+    if isinstance(error, KeyHeldError):
+        return json_response(Problem(str(error), "key"), 503, {"Retry-After": "5"})
     if isinstance(error, StorageError):
         # The cause names the database's host and user, so it stays in the log.
         logger.warning("An HTTP request failed: %s", error)

@@ -76,7 +76,7 @@ class MySQL(QueueDialect):
             "write_timeout": NETWORK_TIMEOUT,
             "charset": "utf8mb4",
         }
-        url = self.url.difference_update_query(name for name in self.url.query if name.startswith("ssl"))
+        url = self.url.difference_update_query([name for name in self.url.query if name.startswith("ssl")])
         engine = create_engine(url, connect_args=settings | tls_arguments(self.url.query), **options)
         # PyMySQL's `init_command` is left to the URL.
         event.listen(engine, "connect", lambda connection, _: connection.query(_FOR_SESSION))
