@@ -3,13 +3,14 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import growth, heavy, migration, races, service, workloads
+from benchmarks import growth, heavy, migration, races, schedules, service, workloads
 from benchmarks.report import chart
 from tests.support.servers import Postgres
 
 RACES = [races.drain, races.drain_others, races.drain_sqlite, races.enqueue, races.latency, races.schedules]
 OTHERS = [workloads.tracing, workloads.mixes, workloads.starts, service.http, service.footprint]
 OTHERS += [growth.idle_pass, growth.growth, heavy.heavy_import]
+OTHERS += [schedules.stored_tasks, schedules.catch_up]
 MIGRATIONS = [migration.migration_sqlite, migration.migration_postgres, migration.migration_mariadb]
 OTHERS += MIGRATIONS
 SECTIONS = {section.__name__: [section] for section in RACES + OTHERS}
