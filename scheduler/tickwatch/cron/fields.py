@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
+from tickwatch.cron.dialects import recognise
 from tickwatch.errors import InvalidCronError, did_you_mean
 
 # Several times the length of an expression that lists every value of every field.
@@ -46,6 +47,7 @@ HOUR = Unit("hour", 1, 0, 23)
 DAY = Unit("day-of-month", 2, 1, 31, more_forms=", L, LW, 15W")
 MONTH = Unit("month", 3, 1, 12, MONTH_NAMES, ", JAN to DEC")
 WEEKDAY = Unit("day-of-week", 4, 0, 7, WEEKDAY_NAMES, ", SUN to SAT, 5L, 1#2")
+UNITS = (SECOND, MINUTE, HOUR, DAY, MONTH, WEEKDAY)
 
 _RANGE = re.compile(r"(?:\*|(?P<first>\w+)(?:-(?P<last>\w+))?)(?:/(?P<step>\d+))?", re.ASCII)
 _SPECIAL_DAY = re.compile(r"(?P<last>l)|(?:l|(?P<day>\d+))w", re.ASCII)
@@ -90,12 +92,30 @@ def parse(expr: str) -> Fields:
     if len(expr) > MAX_LENGTH:
         raise InvalidCronError(f"A cron expression can have {MAX_LENGTH} characters at most; this has {len(expr)}.")
     try:
-        return Fields(*map(_field, _split(expr), (SECOND, MINUTE, HOUR, DAY, MONTH, WEEKDAY)))
+        return _fields(expr)
     except InvalidCronError as error:
-        raise InvalidCronError(f"Invalid cron expression {expr!r}: {error}") from None
+        raise InvalidCronError(f"Invalid cron expression {expr!r}: {_translation(expr) or error}") from None
 
 
-def _split(expr: str) -> list[str]:
+def _fields(expr: str) -> Fields:
+    return Fields(*map(_field, split(expr), UNITS))
+
+
+def _translation(expr: str) -> str | None:
+    """Return the advice for an expression that is sound in another scheduler's dialect."""
+    if (foreign := recognise(expr)) is None:
+        return None
+    if foreign.expr is None:
+        return f"this is {foreign.dialect}. {foreign.advice}"
+    try:
+        _fields(foreign.expr)
+    except InvalidCronError:
+        return None
+    return f"this is {foreign.dialect}. Here it is {foreign.expr!r}. {foreign.advice}".rstrip()
+
+
+def split(expr: str) -> list[str]:
+    """Return the text of each of the six fields, in lower case."""
     text = expr.strip().lower()
     if text.startswith("@") and text not in ALIASES:
         raise InvalidCronError(f"use five fields or one of {', '.join(ALIASES)}.{did_you_mean(text, ALIASES)}")
@@ -129,10 +149,10 @@ def _special_day(term: str, unit: Unit) -> SpecialDay | None:
         if not match["day"]:
             # croniter moves a W day that the month lacks to the month's end.
             return SpecialDay("0 0 31W * *", "the last weekday")
-        day = _number(match["day"], unit)
+        day = read_number(match["day"], unit)
         return SpecialDay(f"0 0 {day}W * *", f"the weekday nearest day {day}", shortest_month=day)
     if unit is WEEKDAY and (match := _SPECIAL_WEEKDAY.fullmatch(term)):
-        day = _number(match["day"], unit) % 7
+        day = read_number(match["day"], unit) % 7
         if not match["nth"]:
             return SpecialDay(f"0 0 * * L{day}", f"the last {WEEKDAY_NAMES[day]}")
         ordinal = ("first", "second", "third", "fourth", "fifth")[int(match["nth"]) - 1]
@@ -150,9 +170,9 @@ def _expand(term: str, unit: Unit) -> list[int]:
     if step == 0:
         raise InvalidCronError(f"the step in the {unit.name} field is 0. Use 1 or more.")
     top = 6 if unit is WEEKDAY else unit.high
-    first = _number(match["first"], unit) if match["first"] else unit.low
+    first = read_number(match["first"], unit) if match["first"] else unit.low
     open_ended = match["step"] or not match["first"]
-    last = _number(match["last"], unit) if match["last"] else top if open_ended else first
+    last = read_number(match["last"], unit) if match["last"] else top if open_ended else first
     if unit is WEEKDAY:
         first, last = first % 7, 6 if (first, last) == (0, 7) else last % 7
     if first == last:  # croniter would read this range as the whole field.
@@ -163,7 +183,8 @@ def _expand(term: str, unit: Unit) -> list[int]:
     return list(range(unit.low, top + 1)) if values == ["*"] else [int(value) for value in values]
 
 
-def _number(text: str, unit: Unit) -> int:
+def read_number(text: str, unit: Unit) -> int:
+    """Return the value of a number or a lower-case name."""
     for number, name in enumerate(unit.names, unit.low):
         if len(text) >= 3 and name.lower().startswith(text):
             return number

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 
 from tickwatch.cron.fields import parse
+from tickwatch.cron.notices import notices
 from tickwatch.cron.timeline import Timeline
 from tickwatch.cron.words import describe
 from tickwatch.cron.zones import EPOCH, SECOND, find_zone
@@ -16,6 +17,10 @@ _next = lru_cache(_CACHE_SIZE)(Timeline.next)
 _previous = lru_cache(_CACHE_SIZE)(Timeline.previous)
 _count = lru_cache(_CACHE_SIZE)(Timeline.count)
 _describe = lru_cache(_CACHE_SIZE)(describe)
+
+
+class NeverFiresError(InvalidCronError):
+    """The expression is well formed, but no moment matches it."""
 
 
 class Cron:
@@ -64,6 +69,10 @@ class Cron:
         """Return the schedule in plain words, without its zone."""
         return _describe(self._timeline.fields)
 
+    def notices(self) -> list[str]:
+        """Say how the parts that are easily mistaken were read, such as `*/90`. Most expressions have none."""
+        return notices(self._expr, self._timeline.fields)
+
     def _found(self, instant: int | None, side: str, moment: datetime) -> datetime:
         if instant is None:
             raise InvalidCronError(f"{self!r} has no tick {side} {moment.isoformat()}. Use a nearer date.")
@@ -91,7 +100,7 @@ def _compile(expr: str, timezone: str) -> Timeline:
             cause = "none of its months has such a day. Change the day or the month; L means a month's last day."
         else:
             cause = f"the clocks in {timezone} always skip that time. Choose another hour."
-        raise InvalidCronError(f"The cron expression {expr!r} can never fire: {cause}")
+        raise NeverFiresError(f"The cron expression {expr!r} can never fire: {cause}")
     return timeline
 
 

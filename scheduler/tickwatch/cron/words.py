@@ -63,10 +63,10 @@ def _days(fields: Fields) -> str:
     if every_weekday:
         return f"on {_dates(fields.day)}"
     if every_date:
-        return f"on {_weekdays(fields.weekday, 'and')}"
+        return f"on {describe_weekdays(fields.weekday, 'and')}"
     if fields.either_day:
-        return f"on {_dates(fields.day)}, and also on {_weekdays(fields.weekday, 'and')}"
-    return f"on {_dates(fields.day)}, but only if it is {_weekdays(fields.weekday, 'or')}"
+        return f"on {_dates(fields.day)}, and also on {describe_weekdays(fields.weekday, 'and')}"
+    return f"on {_dates(fields.day)}, but only if it is {describe_weekdays(fields.weekday, 'or')}"
 
 
 def _dates(field: Field) -> str:
@@ -76,7 +76,7 @@ def _dates(field: Field) -> str:
     return _join([*parts, *(term.words for term in field.special)]) + " of the month"
 
 
-def _weekdays(field: Field, conjunction: str) -> str:
+def describe_weekdays(field: Field, conjunction: str) -> str:
     monday_first = sorted(day or 7 for day in field.values)
     parts = _runs(monday_first, lambda day: WEEKDAY_NAMES[day % 7])
     words = _join([*parts, *(term.words for term in field.special)], conjunction)
