@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from tickwatch import Scheduler, TaskSchedulerError, Worker
+from tickwatch import TaskSchedulerError, Worker
 from tickwatch.runtime.log_setup import restore_logging
 from tickwatch.runtime.loop import Sleeper
 from tickwatch.runtime.signals import SIGNAL_CHECK, StopRequests, exit_on_signal
@@ -43,9 +43,12 @@ def new_worker(project: Project) -> Worker:
     return worker
 
 
-def open_database(app: Scheduler) -> None:
+def open_database(project: Project) -> None:
+    app = project.app
     app.storage.migrate()
     banner.info("The database is %s", app.storage.location)
+    if project.crontabs:
+        project.crontabs.settle_names()
 
 
 def serve(project: Project) -> bool:
@@ -75,7 +78,7 @@ def serve(project: Project) -> bool:
 def run_daemon(project: Project, worker: Worker, start_http: Callable[[], Callable[[], bool]] | None = None) -> bool:
     """Run until a signal or a limit. Returns false if that was the failure limit."""
     app, health, alerts = project.app, health_of(project), alerts_of(project)
-    open_database(app)
+    open_database(project)
     sleeper = Sleeper()
     requests = StopRequests(sleeper.wake)
     project.callback(app.events.tap("worker.stopped", sleeper.wake))

@@ -59,7 +59,7 @@ class Project(ExitStack):
         if settings.crontab or settings.system_crontab:
             from tickwatch_service.crontab.tasks import CrontabTasks
 
-            self.crontabs = CrontabTasks(app, settings.crontab, settings.system_crontab)
+            self.crontabs = CrontabTasks(app, settings.crontab, settings.system_crontab, settings.crontab_env)
         return app
 
     def app_to_run(self) -> Scheduler:

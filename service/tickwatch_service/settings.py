@@ -43,6 +43,7 @@ class Settings:
     defaults: Mapping[str, Any] = _setting({}, "app", "OPTION=VALUE", "A default task option.", "table", "--default")
     crontab: tuple[str, ...] = _setting((), "app", "FILE", "A user's crontab.", "paths")
     system_crontab: tuple[str, ...] = _setting((), "app", "PATH", "A crontab with users, or a folder of them.", "paths")
+    crontab_env: tuple[str, ...] = _setting((), "app", "NAME", "A variable to pass to crontab lines, or *.", "list")
 
     log_level: str = _setting("info", "log", "LEVEL", "debug, info (the default), warning or error.")
     log_format: str = _setting("text", "log", "FORMAT", "text (the default) or json.")

@@ -22,16 +22,6 @@ CRON_TZ=Asia/Tokyo
 """
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(text, system=False):
-        path = tmp_path / "jobs"
-        path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read_crontabs(system=[path], timezone="UTC") if system else read_crontab(path, timezone="UTC")
-
-    return read
-
-
 def test_a_crontab_is_read_as_cron_reads_it(read):
     backup, mail, warm_up = read(SAMPLE).entries
     assert (backup.name, backup.cron, backup.timezone, backup.line) == ("backup", "30 2 * * mon-fri", "UTC", 7)
@@ -74,7 +64,6 @@ def test_variables_are_taken_literally(read, line, value):
         ("LOGNAME=other", "LOGNAME is ignored"),
         ("@daily touch $(date +%F)", "first %"),
         ("@daily x # tickwatch: timeout=5", "line above"),
-        ("@daily x 1\n@daily x 2", "2 jobs are called 'x'"),
     ],
 )
 def test_likely_surprises_get_a_notice(read, text, notice):
@@ -88,7 +77,6 @@ def test_likely_surprises_get_a_notice(read, text, notice):
         ("61 * * * * x hunter2", "minute field"),
         ("* * * curl hunter2 x", "month field"),
         ("* * * * P=hunter2 x", "five time fields"),
-        ("0 0 30 2 * x", "never fire"),
         ("0 0 * * * * x", "no seconds"),
         ("@dayly x", "@daily"),
         ("@daily", "command is missing"),
@@ -138,45 +126,6 @@ def test_the_default_zone_is_the_machines(tmp_path):
     code = "from tickwatch_service.crontab.reader import *; print(read_crontab('jobs').entries[0].timezone)"
     environment = {**os.environ, "TZ": "America/Lima"}
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment) == b"America/Lima\n"
-
-
-@pytest.mark.parametrize(
-    ("command", "name"),
-    [
-        ("/usr/bin/curl -u SECRET", "curl"),
-        ("A=SECRET B='x SECRET' C=x\\ SECRET $HOME/bin/sync SECRET", "sync"),
-        ("A=$(echo SECRET) B=`echo SECRET` sync", "sync"),
-        ('A="$(echo "x SECRET y")" sync', "command"),
-        ("A=${B:-x SECRET y} sync", "command"),
-        ("A=(x SECRET) sync", "command"),
-        ("env A=SECRET nice sync SECRET", "sync"),
-        ("env '-u' SECRET sync", "env"),
-        ("cd ';' SECRET && sync", "sync"),
-        ("cd /srv 2>&1 >&SECRET; >SECRET sync", "sync"),
-        ("cd /srv # ; SECRET", "cd"),
-        ("[[ x && SECRET ]] && sync", "command"),
-        ("test -x /SECRET || { cd / && run-parts SECRET; }", "run-parts"),
-        ("if [ -x /SECRET ]; then (sync SECRET); fi", "sync"),
-        ("'curl https://example.com/SECRET'", "command"),
-        ("cat%SECRET", "cat"),
-        ("/bin/é<SECRET", "command"),
-        ("x" * 200 + " SECRET", "x" * 45),
-    ],
-)
-def test_a_default_name_is_the_programs_and_owes_nothing_to_its_arguments(read, command, name):
-    (entry,) = read(f"@daily {command}").entries
-    assert entry.name == name
-    assert "SECRET" not in repr(entry).replace(str(entry.file), "")
-
-
-def test_default_names_are_unique_and_survive_reordering_and_rescheduling(read):
-    def names(text):
-        return {entry.command: entry.name for entry in read(text).entries}
-
-    chosen = "# tickwatch: name=curl:1\n@daily other\n"
-    before = names(f"{chosen}1 * * * * curl a\n2 * * * * curl b\n@daily sync")
-    assert before == {"other": "curl:1", "curl a": "curl:2", "curl b": "curl:3", "sync": "sync"}
-    assert names(f"@reboot sync\n1 * * * * curl b\n9 * * * * curl a\n{chosen}") == before
 
 
 def test_a_name_cannot_be_chosen_twice(read):

@@ -10,6 +10,7 @@ from tests.support.commands import Terminal
 from tests.support.nodes import Node
 from tests.support.waiting import wait_until
 from tickwatch import Scheduler
+from tickwatch_service.crontab.environment import system_variables
 from tickwatch_service.crontab.tasks import CrontabTasks
 
 ME = pwd.getpwuid(os.geteuid())
@@ -70,6 +71,7 @@ def test_a_command_gets_crons_environment_folder_and_input_and_nothing_of_ours(t
     home = ME.pw_dir if os.path.isdir(ME.pw_dir) else "/"
     assert os.path.samefile(variables["PWD"], home)
     assert {name: value for name, value in variables.items() if name not in ("PWD", "SHLVL", "_")} == {
+        **system_variables(),
         "GREETING": " hi ",
         "HOME": ME.pw_dir,
         "LOGNAME": ME.pw_name,

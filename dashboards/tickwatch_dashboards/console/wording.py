@@ -12,7 +12,7 @@ import msgspec
 from tickwatch.clock import format_duration
 from tickwatch.errors import InvalidCronError
 from tickwatch.execution.describe import storable
-from tickwatch.models import Options
+from tickwatch.models import Options, Origin
 from tickwatch.runtime.redaction import redact
 from tickwatch.scheduling.schedule import describe_schedule
 from tickwatch_health.wording import counted, utc
@@ -70,9 +70,9 @@ def size(amount: int | None) -> str:
     return NOTHING if amount is None else f"{amount / 1e6:,.0f} MB"
 
 
-def schedule(options: Options) -> str:
+def schedule(options: Options, origin: Origin | None = None) -> str:
     try:
-        return describe_schedule(options)
+        return describe_schedule(options, origin)
     except InvalidCronError:
         return "Unusable schedule"
 

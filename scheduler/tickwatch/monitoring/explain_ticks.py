@@ -14,7 +14,7 @@ from tickwatch.monitoring.queries.jobs import JobQueries
 from tickwatch.repository import ScheduleRepository
 from tickwatch.repository.records import UNREADABLE, TaskRow
 from tickwatch.scheduling.plan import ON_TIME
-from tickwatch.scheduling.schedule import Schedule
+from tickwatch.scheduling.schedule import Schedule, origin_of
 
 
 def explain_tick(repository: ScheduleRepository, jobs: JobQueries, task: TaskRow, at: datetime | None) -> Explanation:
@@ -95,10 +95,16 @@ class _TickExplainer:
 
     def _unscheduled(self) -> Explanation:
         text = "The task has no schedule, and runs only when asked to."
+        if origin := origin_of(self._task):
+            text = (
+                "This is an @reboot line: it runs each time `tickwatch serve` or `tickwatch worker` starts."
+                if origin.reboot
+                else f"No time matches the line's schedule, {origin.schedule}, so it never runs by itself."
+            )
         latest = next(iter(self._repository.jobs.page(None, self._task.name, 1, None)), None)
         if latest is None:
             return self._say("unscheduled", text)
-        found = self._jobs.explain(latest, "The latest request")
+        found = self._jobs.explain(latest, "The latest job" if origin else "The latest request")
         return replace(found, verdict="unscheduled", summary=f"{text} {found.summary}")
 
     def _undecided(self, tick: Instant) -> Explanation:

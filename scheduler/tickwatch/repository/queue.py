@@ -156,6 +156,12 @@ class TaskOperations(Protocol):
     def inherit(self, limit: int, decide: Decide) -> TaskChanges | None:
         """Like `change`, for the next `limit` tasks by name and their handlers. None once all have had their turn."""
 
+    def rename(self, old: str, new: str) -> bool:
+        """Rename a task, and move one batch of its jobs, history, skips and counts. True while more may be left.
+
+        If a task has the new name already, both tasks stay as they are, and only the rest is moved.
+        """
+
 
 class TickStore(Protocol):
     def due(self, limit: int) -> DueTasks: ...

@@ -2,9 +2,12 @@
 
 import zlib
 
+import msgspec
+
 from tickwatch.clock import SECOND, Instant, format_duration, to_datetime, to_instant
 from tickwatch.cron import Cron
-from tickwatch.models import Options, Skip, SkipReason
+from tickwatch.models import Options, Origin, Skip, SkipReason
+from tickwatch.repository.records import TaskRow
 
 
 class Schedule:
@@ -57,7 +60,13 @@ class Schedule:
         return None if tick is None else tick + self.offset
 
 
-def describe_schedule(options: Options) -> str:
+def origin_of(task: TaskRow) -> Origin | None:
+    return msgspec.json.decode(task.origin, type=Origin) if task.origin else None
+
+
+def describe_schedule(options: Options, origin: Origin | None = None) -> str:
+    if origin and options.cron is None:
+        return "At each start" if origin.reboot else f"Never ({origin.schedule})"
     if options.cron is not None:
         words = Cron(options.cron, options.timezone).describe()
         return words if options.timezone == "UTC" else f"{words} ({options.timezone})"

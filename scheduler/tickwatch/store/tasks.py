@@ -17,6 +17,7 @@ from tickwatch.store.clock import SqlClock
 from tickwatch.store.database import Database, Part, peeking, reading, writing
 from tickwatch.store.dialects.base import Query
 from tickwatch.store.dialects.tx import Tx
+from tickwatch.store.renames import Renames
 from tickwatch.store.task_saver import OWN_COLUMNS, TaskSaver
 
 _decode_options = msgspec.json.Decoder(Options).decode
@@ -127,6 +128,21 @@ class SqlTasks(Part):
 
         after = self.db.read(lambda tx: tx(self._select_inherit_after).scalar_one(), "peek")
         return None if after is None else self.db.write(work)
+
+    def rename(self, old: str, new: str) -> bool:
+        def rename_task(tx: Tx) -> None:
+            if renames.rename_task(tx, old, new):
+                self.touch(tx)
+
+        def move_batch(tx: Tx) -> bool:
+            if not (more := renames.move_batch(tx, old, new)):
+                self.touch(tx)
+                self.db.notify(tx)
+            return more
+
+        renames = Renames(self.db)
+        self.db.write(rename_task)
+        return self.db.write(move_batch)
 
     def lock_after(self, tx: Tx, name: str, limit: int) -> list[TaskRow]:
         """Lock the next tasks by name, retired ones included."""

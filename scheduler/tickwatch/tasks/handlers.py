@@ -9,7 +9,7 @@ import msgspec
 
 from tickwatch.errors import ConfigurationError, InvalidArgumentError
 from tickwatch.jobs.codec import Codec, to_json, to_plain_json
-from tickwatch.models import HOOK_SUFFIX, ErrorInfo, ExecutionError, Options, Status
+from tickwatch.models import HOOK_SUFFIX, ErrorInfo, ExecutionError, Options, Origin, Status
 from tickwatch.repository.records import NewJob, TaskRow
 from tickwatch.runtime.checks import check_name
 from tickwatch.scheduling.rules import with_fixed_rules, with_texts
@@ -38,6 +38,7 @@ class Handler:
     spec: Mapping[str, Any] | None = None
     # The config file or crontab that defines it. None means the app's code.
     source: str | None = None
+    origin: Origin | None = None
     template_defaults: str | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
@@ -80,6 +81,7 @@ class Handler:
             handler=self.name,
             description=self.description,
             runner=self.runner,
+            origin=msgspec.json.encode(self.origin).decode() if self.origin else None,
             has_on_failure=self.has_on_failure,
             options=self.options,
             template_defaults=self.template_defaults,

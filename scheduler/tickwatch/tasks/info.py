@@ -6,7 +6,7 @@ from tickwatch.clock import Instant, optional_datetime
 from tickwatch.errors import InvalidCronError
 from tickwatch.models import TaskInfo
 from tickwatch.repository.records import TaskRow
-from tickwatch.scheduling.schedule import Schedule
+from tickwatch.scheduling.schedule import Schedule, origin_of
 
 
 def describe_task(row: TaskRow, now: Instant) -> TaskInfo:
@@ -32,4 +32,5 @@ def describe_task(row: TaskRow, now: Instant) -> TaskInfo:
         options=row.options,
         next_run=optional_datetime(next_run),
         error=error,
+        origin=origin_of(row),
     )

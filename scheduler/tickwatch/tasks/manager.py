@@ -30,6 +30,7 @@ from tickwatch.tasks import reconcile
 from tickwatch.tasks.changes import TaskWriter
 from tickwatch.tasks.info import describe_task
 from tickwatch.tasks.lookup import TaskLookup
+from tickwatch.tasks.names import TaskNames
 from tickwatch.tasks.options import TaskOptions
 from tickwatch.tasks.registry import Registry
 from tickwatch.tasks.stats import compute_stats
@@ -65,6 +66,7 @@ class TaskManager:
         self._now = clock
         self._writer = TaskWriter(repository, events, cache)
         self._stored = StoredTasks(repository, registry, self._writer)
+        self.names = TaskNames(repository, self._writer, cache, clock)
         self.definitions = DefinitionSync(repository, registry, self._writer)
 
     def sync(self, worker: str | None = None) -> bool:

@@ -2,15 +2,17 @@
 
 import dataclasses
 import hashlib
+import logging
 import time
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import msgspec
 
+from tickwatch.cron import Cron
 from tickwatch.errors import ConfigurationError, did_you_mean
 from tickwatch.jobs.codec import Codec
-from tickwatch.models import HOOK_SUFFIX
+from tickwatch.models import HOOK_SUFFIX, Options
 from tickwatch.repository.records import TaskRow
 from tickwatch.tasks.handlers import Handler
 from tickwatch.tasks.runners import Runner, built_in_runners
@@ -50,6 +52,12 @@ class Registry:
             f"Task {name!r}: {text}" for name, handler in self.handlers.items() for text in handler.codec.problems()
         ]
 
+    def log_notices(self) -> None:
+        for name, handler in self.handlers.items():
+            # A crontab's notices are given with their lines.
+            if handler.origin is None:
+                log_cron_notices(name, handler.options)
+
     def runner(self, name: Any) -> Runner:
         if name not in self.runners:
             hint = did_you_mean(str(name), self.runners) or " Add it with app.add_runner()."
@@ -82,6 +90,11 @@ class Registry:
         for task in definitions.values():
             sources.setdefault(task.source or self.source, []).append(task.name)
         return sources
+
+
+def log_cron_notices(task: str, options: Options) -> None:
+    for notice in Cron(options.cron, options.timezone).notices() if options.cron else ():
+        logging.getLogger("tickwatch").warning("Task %r: %s", task, notice)
 
 
 def _definition(handler: Handler, source: str) -> TaskRow:

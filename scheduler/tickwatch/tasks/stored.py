@@ -17,7 +17,7 @@ from tickwatch.tasks import reconcile
 from tickwatch.tasks.changes import BATCH, TaskWriter, in_batches
 from tickwatch.tasks.handlers import check_task_name
 from tickwatch.tasks.options import HANDLER_OPTIONS, JOB_OPTIONS, TaskOptions, build_options
-from tickwatch.tasks.registry import Registry
+from tickwatch.tasks.registry import Registry, log_cron_notices
 from tickwatch.tasks.task import Task
 
 _OWN_SCHEDULE = {"cron": None, "every": None, "start_at": None, "end_at": None}
@@ -84,6 +84,7 @@ class StoredTasks:
         for option in options.keys() & set(HANDLER_OPTIONS):
             raise ConfigurationError(f"{option} is shared by all tasks on a handler, so set it on {handler!r}.")
         checked = build_options(name, _OWN_SCHEDULE, options, base=base.options)
+        log_cron_notices(name, checked)
         overrides = {option: getattr(checked, option) for option in JOB_OPTIONS if option in options}
         return replace(
             base,
@@ -94,6 +95,7 @@ class StoredTasks:
             disabled_at=None,
             error=None,
             source=None,
+            origin=None,
             digest=None,
             declared_start=None,
             declared_at=None,

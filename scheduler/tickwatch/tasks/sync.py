@@ -25,6 +25,8 @@ class DefinitionSync:
         self._repository = repository
         self._registry = registry
         self._writer = writer
+        # Each is called before definitions are stored, and may still change them.
+        self.before_storing: list[Callable[[], None]] = []
         self._synced: object = None
         self._last_seen: object = None
 
@@ -35,6 +37,8 @@ class DefinitionSync:
 
     def store(self, worker: str | None, schedules: bool = True) -> bool:
         """Say whether anything changed. Only a program that `schedules` retires a task or changes its source."""
+        for prepare in self.before_storing:
+            prepare()
         definitions, changed = self._registry.definitions(), False
         # A program that only enqueues has no say in which tasks exist.
         if definitions or worker:

@@ -152,6 +152,7 @@ class Worker:
                 raise ConfigurationError("A worker that runs no jobs can only run as a daemon. Use app.run_due().")
             self.app.repository.migrate()
             log_events(self.app.events)
+            self.app.registry.log_notices()
             for problem in self.app.registry.problems():
                 logger.error("%s. Jobs that pass this argument will fail.", problem)
             self._counts = [0, 0]

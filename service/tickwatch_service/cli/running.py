@@ -66,7 +66,7 @@ def run(
         raise ConfigurationError("--dispatch-only cannot go with --task. To queue a task, use `tickwatch enqueue`.")
     exit_on_signal()
     once, alerts = node.new_worker(project), alerts_of(project)
-    node.open_database(project.app)
+    node.open_database(project)
     if dispatch_only:
         ids = project.app.run_due()
         project.app.events.flush()

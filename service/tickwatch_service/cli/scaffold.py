@@ -41,6 +41,8 @@ def create_task(
     if not all(part.isidentifier() and not keyword.iskeyword(part) for part in package.split(".")):
         raise ConfigurationError(f"--package must be an import path, such as myapp.tasks. Got {package!r}.")
     cron = None if cron is None else " ".join(Cron(cron).expr.split())
+    for notice in Cron(cron).notices() if cron else ():
+        say(f"Note: {notice}", aside=True)
     words = [word.lower() for word in _WORDS.findall(name)]
     module, cls = "_".join(words), "".join(map(str.capitalize, words))
     module, cls = module + "_task" * keyword.iskeyword(module), cls + "Job" * (cls in _IMPORTED)

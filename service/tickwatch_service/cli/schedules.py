@@ -1,5 +1,6 @@
 """Show what a cron expression or a crontab means. Nothing here opens a database."""
 
+import os
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,6 +10,7 @@ from tickwatch_service.cli.output import relative, say, show_json, show_table
 from tickwatch_service.cli.wiring import AsJson
 
 if TYPE_CHECKING:
+    from tickwatch.models import Origin
     from tickwatch_service.project import Project
 
 
@@ -27,6 +29,8 @@ def cron(
     schedule, zone = Cron(expression, timezone), find_zone(timezone)
     tick = datetime.now(UTC) if after is None else read_moment(after, "--after", zone)
     ticks = [tick := schedule.next(tick) for _ in range(count)]
+    for notice in schedule.notices():
+        say(f"Note: {notice}", aside=True)
     if as_json:
         words = schedule.describe()
         return show_json({"expression": expression, "timezone": zone.key, "description": words, "next": ticks})
@@ -35,14 +39,22 @@ def cron(
     return show_table(("", ""), rows, headed=False)
 
 
+def origin_cell(origin: "Origin | None", user: str | None = None) -> str:
+    if origin is None:
+        return ""
+    place = f"{os.path.basename(origin.file)}:{origin.line}"
+    return " ".join(filter(None, [place, user and f"as {user}", origin.comment and f"# {origin.comment}"]))
+
+
 def preview_crontabs(project: "Project", group: str | None, search: str | None, as_json: bool) -> None:
     from tickwatch.clock import system_clock
     from tickwatch.scheduling.schedule import describe_schedule
     from tickwatch.tasks.info import describe_task
+    from tickwatch_service.crontab.names import numbering_notices
 
     handlers, now = project.app.registry.handlers, system_clock()
     assert project.crontabs is not None
-    for notice in project.crontabs.notices:
+    for notice in project.crontabs.notices + numbering_notices(project.crontabs.entries):
         say(f"Note: {notice}", aside=True)
     described = [(entry, describe_task(handlers[entry.name].definition(), now)) for entry in project.crontabs.entries]
     lines = [(entry, task) for entry, task in described if group in (None, task.group) and (search or "") in task.name]
@@ -50,6 +62,7 @@ def preview_crontabs(project: "Project", group: str | None, search: str | None, 
         return show_json(
             [
                 {"name": task.name, "file": str(entry.file), "line": entry.line, "user": entry.user}
+                | {"comment": entry.comment, "schedule": entry.schedule}
                 | {"reboot": entry.reboot, "next_run": task.next_run, "options": task.options}
                 for entry, task in lines
             ]
@@ -61,9 +74,9 @@ def preview_crontabs(project: "Project", group: str | None, search: str | None, 
         [
             (
                 task.name,
-                "At each start" if entry.reboot else describe_schedule(task.options),
+                describe_schedule(task.options, task.origin),
                 relative(task.next_run),
-                f"{entry.file.name}:{entry.line}" + (f" as {entry.user}" if entry.user else ""),
+                origin_cell(task.origin, entry.user),
             )
             for entry, task in lines
         ],

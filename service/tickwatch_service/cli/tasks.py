@@ -38,10 +38,9 @@ def list_tasks(
     With --crontab or --system-crontab, preview those files instead, and store nothing.
     """
     from tickwatch.scheduling.schedule import describe_schedule
+    from tickwatch_service.cli.schedules import origin_cell, preview_crontabs
 
     if project.settings.flagged & {"crontab", "system_crontab"}:
-        from tickwatch_service.cli.schedules import preview_crontabs
-
         return preview_crontabs(project, group, search, as_json)
     app = project.app
     if retired:
@@ -57,12 +56,13 @@ def list_tasks(
     totals = app.queries.history.totals([task.name for task in tasks])
     rows = [
         (
-            *(task.name, _state(task), task.error or describe_schedule(task.options)),
-            *(relative(task.next_run), _last_run(totals[task.name])),
+            *(task.name, _state(task), task.error or describe_schedule(task.options, task.origin)),
+            *(relative(task.next_run), _last_run(totals[task.name]), origin_cell(task.origin)),
         )
         for task in tasks
     ]
-    return show_table(("Task", "State", "Schedule", "Next run", "Last run"), rows)
+    headings = ["Task", "State", "Schedule", "Next run", "Last run"] + ["From"] * any(task.origin for task in tasks)
+    return show_table(headings, [row[: len(headings)] for row in rows])
 
 
 def enable(project: "Project", task: TaskName, as_json: AsJson = False) -> None:

@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tickwatch.errors import ConfigurationError
+from tickwatch_service.crontab.schedules import read_schedule
+
+CRON_PATH = "/usr/bin:/bin"
 
 
 class CrontabError(ConfigurationError):
@@ -24,9 +27,11 @@ class CrontabError(ConfigurationError):
 class Entry:
     """One job line. The fields that may hold secrets stay out of its repr."""
 
-    name: str
-    cron: str | None  # None for @reboot.
+    name: str = ""
+    chosen_name: str  # Empty unless a comment names the line.
+    schedule: str  # As it is written.
     timezone: str
+    text: str = field(repr=False)  # The command and its input, as they are written.
     command: str = field(repr=False)
     stdin: str | None = field(repr=False)
     shell: str
@@ -35,10 +40,17 @@ class Entry:
     options: Mapping[str, str] = field(hash=False)  # Without `name` and `timezone`, which are fields.
     file: Path
     line: int
+    comment: str = field(repr=False)
+    random_delay: int  # In minutes.
 
     @property
     def reboot(self) -> bool:
-        return self.cron is None
+        return self.schedule.lower() == "@reboot"
+
+    @property
+    def cron(self) -> str | None:
+        """Return the expression to tick by. There is none for @reboot, or for a schedule that never fires."""
+        return read_schedule(self.schedule, self.timezone, self.name if "~" in self.schedule else "").cron
 
 
 @dataclass(frozen=True, slots=True)

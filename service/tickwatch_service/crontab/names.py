@@ -1,22 +1,39 @@
 """Task names for crontab lines.
 
-A default name is the program's, after the file's in a system crontab. Lines that would share a name are numbered in
-the order of their commands, which moving or rescheduling a line does not change. A hash of the command would also
-survive new lines, but would let anyone who sees a metric check guesses at a password in it.
+A default name says what the line runs, after the file's name in a system crontab. A line whose name is taken gets a
+number. A hash of the command would need no record of who has which number, but would let anyone who sees a metric
+check guesses at a password in it.
 """
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
-from itertools import count
 
 from tickwatch.errors import ConfigurationError
-from tickwatch_service.crontab.entries import Crontab, CrontabError, Entry, locate
+from tickwatch_service.crontab.entries import CrontabError, Entry, locate
 from tickwatch_service.crontab.programs import program_of
 
 MAX_NAME_LENGTH = 100
-# Two parts and a number fit in a name.
 _PART_LENGTH = 45
+# Leaves room for a number.
+_DEFAULT_LENGTH = 92
+
+
+class FreeNames:
+    """Hands out names that are not taken: `curl`, then `curl:2` and so on."""
+
+    def __init__(self, taken: Iterable[str]) -> None:
+        self._taken = set(taken)
+        self._numbers: dict[str, int] = {}
+
+    def take(self, base: str) -> str:
+        name = base
+        while name in self._taken:
+            self._numbers[base] = self._numbers.get(base, 1) + 1
+            name = f"{base}:{self._numbers[base]}"
+        self._taken.add(name)
+        return name
 
 
 def check_name(name: str) -> None:
@@ -24,46 +41,43 @@ def check_name(name: str) -> None:
         raise ConfigurationError(f"{name!r} cannot be a name. Use 1 to {MAX_NAME_LENGTH} letters, digits and _.:-")
 
 
-def name_entries(entries: list[Entry]) -> Crontab:
-    """Give a name to each entry that has none, and refuse a name that was chosen twice."""
-    taken: dict[str, Entry] = {}
-    unnamed: dict[str, list[int]] = defaultdict(list)
-    for index, entry in enumerate(entries):
-        if not entry.name:
-            unnamed[_default_name(entry)].append(index)
-        elif (first := taken.setdefault(entry.name, entry)) is not entry:
-            cause = f"The name {entry.name!r} is already used in {first.file}, line {first.line}. Choose another."
+def name_entries(entries: list[Entry]) -> list[Entry]:
+    """Name the entries as a new database would, and refuse a name that was chosen twice."""
+    chosen: dict[str, Entry] = {}
+    for entry in entries:
+        if entry.chosen_name and (first := chosen.setdefault(entry.chosen_name, entry)) is not entry:
+            place = f"{first.file}, line {first.line}"
+            cause = f"The name {entry.chosen_name!r} is already used in {place}. Choose another."
             raise CrontabError(entry.file, entry.line, cause)
-
-    result = Crontab(list(entries), [])
-    for base, indexes in sorted(unnamed.items()):
-        # With several, none keeps the bare name, or a new line could take over an old one's history.
-        numbers = count(0 if len(indexes) == 1 else 1)
-        candidates = (f"{base}:{number}" if number else base for number in numbers)
-        for index in sorted(indexes, key=lambda index: _order(entries[index])):
-            name = next(name for name in candidates if name not in taken)
-            taken[name] = result.entries[index] = replace(entries[index], name=name)
-        if len(indexes) > 1:
-            first = entries[indexes[0]]
-            notice = (
-                f"{len(indexes)} jobs are called {base!r}, so they are numbered. Adding, removing or editing one can "
-                "renumber the rest. To keep each one's history, put '# tickwatch: name=...' above it."
-            )
-            result.notices.append(locate(first.file, first.line, notice))
-    return result
+    free = FreeNames(chosen)
+    return [replace(entry, name=entry.chosen_name or free.take(default_name(entry))) for entry in entries]
 
 
-def _default_name(entry: Entry) -> str:
-    program = _clean(program_of(entry.command)) or "command"
-    return f"{_clean(entry.file.name) or 'crontab'}:{program}" if entry.user else program
+def numbering_notices(entries: list[Entry]) -> list[str]:
+    """Warn that the numbers in a preview, which opens no database, need not be those in force."""
+    namesakes: dict[str, list[Entry]] = defaultdict(list)
+    for entry in entries:
+        if not entry.chosen_name:
+            namesakes[default_name(entry)].append(entry)
+    advice = (
+        "A line keeps the number that it was first stored with, which `tickwatch list` shows without a crontab flag."
+    )
+    return [
+        locate(first.file, first.line, f"{len(rest) + 1} jobs are called {name!r}, so they are numbered. {advice}")
+        for name, (first, *rest) in namesakes.items()
+        if rest
+    ]
 
 
-def _clean(text: str) -> str:
+def default_name(entry: Entry) -> str:
+    program, *details = program_of(entry.command).label or ("",)
+    parts = [clean(part) for part in (program, *(piece for detail in details for piece in detail.split(":")))]
+    return in_file(entry, ":".join(filter(None, parts)) or "command")[:_DEFAULT_LENGTH]
+
+
+def in_file(entry: Entry, name: str) -> str:
+    return f"{clean(entry.file.name) or 'crontab'}:{name}" if entry.user else name
+
+
+def clean(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.-]+", "-", text).strip(".-")[:_PART_LENGTH]
-
-
-def _order(entry: Entry) -> tuple[object, ...]:
-    # The schedule comes last: it only tells apart lines that are the same in everything else.
-    environment = sorted(item for item in entry.environment.items() if item[0] != "CRON_TZ")
-    what = (entry.command, entry.stdin or "", entry.user or "", str(entry.file), environment)
-    return (*what, sorted(entry.options.items()), entry.cron or "", entry.timezone)

@@ -2,34 +2,37 @@
 
 import re
 import shlex
-import time
+from functools import cached_property
 from pathlib import Path
 
-from tzlocal import get_localzone_name
-
-from tickwatch.cron import Cron, find_zone
+from tickwatch.cron import find_zone
 from tickwatch.errors import ConfigurationError
-from tickwatch_service.crontab.entries import Crontab, CrontabError, Entry, locate
+from tickwatch_service.crontab.commands import check_for_user_column, split_input, split_user, without_flags
+from tickwatch_service.crontab.comments import describing, is_legend
+from tickwatch_service.crontab.entries import CRON_PATH, Crontab, CrontabError, Entry, locate
 from tickwatch_service.crontab.names import check_name
+from tickwatch_service.crontab.schedules import read_schedule
+from tickwatch_service.crontab.shell import read_script
+from tickwatch_service.crontab.zones import machine_zone, zone_named
 
 MAX_LINE_LENGTH = 10_000
 MAX_JOBS = 10_000
 MAX_VARIABLES = 1_000
+# In minutes, as in cronie.
+MAX_RANDOM_DELAY = 24 * 60
 
 _BLANKS = " \t"
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 _OPTIONS = re.compile(r"(?<!#)#++\s*tickwatch\s*:(.*)", re.IGNORECASE)
 _VARIABLE = re.compile(r"""(["']?)(?P<name>[^\s="'@*]+)\1[ \t]*=[ \t]*(?P<value>.*)""")
 _JOB = re.compile(
-    r"(?P<schedule>@\w+|[\d*][\w*?/,#-]*(?:[ \t]+[\w*?/,#-]+){4})(?:[ \t]+(?P<rest>.*))?",
+    r"(?P<schedule>@\w+|(?:[\d*~]|H\b)[\w*?/,#~()-]*(?:[ \t]+[\w*?/,#~()-]+){4})(?:[ \t]+(?P<rest>.*))?",
     re.ASCII,
 )
-_USER = re.compile(r"(?P<user>\w[\w.@-]*\$?)(?:[ \t]+(?P<rest>.*))?", re.ASCII)
-_SIXTH_FIELD = re.compile(r"[\d*?][\d*/,-]*(?:[ \t]|$)")
 
 
 class Parser:
-    """Parses one file. Entries that no comment names are left with an empty name."""
+    """Parses one file. The entries have no names yet."""
 
     def __init__(self, file: Path, *, user_column: bool, timezone: str | None) -> None:
         self._file = file
@@ -40,6 +43,7 @@ class Parser:
         self._environment: dict[str, str] = {}
         self._options: dict[str, str] = {}
         self._options_line = 0
+        self._comments: list[str] = []  # Those directly above the line.
 
     def parse(self, text: str) -> Crontab:
         for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
@@ -58,9 +62,7 @@ class Parser:
             raise ConfigurationError(f"A line can have {MAX_LINE_LENGTH} characters at most. Move it into a script.")
         options = _OPTIONS.fullmatch(line)
         if line.startswith("#") and not options:
-            if self._options and _is_job(line.lstrip("#" + _BLANKS)):
-                # The job was commented out, and its options must not pass to the next one.
-                self._options = {}
+            self._read_comment(line)
         elif _NOT_TEXT.search(line):
             raise ConfigurationError("This is not UTF-8 text. Save the file as UTF-8.")
         elif options:
@@ -74,6 +76,17 @@ class Parser:
                 "Expected NAME=value, a # comment, or a job: five time fields (minute, hour, day of month, month, "
                 f"day of week) or a word such as @daily, then {'a user and ' if self._user_column else ''}a command."
             )
+        if not line.startswith("#"):
+            self._comments = []
+
+    def _read_comment(self, line: str) -> None:
+        if _is_job(line.lstrip("#" + _BLANKS)):
+            # The job was commented out, and its options and comments must not pass to the next one.
+            self._options, self._comments = {}, []
+        elif is_legend(line):
+            self._comments = []
+        else:
+            self._comments.append(line)
 
     def _read_options(self, text: str) -> None:
         example = "Write options like this: # tickwatch: name=backup timeout=300"
@@ -100,7 +113,14 @@ class Parser:
             self._notice("LOGNAME is ignored: as in cron, it is always the user's name.")
             return
         if name == "CRON_TZ" and value:
-            find_zone(value)
+            zone_named(value)
+        if name == "RANDOM_DELAY" and not (re.fullmatch("[0-9]{0,4}", value) and int(value or 0) <= MAX_RANDOM_DELAY):
+            raise ConfigurationError(f"RANDOM_DELAY is a whole number of minutes, from 0 to {MAX_RANDOM_DELAY}.")
+        if name == "TZ":
+            self._notice(
+                "As in Debian's cron, TZ sets the time zone of the commands, but not of their schedules. "
+                "For those, set CRON_TZ."
+            )
         if name == "MAILTO" and value:
             self._notice("MAILTO is ignored: Tickwatch sends no mail. To hear of failures, set up an alert hook.")
         self._environment[name] = value
@@ -111,10 +131,13 @@ class Parser:
         if len(self._result.entries) == MAX_JOBS:
             raise ConfigurationError(f"A crontab can have {MAX_JOBS} jobs at most. Split it into several files.")
         options, self._options = self._options, {}
-        zone = options.pop("timezone", "") or self._environment.get("CRON_TZ") or self._timezone or _machine_zone()
-        cron = _check_schedule(schedule, zone)
-        user, text = self._split_user(rest)
-        command, stdin = _split_input(text)
+        zone = zone_named(options.pop("timezone", "") or self._environment.get("CRON_TZ") or self._default_zone)
+        user, text = split_user(rest, self._user_column)
+        for notice in read_schedule(schedule, zone).notices:
+            self._notice(notice)
+        if not user:
+            check_for_user_column(text, self._environment.get("PATH", CRON_PATH), self._notice)
+        command, stdin = split_input(without_flags(text, self._notice))
         if not command:
             raise ConfigurationError(f"The command is missing. Add it after the {'user' if user else 'schedule'}.")
         if stdin is not None and command.rstrip("\"'").endswith("+"):
@@ -122,9 +145,10 @@ class Parser:
         if _OPTIONS.search(text):
             self._notice("Options after a command are ignored. Put the comment on the line above.")
         entry = Entry(
-            name=options.pop("name", ""),
-            cron=cron,
-            timezone=find_zone(zone).key,
+            chosen_name=options.pop("name", ""),
+            schedule=schedule,
+            timezone=zone,
+            text=text,
             command=command,
             stdin=stdin,
             shell=self._environment.get("SHELL") or "/bin/sh",
@@ -133,32 +157,17 @@ class Parser:
             options=options,
             file=self._file,
             line=self._line,
+            comment=describing([read_script(command).comment]) or describing(self._comments),
+            random_delay=int(self._environment.get("RANDOM_DELAY") or 0),
         )
         self._result.entries.append(entry)
 
-    def _split_user(self, rest: str) -> tuple[str | None, str]:
-        if _SIXTH_FIELD.match(rest):
-            raise ConfigurationError("A crontab has five time fields, with no seconds or year. Remove the extra one.")
-        if not self._user_column:
-            return None, rest
-        if match := _USER.fullmatch(rest):
-            return match["user"], match["rest"] or ""
-        raise ConfigurationError(
-            "A system crontab needs a user between the schedule and the command. For a file with none, use --crontab."
-        )
+    @cached_property
+    def _default_zone(self) -> str:
+        return self._timezone or machine_zone()
 
     def _notice(self, message: str) -> None:
         self._result.notices.append(locate(self._file, self._line, message))
-
-
-def _check_schedule(schedule: str, zone: str) -> str | None:
-    if schedule.lower() == "@reboot":
-        return None
-    try:
-        return Cron(schedule, zone).expr
-    except ConfigurationError as error:
-        # When fields are missing, the five words run on into the command.
-        raise ConfigurationError(str(error).replace(f" {schedule!r}:", ":", 1)) from None
 
 
 def _is_job(text: str) -> bool:
@@ -166,7 +175,7 @@ def _is_job(text: str) -> bool:
     if not job:
         return False
     try:
-        _check_schedule(job["schedule"], "UTC")
+        read_schedule(job["schedule"], "UTC")
     except ConfigurationError:
         return job["schedule"].endswith("*")  # A faulty job, which prose that starts with a number is not.
     return True
@@ -178,20 +187,3 @@ def _unquote(value: str) -> str:
     if len(value) < 2 or value[-1] != value[0]:
         raise ConfigurationError("A quoted value must end with the same quote. Put any comment on a line of its own.")
     return value[1:-1]
-
-
-def _split_input(text: str) -> tuple[str, str | None]:
-    """Return the command and its standard input, in which each further unescaped % is a newline."""
-    lines = re.sub(r"\\.|%", lambda match: {"%": "\n", r"\%": "%"}.get(match[0], match[0]), text)
-    command, _, stdin = lines.partition("\n")
-    return command, stdin.removesuffix("\n") + "\n" if stdin else None
-
-
-def _machine_zone() -> str:
-    try:
-        name = get_localzone_name()
-    except (LookupError, ValueError, OSError):
-        name = None
-    if not name and (time.timezone or time.daylight):
-        raise ConfigurationError("This machine's time zone has no known name. Add CRON_TZ=Area/City above this line.")
-    return name or "UTC"

@@ -37,8 +37,7 @@ def read_crontabs(
         parsed = Parser(file, user_column=user_column, timezone=timezone).parse(_text(file))
         entries += parsed.entries
         notices += parsed.notices
-    named = name_entries(entries)
-    return Crontab(named.entries, notices + named.notices)
+    return Crontab(name_entries(entries), notices)
 
 
 def check_users(entries: Iterable[Entry]) -> None:

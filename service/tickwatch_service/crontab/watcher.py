@@ -27,6 +27,7 @@ class CrontabWatcher:
         # A fault may be mended outside the file, as by adding a user.
         if self._seen != self._tasks.version or self._error:
             self._reload()
+        self._tasks.follow_renames()
         return POLL
 
     def problem(self) -> str | None:

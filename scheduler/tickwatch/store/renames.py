@@ -1,0 +1,85 @@
+"""Give a task another name, together with its jobs and history."""
+
+from sqlalchemy import Table, case, delete, func, insert, select, update
+
+from tickwatch.models import HOOK_SUFFIX
+from tickwatch.store.database import Part
+from tickwatch.store.dialects.tx import Tx
+from tickwatch.store.schema import SEPARATOR
+
+# Rows per transaction. Small enough that SQLite's only writer is never held for long.
+RENAME_BATCH = 2_000
+
+_SUMS = ("executions", "successes", "failures", "seconds", "expired")
+
+
+class Renames(Part):
+    """Each step looks only for what still has the old name, so the work can be repeated, or taken up after a crash."""
+
+    def rename_task(self, tx: Tx, old: str, new: str) -> bool:
+        """Rename the task's own row, unless a task has the new name already. Say whether it was renamed."""
+        tasks, t = self.t.tasks, self.t.tasks.c
+        ours = t.app == self.db.app
+        names = tx(select(t.name).where(ours, t.name.in_((old, new))).order_by(t.name).with_for_update()).scalars()
+        if list(names) != [old]:
+            return False
+        handler = case((t.handler == old, new), else_=t.handler)
+        tx(update(tasks).where(ours, t.name == old).values(name=new, handler=handler, revision=t.revision + 1))
+        return True
+
+    def move_batch(self, tx: Tx, old: str, new: str) -> bool:
+        """Move some of what refers to the task, and say whether any may be left."""
+        for before, after in ((old, new), (old + HOOK_SUFFIX, new + HOOK_SUFFIX)):
+            if any(self._move(tx, *where, before, after) for where in self._references()):
+                return True
+        for before, after in ((old, new), (old + HOOK_SUFFIX, new + HOOK_SUFFIX)):
+            self._move_totals(tx, before, after)
+        self._move_limit(tx, old, new)
+        return False
+
+    def _references(self) -> list[tuple[Table, str, str]]:
+        """List each table, its key and its column with a name. Jobs come before the history into which they move."""
+        t = self.t
+        return [
+            (t.tasks, "id", "handler"),
+            (t.jobs, "id", "handler"),
+            (t.jobs, "id", "task"),
+            (t.history, "job_id", "task"),
+            (t.skips, "id", "task"),
+        ]
+
+    def _move(self, tx: Tx, table: Table, key: str, column: str, old: str, new: str) -> bool:
+        c = table.c
+        named = (c.app == self.db.app) & (c[column] == old)
+        if table is self.t.tasks:
+            named &= c.name != old
+        keys = tx(select(c[key]).where(named).limit(RENAME_BATCH)).scalars().all()
+        values: dict[str, object] = {
+            name: case((c[name] == old, new), else_=c[name]) for name in ("task", "handler") if name in c
+        }
+        if "lane" in c:
+            values["lane"] = func.replace(c.lane, SEPARATOR + old + SEPARATOR, SEPARATOR + new + SEPARATOR)
+        if keys:
+            # By key alone, since with the name too a planner may read all of the task's rows at every step.
+            tx(update(table).where(c[key].in_(keys)).values(values))
+        return bool(keys)
+
+    def _move_totals(self, tx: Tx, old: str, new: str) -> None:
+        totals, c = self.t.totals, self.t.totals.c
+        both = (c.app == self.db.app) & c.task.in_((old, new))
+        rows = [row._asdict() for row in tx(select(totals).where(both).order_by(c.task).with_for_update())]
+        if not any(row["task"] == old for row in rows):
+            return
+        merged = max(rows, key=lambda row: row["last_at"]) | {
+            "task": new,
+            "last_success_at": max(row["last_success_at"] or 0 for row in rows) or None,
+            **{name: sum(row[name] or 0 for row in rows) for name in _SUMS},
+        }
+        tx(delete(totals).where(both))
+        tx(insert(totals).values(merged))
+
+    def _move_limit(self, tx: Tx, old: str, new: str) -> None:
+        limits, c = self.t.limits, self.t.limits.c
+        ours = c.app == self.db.app
+        taken = tx(select(c.handler).where(ours, c.handler == new)).first()
+        tx((delete(limits) if taken else update(limits).values(handler=new)).where(ours, c.handler == old))
