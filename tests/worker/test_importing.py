@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 
 import psutil
 import pytest
@@ -9,7 +10,7 @@ import pytest
 from tests.support.apps import is_alive, statuses
 from tests.support.nodes import Node
 from tests.support.waiting import wait_until
-from tickwatch import Worker
+from tickwatch import ConfigurationError, Worker
 from tickwatch.testing import EventRecorder
 
 IN_CHILD = f"os.getpid() != {os.getpid()}"
@@ -195,3 +196,26 @@ def test_a_lazily_loaded_model_stays_loaded_and_a_leak_beside_it_is_caught(defin
             results(m, [m.predict.enqueue(leak=20_000_000)])
     [replaced] = recorder.named("worker.child_replaced")
     assert ("max_memory_growth is 50" in replaced.reason, len(m.marks("loaded"))) == (True, 2)
+
+
+def test_a_changed_library_is_named_and_uses_no_attempt(monkeypatch, define, tmp_path):
+    library = tmp_path / "site-packages" / "installed_library.py"
+    library.parent.mkdir()
+    library.write_text("VERSION = 1")
+    monkeypatch.syspath_prepend(library.parent)
+    monkeypatch.setattr("site.getusersitepackages", lambda: str(library.parent))
+    m = define("""
+        import installed_library
+
+        @app.task(max_attempts=1)
+        def work(): ...
+    """)
+    try:
+        Worker(m.app).execute()
+        library.write_text("VERSION = 'two'")
+        job = m.work.enqueue()
+        with pytest.raises(ConfigurationError, match=r"installed_library\.py has changed .* Restart the worker"):
+            Worker(m.app).execute()
+    finally:
+        del sys.modules["installed_library"]
+    assert m.app.jobs.get(job.id).attempts == 0

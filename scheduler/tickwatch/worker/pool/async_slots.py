@@ -2,12 +2,13 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
+from itertools import islice
 from operator import attrgetter
 
 from tickwatch.worker.pool.assignment import Assignment
 from tickwatch.worker.pool.process import Child
 from tickwatch.worker.pool.rate_gate import RateGate
-from tickwatch.worker.pool.slots import STARTING_AT_ONCE, Slots
+from tickwatch.worker.pool.slots import Slots
 from tickwatch.worker.pool.suspects import Suspects
 
 # No more children are started while there are this many of any sort, or this many whose loops are blocked.
@@ -51,7 +52,7 @@ class AsyncSlots(Slots):
         self._at_gate = set()
         if room <= 0:
             return
-        if usable and not self._groups and not any(map(_RATE_LIMIT, self.queue)):
+        if usable and not self._groups and not any(map(_RATE_LIMIT, islice(self.queue, room))):
             yield usable[0], [self.queue.popleft() for _ in range(min(room, len(self.queue)))]
             return
         given: dict[Child, list[Assignment]] = defaultdict(list)
@@ -75,7 +76,7 @@ class AsyncSlots(Slots):
             return 0
         wanted = 1 + len(self._waiting_groups() - {child.group for child in self.children if not child.retiring})
         missing = wanted - len(self.usable[:1] + self._spare()) - self.starting
-        return min(missing, STARTING_AT_ONCE - self.starting, MOST_CHILDREN - len(self.children))
+        return min(missing, self.starting_at_once - self.starting, MOST_CHILDREN - len(self.children))
 
     def surplus(self, now: float) -> list[Child]:
         for child in self.children:

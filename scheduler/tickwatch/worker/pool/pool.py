@@ -229,7 +229,7 @@ class Pool:
         for child in slots.surplus(now):
             self._waiter.forget(child.inbox)
             child.retire()
-        slots.can_grow = not self._spawner.starts.failing
+        slots.can_grow, slots.must_import = not self._spawner.starts.failing, not self._spawner.shares_import
         if self._closing:
             return
         # After a failure one child is started even if none is needed, since only that shows whether the fault is over.

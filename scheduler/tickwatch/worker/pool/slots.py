@@ -59,6 +59,8 @@ class Slots(ABC):
         self.in_demand = False
         # Cleared while children fail to start. Only those that are ready then count as room.
         self.can_grow = True
+        # Cleared once children are forked with the app already imported.
+        self.must_import = True
 
     @property
     def usable(self) -> list[Child]:
@@ -67,6 +69,10 @@ class Slots(ABC):
     @property
     def starting(self) -> int:
         return sum(not child.ready for child in self.children)
+
+    @property
+    def starting_at_once(self) -> int:
+        return STARTING_AT_ONCE if self.must_import else self.size
 
     @property
     def capacity(self) -> int:
@@ -182,7 +188,7 @@ class SerialSlots(Slots):
         taken = sum(_share(child, now) for child in living)
         waiting = sum([1.0 if job.weight >= 0.5 else job.durations.seconds / AHEAD for job in self.queue])
         wanted = math.ceil(taken + waiting - 1e-6) - len(living)
-        return min(wanted, self.size - len(living), STARTING_AT_ONCE - self.starting)
+        return min(wanted, self.size - len(living), self.starting_at_once - self.starting)
 
 
 def _share(child: Child, now: float) -> float:

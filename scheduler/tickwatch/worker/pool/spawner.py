@@ -49,6 +49,10 @@ class Spawner:
         self._first: tuple[Child, ForkServerClient] | None = None
         self._can_share = True
 
+    @property
+    def shares_import(self) -> bool:
+        return self._loaded is not None
+
     def spawn(self, is_async: bool, now: float) -> Child | None:
         """Return a new child, unless one cannot be started just now."""
         if now < self.starts.retry_at or (self._first and not self._loaded):
@@ -161,7 +165,7 @@ def _why_not_started(child: Child, status: int) -> tuple[StartFailure, str]:
         detail = f"the system refused: {os.strerror(status)}"
         return StartFailure("no_resources", detail), detail
     if child.greeting is None or (error := child.greeting.error) is None:
-        detail = f"the process that imported the app {describe_exit(status)}"
+        detail = f"the process that imported the app {describe_exit(status)}" if child.pid else "the fork server died"
         return StartFailure("import_failed", detail), detail
     if child.greeting.code_changed:
         return StartFailure("code_changed", "a library has changed on disk, which takes a restart"), error.message
