@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import growth, heavy, migration, races, schedules, service, workloads
+from benchmarks import growth, heavy, keys, migration, races, schedules, service, workloads
 from benchmarks.report import chart
 from tests.support.servers import Postgres
 
@@ -11,6 +11,7 @@ RACES = [races.drain, races.drain_others, races.drain_sqlite, races.enqueue, rac
 OTHERS = [workloads.tracing, workloads.mixes, workloads.starts, service.http, service.footprint]
 OTHERS += [growth.idle_pass, growth.growth, heavy.heavy_import]
 OTHERS += [schedules.stored_tasks, schedules.catch_up]
+OTHERS += [keys.keys]
 MIGRATIONS = [migration.migration_sqlite, migration.migration_postgres, migration.migration_mariadb]
 OTHERS += MIGRATIONS
 SECTIONS = {section.__name__: [section] for section in RACES + OTHERS}

@@ -38,6 +38,11 @@ def capped(n: int) -> None:
     stamp(n)
 
 
+@app.task(concurrency_key="key:{key}")
+def keyed(n: int, key: int) -> None:
+    stamp(n)
+
+
 @app.task(max_attempts=1)
 def only_once(n: int) -> None:
     stamp(n)

@@ -137,3 +137,22 @@ def test_wrong_addresses_and_methods_get_json(client):
     assert refusal(client.get("/api/nothing")) == (404, None)
     response = client.delete("/api/jobs")
     assert (refusal(response), response.headers["allow"]) == ((405, None), "GET, HEAD, POST")
+
+
+def test_flow_control_options_and_pauses_work_over_http(app, client):
+    rules = {"concurrency_key": "secret-tenant", "unique": "secret-doc", "expires": 600, "queue": "mail/eu"}
+    first = submit(client, **rules)
+    again = submit(client, args={"order_id": 8}, debounce=0.001, **rules)
+    assert (again.status_code, again.json()["id"], again.json()["args"]) == (200, first.json()["id"], {"order_id": 8})
+    assert refusal(submit(client, debounce=1)) == (422, "debounce")
+    assert refusal(submit(client, unique="x" * 256)) == (422, "unique")
+
+    job = submit(client, concurrency_key="secret-tenant", queue="mail/eu", run_at="2020-01-01T00:00:00Z").json()
+    assert client.post("/api/queues/mail%2Feu/pause").json() == {"name": "mail/eu", "paused": True}
+    assert run_jobs(app) == []
+    assert client.get(f"/api/jobs/{job['id']}/explain").json()["waiting_for"] == "paused"
+    assert [queue["name"] for queue in client.get("/api/queues").json()["items"] if queue["paused"]] == ["mail/eu"]
+    for path in ("/metrics", "/health/scheduler"):
+        assert "secret" not in client.get(path).text
+    client.post("/api/queues/mail%2Feu/resume")
+    assert run_jobs(app)[0].id == job["id"]

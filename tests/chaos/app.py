@@ -17,9 +17,9 @@ def _journal():
 
 
 @contextmanager
-def journalled():
+def journalled(about="-"):
     job = current_job()
-    who = f"{job.task} {job.id} {job.attempt} {os.environ['CHAOS_NODE']} {os.getpid()}"
+    who = f"{job.task} {job.id} {job.attempt} {os.environ['CHAOS_NODE']} {os.getpid()} {about}"
     os.write(_journal(), f"start {who} {time.time()}\n".encode())
     yield job.attempt
     os.write(_journal(), f"end {who} {time.time()}\n".encode())
@@ -50,6 +50,27 @@ async def slow():
 def only_once():
     with journalled() as attempt:
         time.sleep(0.01)
+        return attempt
+
+
+@app.task(concurrency_key="tenant:{tenant}")
+def keyed(tenant: int):
+    with journalled(tenant) as attempt:
+        time.sleep(0.005)
+        return attempt
+
+
+@app.task(concurrency_key="tenant:{tenant}")
+async def keyed_too(tenant: int):
+    with journalled(tenant) as attempt:
+        await asyncio.sleep(0.02)
+        return attempt
+
+
+@app.task(unique="doc:{doc}", debounce=0.2)
+async def debounced(doc: int, version: int):
+    with journalled(f"{doc}/{version}") as attempt:
+        await asyncio.sleep(0.05)
         return attempt
 
 

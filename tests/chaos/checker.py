@@ -27,21 +27,23 @@ class Run:
     node: str
     started: float
     ended: float | None = None
+    # The tenant of a keyed job, or the document and version of a debounced one.
+    about: str = "-"
 
 
 def read_journal(path):
     runs, open_runs = [], {}
     for line in path.read_text().split("\n")[:-1]:
-        word, task, job, attempt, node, pid, at = line.split()
+        word, task, job, attempt, node, pid, about, at = line.split()
         if word == "start":
-            runs.append(Run(task, int(job), int(attempt), node, float(at)))
+            runs.append(Run(task, int(job), int(attempt), node, float(at), about=about))
             open_runs[job, pid] = runs[-1]
         else:
             open_runs.pop((job, pid)).ended = float(at)
     return runs
 
 
-def check(runs, accepted, faults, query):
+def check(runs, accepted, requests, faults, query):
     """Return the figures of the run, and what went wrong in it."""
     by_job = defaultdict(list)
     for run in runs:
@@ -52,7 +54,9 @@ def check(runs, accepted, faults, query):
         "lost jobs": _lost(accepted, by_job, closed),
         "outcomes from a stale claim": _stale(closed),
         "ticks without exactly one job or skip": tick_problems,
-        "overlaps": _overlaps(runs),
+        "overlaps": _overlaps(runs, lambda run: run.task.startswith("scheduled") and run.task),
+        "overlaps on a key": _overlaps(runs, lambda run: run.task.startswith("keyed") and run.about),
+        "requests without a later run": _unanswered(requests, runs),
         "single attempts that started twice": [
             job for job, own in by_job.items() if own[0].task == "only_once" and own[1:]
         ],
@@ -61,6 +65,9 @@ def check(runs, accepted, faults, query):
     figures = {
         "accepted jobs": len(accepted),
         "ticks": ticks,
+        "keyed runs": sum(run.task.startswith("keyed") for run in runs),
+        "debounced requests": len(requests),
+        "debounced runs": sum(run.task == "debounced" for run in runs),
         "repeated runs": len(runs) - len(by_job),
         "single attempts that failed": sum(state == "failed" for _, state, _, _ in closed),
         "faults": dict(Counter(fault.kind for fault in faults)),
@@ -102,12 +109,26 @@ def _ticks(query):
     return sum(map(len, seen.values())), problems
 
 
-def _overlaps(runs):
-    by_task = defaultdict(list)
+def _overlaps(runs, group_of):
+    groups = defaultdict(list)
     for run in sorted(runs, key=lambda run: run.started):
-        if run.task.startswith("scheduled"):
-            by_task[run.task].append(run)
-    return [pair for own in by_task.values() for pair in pairwise(own) if (pair[0].ended or 0) > pair[1].started]
+        if group := group_of(run):
+            groups[group].append(run)
+    return [pair for own in groups.values() for pair in pairwise(own) if (pair[0].ended or 0) > pair[1].started]
+
+
+def _unanswered(requests, runs):
+    """Each request needs a whole run that began after it, with its version of the document or a newer one."""
+    whole = defaultdict(list)
+    for run in runs:
+        if run.task == "debounced" and run.ended:
+            doc, version = map(int, run.about.split("/"))
+            whole[doc].append((version, run.started))
+    return [
+        (doc, version)
+        for doc, version, asked_at in requests
+        if not any(seen >= version and started > asked_at for seen, started in whole[doc])
+    ]
 
 
 def _explained(runs, faults):

@@ -21,6 +21,7 @@ PROCESS_FAULTS = ["freeze worker", "kill child", "kill worker", "freeze child", 
 SERVER_FAULTS = ["crash postgres", "flush redis", "stop redis"]
 # The jobs of one round of enqueueing.
 MIX = {"quick": 160, "awaited": 36, "only_once": 3, "slow": 1}
+TENANTS, DOCUMENTS = 12, 3
 
 
 def chaos(database, *, seed, jobs, schedules, seconds, nodes=4, faults=None, every=3.0, sabotage=""):
@@ -42,9 +43,10 @@ def chaos(database, *, seed, jobs, schedules, seconds, nodes=4, faults=None, eve
         for _ in range(nodes):
             fleet.add_node()
         wait_until(lambda: len(app.repository.fleet.workers()) == nodes, timeout=60)
+        wait_until(lambda: app.repository.tasks.get("debounced"), timeout=60)
 
-        accepted = {}
-        producer = threading.Thread(target=_produce, args=(app, jobs, seconds, accepted), daemon=True)
+        accepted, requests = {}, []
+        producer = threading.Thread(target=_produce, args=(app, jobs, seconds, accepted, requests), daemon=True)
         producer.start()
         kinds = PROCESS_FAULTS + SERVER_FAULTS * bool(postgres) if faults is None else faults
         order = itertools.chain.from_iterable(chance.sample(kinds, len(kinds)) for _ in range(1000))
@@ -67,11 +69,11 @@ def chaos(database, *, seed, jobs, schedules, seconds, nodes=4, faults=None, eve
             wait_until(lambda: not query("SELECT id FROM tickwatch_jobs WHERE tick IS NULL LIMIT 1"), timeout=90)
         for node in fleet.nodes.values():
             node.stop()
-        return checker.check(checker.read_journal(folder / "journal"), accepted, fleet.faults, query)
+        return checker.check(checker.read_journal(folder / "journal"), accepted, requests, fleet.faults, query)
 
 
-def _produce(app, jobs, seconds, accepted):
-    began = time.monotonic()
+def _produce(app, jobs, seconds, accepted, requests):
+    began, numbers = time.monotonic(), itertools.count()
     for task, count in itertools.cycle(MIX.items()):
         if len(accepted) >= jobs:
             return
@@ -79,5 +81,16 @@ def _produce(app, jobs, seconds, accepted):
         try:
             job = NewJob(task=task, handler=task, queue="scheduler")
             accepted.update(dict.fromkeys(app.repository.intake.add_many(job, ["{}"] * count).ids, task))
+            _enqueue_with_rules(app, next(numbers), accepted, requests)
         except StorageError:
             time.sleep(0.05)
+
+
+def _enqueue_with_rules(app, number, accepted, requests):
+    """Enqueue by name, so that the rules come from the stored definitions."""
+    # Two jobs in a row have the same tenant, and would overlap if nothing kept them apart.
+    task = ("keyed_too", "keyed")[number % 2]
+    accepted[app.enqueue(task, {"tenant": number // 2 % TENANTS}).id] = task
+    doc, asked_at = number % DOCUMENTS, time.time()
+    accepted[app.enqueue("debounced", {"doc": doc, "version": number}).id] = "debounced"
+    requests.append((doc, number, asked_at))

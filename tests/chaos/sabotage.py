@@ -1,8 +1,11 @@
 """Ways to break Tickwatch on purpose, to show that the checker notices."""
 
 from msgspec.structs import replace
+from sqlalchemy import select
 
+from tickwatch.store.admission import Admission
 from tickwatch.store.outcomes import SqlOutcomes
+from tickwatch.store.schema import UNPLACED
 from tickwatch.store.ticks import SqlTicks
 
 
@@ -22,3 +25,10 @@ def fencing():
         return finish(self, [replace(o, claim=replace(o.claim, token=tokens.get(o.claim.id, -1))) for o in outcomes])
 
     SqlOutcomes.finish = unfenced
+
+
+def keys():
+    """Give every keyed job a place as soon as it is due."""
+    Admission._next = lambda self, tx, keys: dict(
+        tx(select(self.t.jobs.c.id, self.t.jobs.c.concurrency_key).where(self.t.jobs.c.place == UNPLACED)).all()
+    )

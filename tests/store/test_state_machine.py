@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
 from tickwatch.clock import SECOND
-from tickwatch.repository.records import LEASE
+from tickwatch.repository.records import LEASE, LIMITED_LEASE
 from tickwatch.testing.conformance.rig import Rig, ids, keys
 
 
@@ -21,6 +21,22 @@ class Expected:
     claim: object = None
     lease_until: int = 0
     cancelled: bool = False
+    tenant: str | None = None
+    placed: bool = False
+    # Whether it has been due and without a place when workers looked.
+    held: bool = False
+    enqueued_at: int = 0
+    expires_at: int | None = None
+    # Whether it has been put back or closed, after which no request joins it.
+    used: bool = False
+
+    @property
+    def lease(self):
+        return (LIMITED_LEASE if self.tenant else LEASE) * SECOND
+
+
+UNFINISHED = ("pending", "running")
+LIMITS = {"x": 1, "y": 2}
 
 
 class Jobs(RuleBasedStateMachine):
@@ -30,6 +46,8 @@ class Jobs(RuleBasedStateMachine):
         self.jobs = {}
         self.keys = {}
         self.claims = []
+        self.twins = {}
+        self.paused = False
 
     def teardown(self):
         self.rig.store.close()
@@ -48,7 +66,84 @@ class Jobs(RuleBasedStateMachine):
         if key:
             self.keys[key] = job_id
 
-    @rule(seconds=st.sampled_from([1, 6, 11]))
+    @rule(
+        tenant=st.sampled_from([None, "x", "x", "y"]),
+        unique=st.sampled_from([None, None, "doc"]),
+        debounce=st.sampled_from([0, 2 * SECOND]),
+        expires=st.sampled_from([None, None, 8 * SECOND]),
+    )
+    def enqueue_with_rules(self, tenant, unique, debounce, expires):
+        now, debounce = self.rig.clock(), debounce if unique else 0
+        rules = {"unique": unique, "debounce": debounce, "expires": expires}
+        job_id = self.rig.add(concurrency_key=tenant, key_limit=LIMITS.get(tenant, 1), **rules)
+        twin = self.jobs.get(self.twins.get(unique))
+        if twin and twin.state == "pending" and not twin.used:
+            assert job_id == self.twins[unique]
+            run_at = min(now + debounce, twin.enqueued_at + 10 * debounce)
+            if debounce and (run_at > now or tenant != twin.tenant):
+                left = twin.tenant if twin.placed or twin.held else None
+                twin.tenant, twin.placed, twin.held, twin.run_at = tenant, False, False, run_at
+                twin.expires_at = expires and run_at + expires
+                self.admit(left)
+            return
+        assert job_id not in self.jobs
+        due = now + debounce
+        self.jobs[job_id] = Expected(0, due, tenant=tenant, enqueued_at=now, expires_at=expires and due + expires)
+        if unique:
+            self.twins[unique] = job_id
+
+    def admit(self, tenant, arrived=()):
+        now = self.rig.clock()
+        own = {i: j for i, j in self.jobs.items() if tenant and j.tenant == tenant and j.state in UNFINISHED}
+        line = sorted((j.run_at, i) for i, j in own.items() if not j.placed and j.run_at <= now)
+        for _, i in line[: LIMITS.get(tenant, 0) - sum(j.placed for j in own.values())]:
+            own[i].placed, own[i].held, own[i].run_at = True, False, own[i].run_at if i in arrived else now
+
+    def leave(self, *jobs):
+        """Have jobs give up their places."""
+        for job in jobs:
+            job.placed = job.held = False
+        for tenant in {job.tenant for job in jobs}:
+            self.admit(tenant)
+
+    def close(self, *jobs):
+        for job in jobs:
+            job.used, job.expires_at = True, None
+        self.leave(*jobs)
+
+    def promote(self):
+        now = self.rig.clock()
+        waiting = {i: j for i, j in self.jobs.items() if j.tenant and j.state == "pending" and not (j.placed or j.held)}
+        arrived = {i: j for i, j in waiting.items() if j.run_at <= now}
+        for tenant in {job.tenant for job in arrived.values()}:
+            self.admit(tenant, arrived)
+        for job in arrived.values():
+            job.held = not job.placed
+
+    def is_late(self, job):
+        return job.state == "pending" and job.expires_at is not None and job.expires_at <= self.rig.clock()
+
+    @precondition(lambda self: any(map(self.is_late, self.jobs.values())))
+    @rule()
+    def expire(self):
+        late = {i: job for i, job in self.jobs.items() if self.is_late(job)}
+        assert {each.job_id for each in self.rig.store.claims.expire(100)} == late.keys()
+        for job in late.values():
+            job.state = "cancelled"
+        self.close(*late.values())
+
+    @rule(paused=st.sampled_from([False, False, True]))
+    def pause(self, paused):
+        self.rig.store.claims.set_paused("main", paused)
+        self.paused = paused
+
+    @invariant()
+    def no_key_is_stuck_or_over_its_limit(self):
+        running = [job.concurrency_key for job in self.rig.app.jobs.list("running")]
+        assert all(running.count(tenant) <= limit for tenant, limit in LIMITS.items())
+        assert sum(lane.held for lane in self.rig.store.jobs.backlog()) == sum(job.held for job in self.jobs.values())
+
+    @rule(seconds=st.sampled_from([1, 6, 11, 61]))
     def wait(self, seconds):
         self.rig.clock.advance(seconds)
 
@@ -56,14 +151,19 @@ class Jobs(RuleBasedStateMachine):
     @rule(limit=st.integers(1, 3))
     def claim(self, limit):
         now = self.rig.clock()
+        self.promote()
         due = sorted(
-            (j.priority, j.run_at, i) for i, j in self.jobs.items() if j.state == "pending" and j.run_at <= now
+            (j.priority, j.run_at, i)
+            for i, j in self.jobs.items()
+            if j.state == "pending" and j.run_at <= now and (j.placed or not j.tenant)
         )
         claims = self.rig.claim(limit=limit)
-        assert ids(claims) == [job_id for _, _, job_id in due[:limit]]
+        assert ids(claims) == [
+            job_id for _, _, job_id in due[:limit] if not self.paused and not self.is_late(self.jobs[job_id])
+        ]
         for claim in claims:
             job = self.jobs[claim.id]
-            job.state, job.claim, job.lease_until = "running", claim, now + LEASE * SECOND
+            job.state, job.claim, job.lease_until = "running", claim, now + job.lease
             job.attempts += 1
         self.claims += claims
 
@@ -81,6 +181,9 @@ class Jobs(RuleBasedStateMachine):
             job.state = "cancelled" if job.cancelled and status != "success" else state
             job.claim, job.executions = None, job.executions + 1
             job.run_at = self.rig.clock() + retry_in * SECOND if retry_in else job.run_at
+            job.used, job.expires_at = True, None
+            if retry_in or job.state != "pending":
+                self.leave(job)
 
     @precondition(lambda self: self.claims)
     @rule(data=st.data())
@@ -89,7 +192,7 @@ class Jobs(RuleBasedStateMachine):
         job = self.jobs[claim.id]
         assert self.rig.store.leases.renew(keys([claim])) == [claim.id] * (job.claim == claim)
         if job.claim == claim:
-            job.lease_until = self.rig.clock() + LEASE * SECOND
+            job.lease_until = self.rig.clock() + job.lease
 
     @precondition(lambda self: self.claims)
     @rule(data=st.data())
@@ -98,6 +201,8 @@ class Jobs(RuleBasedStateMachine):
         self.rig.store.leases.release(keys([claim]))
         if (job := self.jobs[claim.id]).claim == claim:
             job.state, job.claim, job.attempts = "cancelled" if job.cancelled else "pending", None, job.attempts - 1
+            if job.cancelled:
+                self.close(job)
 
     @precondition(lambda self: self.claims)
     @rule()
@@ -115,7 +220,9 @@ class Jobs(RuleBasedStateMachine):
         job = self.jobs[job_id := self.some(data, self.jobs)]
         assert self.rig.store.jobs.cancel(job_id) == (job.state in ("pending", "running"))
         job.cancelled = job.cancelled or job.state == "running"
-        job.state = "cancelled" if job.state == "pending" else job.state
+        if job.state == "pending":
+            job.state = "cancelled"
+            self.close(job)
 
     @precondition(lambda self: self.jobs)
     @rule(data=st.data())
@@ -125,6 +232,7 @@ class Jobs(RuleBasedStateMachine):
         assert self.rig.store.jobs.retry(job_id) == allowed
         if allowed:
             job.state, job.run_at, job.cancelled = "pending", self.rig.clock(), False
+            job.used = job.executions > 0
 
     @invariant()
     def every_job_is_in_its_one_state(self):

@@ -9,7 +9,7 @@ from starlette.responses import Response
 from tickwatch.clock import to_instant
 from tickwatch.errors import ConflictError, InvalidArgumentError, UnknownJobError
 from tickwatch.models import Job, JobState, Page
-from tickwatch.monitoring.holds import NoWorker
+from tickwatch.monitoring.holds import KeyBusy, NoWorker, Paused
 from tickwatch_dashboards.console.visit import Visit
 
 PAGE = 50
@@ -49,6 +49,7 @@ def job_page(visit: Visit) -> Response:
         log=app.jobs.log(job.id) if job.state == "running" else attempts[-1].log if attempts else None,
         known=app.queries.tasks.find(job.task) is not None,
         missing_handler=hold.handler if isinstance(hold, NoWorker) else None,
+        held_back=app.jobs.explain(job.id).summary if isinstance(hold, Paused | KeyBusy) else None,
         trace_id=trace_id(app, job),
     )
 

@@ -21,6 +21,7 @@ def overview_page(visit: Visit) -> Response:
     app.tasks.sync_once()
     axis = Axis.around(to_instant(visit.now), WINDOWS[window], SLOTS)
     minutes = app.queries.history.activity(axis.start)
+    paused = app.queries.jobs.paused_queues()
     runs = sum(minute.executions for minute in minutes)
     return visit.page(
         "overview",
@@ -32,7 +33,8 @@ def overview_page(visit: Visit) -> Response:
         runs=runs,
         failures=sum(minute.failures for minute in minutes),
         lag=sum(minute.average_lag * minute.executions for minute in minutes) / runs if runs else None,
-        depths=read_depths(app),
+        paused=paused,
+        depths=read_depths(app, paused),
         upcoming=[(task, task.due_at) for task in app.queries.tasks.soonest(LISTED)],
         failed=app.jobs.list("failed", limit=LISTED),
     )

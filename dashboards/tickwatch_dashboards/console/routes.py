@@ -8,7 +8,7 @@ from starlette.routing import BaseRoute, Route
 
 from tickwatch import errors
 from tickwatch.scheduler import Scheduler
-from tickwatch_dashboards.console import jobs, overview, tasks, timeline
+from tickwatch_dashboards.console import jobs, overview, queues, tasks, timeline
 from tickwatch_dashboards.console.rendering import render
 from tickwatch_dashboards.console.visit import Visit
 
@@ -48,6 +48,8 @@ def console_routes(app: Scheduler) -> list[BaseRoute]:
         route("GET", "/", overview.overview_page),
         route("POST", "/maintenance/on", overview.start_maintenance),
         route("POST", "/maintenance/off", overview.end_maintenance),
+        route("POST", "/queue/pause", queues.pause),
+        route("POST", "/queue/resume", queues.resume),
         route("GET", "/tasks", tasks.tasks_page),
         route("GET", "/task", tasks.task_page),
         route("POST", "/task/run", tasks.run_now),

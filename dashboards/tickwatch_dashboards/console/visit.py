@@ -20,6 +20,7 @@ _NOTICES = {
     "retried": "The job is queued again.",
     "cancelled": "The job is cancelled.",
     "stopping": "The job's worker has been told to stop it.",
+    "unpaused": "The queue is resumed.",
     "resumed": "Maintenance is over.",
 }
 _LONGEST_VALUE = 255

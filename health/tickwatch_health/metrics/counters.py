@@ -18,6 +18,7 @@ from tickwatch.events import (
     SchedulerFailed,
     TaskDispatched,
     TaskError,
+    TaskExpired,
     TaskFailed,
     TaskSkipped,
 )
@@ -50,6 +51,7 @@ class Counters:
         app.events.tap("task.failed", self._failed)
         app.events.tap("task.snoozed", self._snoozed)
         app.events.tap("task.dispatched", self._dispatched)
+        app.events.tap("task.expired", self._expired)
         app.events.tap("task.skipped", self._skipped)
         app.events.tap("task.error", self._unschedulable)
         app.events.tap("scheduler.completed", self._passed)
@@ -125,6 +127,11 @@ class Counters:
         with self._lock:
             for event in events:
                 (known(event.handler) or self._counts_of(event.handler)).dispatched += 1
+
+    def _expired(self, events: Sequence[TaskExpired]) -> None:
+        with self._lock:
+            for event in events:
+                self._counts_of(event.handler).expired += 1
 
     def _skipped(self, events: Sequence[TaskSkipped]) -> None:
         with self._lock:

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 from prometheus_client import Metric
@@ -23,7 +23,7 @@ logger = logging.getLogger("tickwatch")
 # Any queue can be named when enqueueing, so only this many that no task declares get series of their own.
 MOST_UNDECLARED_QUEUES = 50
 
-STATES = ("due", "scheduled", "running")
+STATES = ("due", "held", "scheduled", "running")
 
 Tasks = list[tuple[TaskState, Totals]]
 
@@ -32,6 +32,7 @@ class FleetGauges:
     def __init__(self, app: Scheduler) -> None:
         self._queries = app.queries
         self._monitor = app.observers.get(Monitor)
+        self._paused: Collection[str] = ()
         self._tasks = SingleFlight("metrics-tasks", self._read_tasks)
         self._backlog = app.observers.get(BacklogCounter)
         self._undeclared_queues: set[str] = set()
@@ -66,6 +67,7 @@ class FleetGauges:
             yield from self._queues(count, tasks)
 
     def _read_tasks(self) -> Tasks:
+        self._paused = self._queries.jobs.paused_queues()
         declared = self._queries.tasks.declared()
         totals = self._queries.history.totals([task.name for task in declared])
         return [(task, totals[task.name]) for task in declared]
@@ -86,6 +88,9 @@ class FleetGauges:
             "queue_jobs",
             "Unfinished jobs across the fleet.",
             [({"queue": queue, "state": state}, jobs[queue, state]) for queue in ages for state in STATES],
+        )
+        yield gauge(
+            "queue_paused", "1 while the queue is paused.", [({"queue": q}, int(q in self._paused)) for q in ages]
         )
         yield gauge(
             "queue_oldest_due_age_seconds",

@@ -24,7 +24,9 @@ class HandlerCounts:
         self.lags = [0] * (len(LAGS) + 1)
         self.exemplars: dict[int, Exemplar] = {}
         self.duration = self.lag = 0.0
-        self.dispatched = self.retries = self.given_up = self.measured = self.memory = self.peak_memory = 0
+        self.dispatched = self.retries = self.given_up = self.expired = self.measured = self.memory = (
+            self.peak_memory
+        ) = 0
 
     def copy(self) -> "HandlerCounts":
         copied = object.__new__(HandlerCounts)
@@ -38,6 +40,7 @@ def task_families(tasks: list[tuple[dict[str, str], HandlerCounts]]) -> Iterator
     yield counter("jobs_dispatched", "Jobs stored.", [(task, counts.dispatched) for task, counts in tasks])
     yield counter("retries", "Attempts after which the job will run again.", [(task, t.retries) for task, t in tasks])
     yield counter("jobs_failed", "Jobs that failed their last attempt.", [(task, t.given_up) for task, t in tasks])
+    yield counter("jobs_expired", "Jobs that did not start in time.", [(task, t.expired) for task, t in tasks])
     yield histogram(
         "execution_duration_seconds",
         "Time taken by an attempt.",

@@ -10,7 +10,9 @@ from starlette.responses import PlainTextResponse, Response, StreamingResponse
 from tickwatch import Execution, InvalidArgumentError, Job, Scheduler, UnknownJobError
 from tickwatch.jobs.options import MAX_KEY_LENGTH, JobOptions
 from tickwatch.models import MAX_PRIORITY, JobState
+from tickwatch.monitoring.explanation import Explanation
 from tickwatch.runtime.checks import MAX_NAME_LENGTH
+from tickwatch.runtime.templates import MAX_TEXT_LENGTH
 from tickwatch_service.api.endpoints import After, Backend, Endpoints, Limit, Listing, Reply
 from tickwatch_service.api.following import follow_log
 from tickwatch_service.api.submissions import Submission, trace_context
@@ -21,6 +23,7 @@ api = Endpoints()
 JobId = Annotated[int, Meta(ge=1, le=2**63 - 1, description="The job's id.")]
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
 Key = Annotated[str, Meta(min_length=1, max_length=MAX_KEY_LENGTH, description="Unique while its job is kept.")]
+Text = Annotated[str, Meta(min_length=1, max_length=MAX_TEXT_LENGTH)]
 Priority = Annotated[int, Meta(ge=-MAX_PRIORITY, le=MAX_PRIORITY, description="Lower runs first.")]
 Moment = Annotated[datetime, Meta(tz=True)]
 # Raw, so that a number reaches the handler with the digits that it was sent with.
@@ -28,7 +31,7 @@ Arguments = Annotated[dict[str, Raw], Meta(description="The handler's arguments,
 
 
 class JobRequest(Struct, forbid_unknown_fields=True):
-    """`delay` is in seconds, and stands in for `run_at`."""
+    """`delay` stands in for `run_at`. It is in seconds, as are `debounce` and `expires`."""
 
     task: Name
     args: Arguments | None = None
@@ -38,6 +41,12 @@ class JobRequest(Struct, forbid_unknown_fields=True):
     metadata: dict[str, Any] | None = None
     queue: Name | None = None
     priority: Priority | None = None
+    concurrency_key: Annotated[Text, Meta(description="Limits how many jobs with this text run at once.")] | None = None
+    unique: Annotated[Text, Meta(description="Joins a job of the task with this text that has not started.")] | None = (
+        None
+    )
+    debounce: Annotated[float, Meta(ge=0)] | None = None
+    expires: Annotated[float, Meta(gt=0)] | None = None
 
 
 class Rescheduling(Struct, forbid_unknown_fields=True):
@@ -48,7 +57,10 @@ class Rescheduling(Struct, forbid_unknown_fields=True):
 @api.add(
     "POST",
     "/jobs",
-    {200: "The job that has this key already.", 409: "The key belongs to a job with another task or other arguments."},
+    {
+        200: "The job that has this key already, or the waiting job with this `unique` text.",
+        409: "The key belongs to a job with another task or other arguments.",
+    },
     headers=["Idempotency-Key", "traceparent", "tracestate"],
 )
 async def submit_job(
@@ -66,6 +78,10 @@ async def submit_job(
         metadata=body.metadata,
         queue=body.queue,
         priority=body.priority,
+        concurrency_key=body.concurrency_key,
+        unique=body.unique,
+        debounce=body.debounce,
+        expires=body.expires,
     )
     context = trace_context(backend.app, traceparent, tracestate)
     job, created = await backend.submissions.submit(Submission(body.task, body.args or {}, options, context))
@@ -106,6 +122,12 @@ def list_jobs(
 def get_job(app: Scheduler, id: JobId) -> Job:
     """Read a job, with its result or error."""
     return app.jobs.get(id)
+
+
+@api.add("GET", "/jobs/{id}/explain")
+def explain_job(app: Scheduler, id: JobId) -> Explanation:
+    """Say what became of a job, or what it waits for."""
+    return app.jobs.explain(id)
 
 
 @api.add("POST", "/jobs/{id}/cancel", {409: "The job has completed or failed."})

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from tickwatch_service.cli import fleet, history, jobs, running, scaffold, schedules, tasks
+from tickwatch_service.cli import fleet, history, jobs, queues, running, scaffold, schedules, tasks
 from tickwatch_service.cli.wiring import command, with_flags
 
 
@@ -69,6 +69,12 @@ _jobs.command("show")(command(jobs.show, "app"))
 _jobs.command("retry")(command(jobs.retry, "app"))
 _jobs.command("cancel")(command(jobs.cancel, "app"))
 cli.add_typer(_jobs, name="jobs")
+
+_queues = _group("List, pause and resume queues.")
+_queues.command("list")(command(queues.list_queues, "app"))
+_queues.command("pause")(command(queues.pause, "app"))
+_queues.command("resume")(command(queues.resume, "app"))
+cli.add_typer(_queues, name="queues")
 
 _alerts = _group("Try the alert targets.")
 _alerts.command("test")(command(fleet.try_alerts, "alerts", "app"))

@@ -74,23 +74,31 @@ def history(project: "Project", task: TaskName, limit: Limit = 20, as_json: AsJs
 
 def why(
     project: "Project",
-    task: TaskName,
+    task: Annotated[
+        str | None, typer.Argument(metavar="TASK", help="A task's name or id.", autocompletion=complete_task)
+    ] = None,
+    job: Annotated[int | None, typer.Option("--job", metavar="ID", help="Explain this job instead.")] = None,
     at: Annotated[
         str | None,
         typer.Option(metavar="TIME", help="The tick at or before this: 08:00, 2h, or '2030-01-31 08:00'."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Say what became of a task's latest tick.
+    """Say what became of a task's latest tick, or of a job.
 
     A time with no offset is in the task's time zone.
     """
     from tickwatch.cron import find_zone
     from tickwatch_service.cli.values import read_past_moment
 
-    tasks = project.app.tasks
-    moment = None if at is None else read_past_moment(at, "--at", find_zone(tasks.get(task).options.timezone))
-    explanation = tasks.explain(task, moment)
+    if job is not None and task is None and at is None:
+        explanation = project.app.jobs.explain(job)
+    elif job is None and task is not None:
+        tasks = project.app.tasks
+        moment = None if at is None else read_past_moment(at, "--at", find_zone(tasks.get(task).options.timezone))
+        explanation = tasks.explain(task, moment)
+    else:
+        raise typer.BadParameter("Give either a task, with --at if you like, or --job ID.")
     return show_json(explanation) if as_json else say(explanation.summary)
 
 
@@ -102,6 +110,7 @@ def _show_stats(stats: "TaskStats") -> None:
             "Executions": stats.total_executions,
             "Successes": stats.successes,
             "Failures": stats.failures,
+            "Expired jobs": stats.expired,
             "Success rate": percent(stats.success_rate),
             "Average duration": duration(stats.average_duration),
             "Median duration": duration(stats.median_duration),

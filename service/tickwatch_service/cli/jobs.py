@@ -35,6 +35,18 @@ def enqueue(
     run_at: Annotated[str | None, typer.Option(metavar="TIME", help="When, as in 2030-01-31T08:00Z.")] = None,
     delay: Annotated[str | None, typer.Option(metavar="DURATION", help="After how long, as in 15m.")] = None,
     key: Annotated[str | None, typer.Option(metavar="TEXT", help="Store the job only once under this key.")] = None,
+    unique: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Join a job with this text that has not started.")
+    ] = None,
+    debounce: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="With unique: start this long after the last request.")
+    ] = None,
+    concurrency_key: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Take turns with the other jobs that have this text.")
+    ] = None,
+    expires: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="Cancel it if it has not started this long after it is due.")
+    ] = None,
     priority: Annotated[int | None, typer.Option(metavar="N", help="Lower runs first.")] = None,
     queue: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the task's queue.")] = None,
     metadata: Annotated[str | None, typer.Option(metavar="JSON", help="An object to keep with the job.")] = None,
@@ -47,6 +59,7 @@ def enqueue(
 
     app = project.app
     options: dict[str, Any] = {"delay": delay, "key": key, "priority": priority, "queue": queue}
+    options |= {"unique": unique, "debounce": debounce, "concurrency_key": concurrency_key, "expires": expires}
     options["run_at"] = None if run_at is None else read_moment(run_at, "--run-at")
     options["metadata"] = None if metadata is None else read_object(metadata, "--metadata")
     arguments = read_object(args, "--args")
@@ -56,8 +69,12 @@ def enqueue(
     job, is_new = app.jobs.submit(task, arguments | read_arguments(pairs or [], handler), **options)
     app.events.flush()
     news = f"Job {job.id} of {job.task} is due at {local(job.run_at)}."
+    if not is_new and key is not None and job.key == key:
+        news = f"Job {job.id} has this key already, and is {job.state}."
+    elif not is_new:
+        news = f"Job {job.id} of {job.task} has this unique text already, and is due at {local(job.run_at)}."
     if not as_json:
-        say(news if is_new else f"Job {job.id} has this key already, and is {job.state}.", aside=wait)
+        say(news, aside=wait)
     if wait:
         job = app.jobs.wait(job.id)
     if as_json:
@@ -142,10 +159,14 @@ def _show_fields(job: "Job") -> None:
         "Arguments": to_json(job.args) if job.args else None,
         "Queue": f"{job.queue}, priority {job.priority}",
         "Key": job.key,
+        "Concurrency key": job.concurrency_key,
+        "Unique": job.unique,
         "Metadata": to_json(job.metadata) if job.metadata else None,
         "Tick": local(job.tick),
         "Enqueued": local(job.enqueued_at),
         "Due": local(job.run_at),
+        "Expires": local(job.expires_at),
+        "Reason": str(job.error) if job.state == "cancelled" and job.error and not job.attempts else None,
         "Finished": local(job.finished_at),
         "Worker": job.worker,
         "Result": None if job.result is None else to_json(job.result),
