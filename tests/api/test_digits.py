@@ -26,3 +26,9 @@ def test_a_repeated_key_is_compared_by_every_digit(client):
     assert submit(client, LONG + "0").status_code == 200
     assert submit(client, LONG + "1").status_code == 409
     assert submit(client, repr(float(LONG))).status_code == 409
+
+
+def test_a_stored_task_shows_the_digits_of_its_arguments(client):
+    args = f'{{"price": {LONG}, "count": 1, "day": "2030-01-01"}}'
+    made = client.post("/api/tasks", content=f'{{"name": "rent", "handler": "exact", "args": {args}}}')
+    assert [LONG in each.text for each in (made, client.get("/api/tasks/rent"), client.get("/api/tasks"))] == [True] * 3

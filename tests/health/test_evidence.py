@@ -13,6 +13,7 @@ from tests.support.staging import beat, failing_task, idle_task
 from tests.support.waiting import wait_until
 from tickwatch import Scheduler, StorageError, Worker
 from tickwatch.monitoring.queries import silence
+from tickwatch.scheduling.ticker import Ticker
 from tickwatch.testing import run_jobs
 from tickwatch_health import SchedulerHealthCheck, Thresholds, monitor, writes
 from tickwatch_health.alerts import Alerts, deliverer, health_poller, outage, service
@@ -80,6 +81,15 @@ def test_skips_pruned_history_and_time_out_of_service_are_not_silence(app, clock
     clock.advance(60)
     app.repository.history.prune(0, 1_000)
     assert faults(app) == {}
+
+
+def test_a_task_that_waits_for_its_turn_in_a_catch_up_is_not_silent(app, clock):
+    for number in range(5):
+        idle_task(app, f"poll{number}", every=60, misfire="all")
+    clock.advance("1d")
+    Ticker(app.repository, app.events).step()
+    assert any(row.due_at > app.queries.now() > row.next_tick + 3600e6 for row in app.repository.tasks.all())
+    assert app.queries.tasks.silence_audit().run(app.queries.jobs.fleet_state(), 30) == []
 
 
 def test_each_pass_reads_one_page_of_stored_tasks_and_all_are_reached(app, clock, monkeypatch):
@@ -251,3 +261,13 @@ def test_another_node_takes_over_reporting_outages_from_one_that_was_killed(app,
         clock.advance(31)
         steps(survivor)
         assert survivor.reports_outages
+
+
+def test_opening_a_database_that_has_skips_warns_of_nothing(app, sqlite_url, clock, caplog):
+    idle_task(app, every=60)
+    clock.advance("1h")
+    app.run_due()
+    with closing(Scheduler(sqlite_url)) as other:
+        other.storage.migrate()
+        assert other.queries.history.skips("report", 1)
+    assert "had been reset" not in caplog.text

@@ -1,9 +1,8 @@
 """Describe a stored task to the user."""
 
-import msgspec
-
 from tickwatch.clock import Instant, optional_datetime
 from tickwatch.errors import InvalidCronError
+from tickwatch.jobs.digits import decode_arguments
 from tickwatch.models import TaskInfo
 from tickwatch.repository.records import TaskRow
 from tickwatch.scheduling.schedule import Schedule, origin_of
@@ -28,7 +27,7 @@ def describe_task(row: TaskRow, now: Instant) -> TaskInfo:
         enabled=row.disabled_at is None,
         disabled_at=optional_datetime(row.disabled_at),
         retired=row.retired_at is not None,
-        args=msgspec.json.decode(row.args),
+        args=decode_arguments(row.args),
         options=row.options,
         next_run=optional_datetime(next_run),
         error=error,

@@ -87,7 +87,7 @@ class JobQueries:
 
     def fleet_state(self) -> FleetState:
         repository = self._repository()
-        due = repository.ticks.due(1)
+        due = repository.ticks.due(0)
         return FleetState(due.now, due.maintenance, repository.fleet.workers(), repository.claims.pauses())
 
     def hold(self, job: Job, fleet: FleetState | None = None) -> Hold | None:
@@ -113,9 +113,11 @@ class JobQueries:
         """No read here grows with the number of jobs or with history."""
         repository = self._repository()
         workers, outlook = repository.fleet.workers(), repository.claims.outlook()
-        due = repository.ticks.due(DUE_SAMPLE_IN_MAINTENANCE if outlook.maintenance else DUE_SAMPLE)
+        # Asked for tasks, `due` would also read their unfinished jobs, which is slow during a long catch-up.
+        due, sample = repository.ticks.due(0), DUE_SAMPLE_IN_MAINTENANCE if outlook.maintenance else DUE_SAMPLE
+        soonest = repository.tasks.soonest(sample) if due.next_due_at and due.next_due_at <= due.now else []
         fleet = FleetState(due.now, due.maintenance, workers, repository.claims.pauses() if outlook.lanes else None)
-        tasks = [(task.name, late) for task in due.tasks if (late := fleet.overdue(task.due_at, task.options))]
+        tasks = [(task.name, late) for task in soonest if (late := fleet.overdue(task.due_at, task.options))]
         return Overdue(
             workers=workers,
             tasks=sorted(tasks, key=lambda each: -each[1]),

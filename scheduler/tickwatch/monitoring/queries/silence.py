@@ -92,6 +92,10 @@ def _expected(task: TaskRow, fleet: FleetState, delay: float) -> tuple[Instant, 
         return None
     if fleet.overdue(tick + schedule.offset, task.options) < delay:
         return None
+    # A catch-up goes in steps, oldest tick first, and a task waits a moment for each of its turns.
+    behind = task.options.misfire == "all" and task.next_tick is not None and task.next_tick <= tick
+    if behind and task.due_at is not None and task.due_at <= fleet.now + delay * SECOND:
+        return None
     upcoming = schedule.next(now)
     return tick, task.next_tick == upcoming and task.due_at == schedule.due_at(upcoming)
 

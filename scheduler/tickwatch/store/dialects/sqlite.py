@@ -119,6 +119,9 @@ class SQLite(QueueDialect):
         self.after_write(connection)
 
     def last_id(self, connection: Connection, table: Table) -> int:
+        if not table.dialect_options["sqlite"]["autoincrement"]:
+            # Such a table has no counter: its next id follows its highest.
+            return connection.scalar(select(func.max(table.autoincrement_column))) or 0
         last = connection.exec_driver_sql("SELECT max(seq) FROM sqlite_sequence WHERE name = ?", (table.name,))
         return int(last.scalar() or 0)
 
