@@ -1,5 +1,6 @@
 """The list of scenarios, and the running of several side by side."""
 
+import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -20,6 +21,8 @@ class Scenario(NamedTuple):
 
 
 SCENARIOS = {}
+# Seconds between starts. Many servers starting at once would starve the nodes that are already being judged.
+STAGGER = 1.5
 
 
 def scenario(title, database="SQLite", limit=LIMIT, heavy=False):
@@ -42,6 +45,10 @@ def drill(scenarios, at_once, watch_for):
     """Yield each scenario with its result. Heavy ones take turns, beside the rest."""
     spawn = get_context("spawn")
     with ProcessPoolExecutor(at_once, spawn) as light, ProcessPoolExecutor(1, spawn) as heavy:
-        playing = [(each, (heavy if each.heavy else light).submit(play, each, watch_for)) for each in scenarios]
+        playing = []
+        for each in sorted(scenarios, key=lambda each: not each.heavy):
+            playing.append((each, (heavy if each.heavy else light).submit(play, each, watch_for)))
+            time.sleep(STAGGER)
+        playing.sort(key=lambda pair: scenarios.index(pair[0]))
         for each, future in playing:
             yield each, future.result()
