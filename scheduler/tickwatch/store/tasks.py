@@ -1,6 +1,6 @@
 """Read and change the stored tasks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -18,6 +18,7 @@ from tickwatch.store.database import Database, Part, peeking, reading, writing
 from tickwatch.store.dialects.base import Query
 from tickwatch.store.dialects.tx import Tx
 from tickwatch.store.renames import Renames
+from tickwatch.store.task_ids import TaskIds
 from tickwatch.store.task_saver import OWN_COLUMNS, TaskSaver
 
 _decode_options = msgspec.json.Decoder(Options).decode
@@ -43,6 +44,7 @@ class SqlTasks(Part):
     def __init__(self, db: Database) -> None:
         super().__init__(db)
         self._clock = SqlClock(db)
+        self._ids = TaskIds(db)
         self._saver = TaskSaver(db)
         t = self.t.tasks.c
         self.select: Query = select(*(t[name] for name in _FIELDS + OWN_COLUMNS)).where(t.app == db.app)
@@ -108,11 +110,11 @@ class SqlTasks(Part):
     @writing
     def change(self, tx: Tx, names: Sequence[str], decide: Decide) -> TaskChanges:
         # Waiting for a task must not hold the app's row, which every pass of every scheduler writes.
-        existing = self._read(tx, self._lock_named, names=list(names))
+        existing = self._named(tx, self._lock_by_ids, names)
         now = self._clock.note(tx)
         # Tasks are added only under the lock on the app's row, so any that was added meanwhile shows now.
         if len(existing) < len(names):
-            existing = self._read(tx, self._lock_named, names=list(names))
+            existing = self._named(tx, self._lock_by_ids, names)
         return self.save(tx, decide(existing, now))
 
     def inherit(self, limit: int, decide: Decide) -> TaskChanges | None:
@@ -124,7 +126,7 @@ class SqlTasks(Part):
                 return TaskChanges()
             handlers = {task.handler for task in tasks} - {task.name for task in tasks}
             self._set_inherit_after(tx, tasks[-1].name if len(tasks) == limit else None)
-            return self.save(tx, decide(tasks + self._read(tx, self._select_named, names=list(handlers)), now))
+            return self.save(tx, decide(tasks + self._named(tx, self._select_by_ids, handlers), now))
 
         after = self.db.read(lambda tx: tx(self._select_inherit_after).scalar_one(), "peek")
         return None if after is None else self.db.write(work)
@@ -178,6 +180,10 @@ class SqlTasks(Part):
     def _set_inherit_after(self, tx: Tx, name: str | None) -> None:
         tx(update(self.t.apps).where(self._app).values(inherit_after=name))
 
+    def _named(self, tx: Tx, by_ids: Executable, names: Iterable[str]) -> list[TaskRow]:
+        ids = self._ids.of(tx, names)
+        return self._read(tx, by_ids, ids=ids) if ids else []
+
     def _read(self, tx: Tx, statement: Executable, **values: Any) -> list[TaskRow]:
         return [read_task(row) for row in tx(statement, **values).all()]
 
@@ -194,12 +200,13 @@ class SqlTasks(Part):
         return select(self.t.apps.c.inherit_after).where(self._app)
 
     @cached_property
-    def _select_named(self) -> Query:
-        return self.select.where(self.dialect.among_names(self.t.tasks.c.name))
+    def _select_by_ids(self) -> Query:
+        # Without the app, so that no planner prefers the index of names.
+        return select(*self.select.selected_columns).where(self.dialect.among(self.t.tasks.c.id))
 
     @cached_property
-    def _lock_named(self) -> Executable:
-        return self._select_named.order_by(self.t.tasks.c.name).with_for_update()
+    def _lock_by_ids(self) -> Executable:
+        return self._select_by_ids.order_by(self.t.tasks.c.id).with_for_update()
 
     @cached_property
     def _bump_revision(self) -> Executable:
