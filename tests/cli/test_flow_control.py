@@ -22,3 +22,12 @@ def test_a_queue_is_paused_explained_and_resumed(terminal):
     terminal.run("run")
     assert [job["state"] for job in terminal.json("jobs", "list")["jobs"]] == ["completed"] * 2
     terminal.run("why", status=2)
+
+
+def test_enqueue_takes_the_rules_for_one_job(terminal):
+    terminal.write("tickwatch.toml", CONFIG)
+    flags = ("--unique", "doc", "--debounce", "30s", "--concurrency-key", "own", "--expires", "1m")
+    job = terminal.json("enqueue", "sync", "version=1", *flags)
+    assert "has this unique text already" in terminal.out("enqueue", "sync", "version=2", *flags)
+    shown = terminal.json("jobs", "show", job["id"])["job"]
+    assert (shown["concurrency_key"], str(shown["args"]["version"])) == ("own", "2")
