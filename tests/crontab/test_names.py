@@ -42,6 +42,8 @@ import pytest
         ("pgrep -f SECRET || nohup /opt/agent SECRET &", "agent"),
         ("sleep $((RANDOM \\% 60)); . ~/.profile; certbot -q renew", "certbot:renew"),
         ("cd / && run-parts --report /etc/cron.daily", "run-parts:cron.daily"),
+        ("eval $(rbenv init -); docker ps | grep -q web && rake -s sitemap:refresh", "rake:sitemap:refresh"),
+        ("php bin/adminconsole cache:warm SECRET", "adminconsole:cache:warm"),
         ("/opt/backup correcthorse", "backup"),
         ("echo 'unclosed ; SECRET", "echo"),
         ("nice " * 1000 + "sync", "nice"),

@@ -95,3 +95,10 @@ def test_a_line_that_was_disabled_out_of_doubt_can_be_enabled_for_good(fleet, ca
     assert "run `tickwatch enable purge.py`" in caplog.text
     fleet.app.tasks.enable("purge.py")
     assert fleet.start(*lines)[PURGE].enabled
+
+
+def test_a_line_that_has_not_moved_shows_that_the_new_one_was_appended(fleet):
+    ids = released(fleet, ("python3:2", "@daily"), ("python3:1", "@daily"), ("tidy", "@daily"), disabled="python3:2")
+    tasks = fleet.start(*(f"@daily {command}" for command in (SEND, PURGE, "tidy", ARCHIVE)))
+    assert (tasks[SEND].id, tasks[PURGE].id) == (ids["python3:2"], ids["python3:1"])
+    assert [command for command, task in tasks.items() if not task.enabled] == [SEND]

@@ -86,7 +86,7 @@ WITH_SUBCOMMANDS = {
             "gitlab-backup tootctl apt apt-get yum dnf apk brew pip snap flatpak pihole zpool zfs btrfs service "
             "systemctl supervisorctl pm2 aws gcloud gsutil s3cmd kubectl docker podman bundle poetry uv"
         ),
-        Usage("-q -y -v -n --quiet --user --no-interaction"),
+        Usage("-q -s -y -v -n --silent --quiet --user --no-interaction"),
     ),
     **dict.fromkeys(("npm", "yarn", "pnpm"), Usage("-s --silent --prefix= --cwd=")),
     "compose": _COMPOSE,
@@ -111,7 +111,7 @@ SAFE_WORDS = _words(
 # These prepare for the command that does the work, or decide whether it runs.
 PREPARATIONS = _words(
     "[ test command which type cd pushd popd . source export set umask ulimit sleep true false : exit wait "
-    "pgrep pidof ps mountpoint on_ac_power systemd-detect-virt workon activate"
+    "pgrep pidof ps mountpoint on_ac_power systemd-detect-virt workon activate eval"
 )
 # These often stand around it, to log or to report, and name a line only if it has nothing else.
 HELPERS = _words(

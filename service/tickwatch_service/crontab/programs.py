@@ -35,7 +35,7 @@ def program_of(command: str, depth: int = 0) -> Program:
 def _weight(program: Program) -> int:
     if not program.label:
         return 1
-    if program.label[0] in known.PREPARATIONS:
+    if program.label[0] in known.PREPARATIONS or program.label[1:2] in (("ps",), ("is-active",), ("activate",)):
         return 0
     # A bare interpreter runs what it is given inline or through a pipe.
     bare = len(program.label) == 1 and _tool(program.label[0]) in known.WRAPPERS.keys() | known.INTERPRETERS.keys()
@@ -114,7 +114,8 @@ def _subcommand(tool: str, arguments: Words) -> Words:
         return _destination(arguments)
     if tool == "run-parts":
         return [name for word in arguments if word.startswith("/") and (name := _file_name(word.rstrip("/")))][:1]
-    if usage := known.WITH_SUBCOMMANDS.get(tool):
+    # Symfony projects name their command line `console`, or `adminconsole` and the like.
+    if usage := known.WITH_SUBCOMMANDS.get("console" if tool.endswith("console") else tool):
         rest = _skip_options(arguments, usage)[0]
         if tool in ("npm", "yarn", "pnpm") and rest and rest[0] == "run":
             rest = _skip_options(rest[1:], usage)[0]
@@ -125,7 +126,7 @@ def _subcommand(tool: str, arguments: Words) -> Words:
 
 
 def _is_safe(word: str) -> bool:
-    return known.SAFE_WORDS.issuperset(re.split("[_:-]", word))
+    return known.SAFE_WORDS.issuperset(re.split("[_:/-]", word))
 
 
 def _destination(arguments: Words) -> Words:
@@ -158,5 +159,5 @@ def _is_script(word: str) -> bool:
 
 def _is_program(word: str) -> bool:
     tool = _tool(word.rpartition("/")[2])
-    tables = (known.WRAPPERS, known.INTERPRETERS, known.WITH_SUBCOMMANDS)
+    tables = (known.WRAPPERS, known.INTERPRETERS, known.WITH_SUBCOMMANDS, ("tar", "rsync", "pg_dump", "mysqldump"))
     return _is_script(word) or any(tool in table for table in tables)

@@ -6,6 +6,7 @@ could be a disabled task is in doubt.
 """
 
 import re
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import combinations
@@ -58,9 +59,13 @@ def match_released(entries: Mapping[int, Entry], tasks: Iterable[TaskInfo]) -> M
             base, _, number = task.name.rpartition(":")
             numbered = number.isdigit() and task.name not in lines
             groups[base if numbered else task.name].append(_seen_task(task, int(number) if numbered else 0, key))
-    for base, indexes in lines.items():
-        now = sorted(_seen_line(entries[index], rank, index) for rank, index in enumerate(indexes))
-        _match_group(now, sorted(groups[base]), stored, found)
+    now = {
+        base: sorted(_seen_line(entries[index], rank, index) for rank, index in enumerate(indexes))
+        for base, indexes in lines.items()
+    }
+    anchors = sorted(seen[0].place for base, seen in now.items() if _has_not_moved(seen, groups[base]))
+    for base, namesakes in now.items():
+        _match_group(namesakes, sorted(groups[base]), anchors, stored, found)
     claimed = set(found.names.values())
     free = {index: entry for index, entry in entries.items() if index not in found.names}
     for base, group in groups.items():
@@ -79,9 +84,17 @@ def _may_have_been(entry: Entry, name: str, task: _Seen) -> bool:
     return line.schedule == task.schedule and (program in entry.command or program in WRAPPERS or was_chosen)
 
 
-def _match_group(now: list[_Seen], group: list[_Seen], stored: list[TaskInfo], found: Matches) -> None:
+def _has_not_moved(now: list[_Seen], before: list[_Seen]) -> bool:
+    return len(now) == len(before) == 1 and now[0][:2] == before[0][:2]
+
+
+def _match_group(
+    now: list[_Seen], group: list[_Seen], anchors: list[tuple[str, int]], stored: list[TaskInfo], found: Matches
+) -> None:
+    """`anchors` are the places of lines that have not moved, so nothing was inserted above them."""
     before = [task for task in group if not stored[task.key].retired]
-    pairs = _aligned(now, before)
+    below = bisect_right(anchors, before[-1].place) if before else len(anchors)
+    pairs = _aligned([line for line in now if below == len(anchors) or line.place < anchors[below]], before)
     unmoved = len(pairs) == len(before) and all(line.place == task.place for line, task in pairs)
     if not unmoved:
         pairs = max(pairs, _by_schedule(now, before), key=len)
