@@ -3,10 +3,12 @@
 import time
 from datetime import UTC, datetime
 
-from sqlalchemy import func, insert, select
+from sqlalchemy import delete, func, insert, select, true
 
 from benchmarks import app as ours
 from tickwatch import Worker
+from tickwatch.store.migrations.hours import count_executions
+from tickwatch.store.migrations.steps import Target
 
 
 def add_schedules(count: int, lead: float) -> int:
@@ -30,3 +32,5 @@ def add_history(count: int) -> None:
         )
         copies = select(*(column - shifts[column.name] if column.name in shifts else column for column in history.c))
         db.write(lambda tx, copies=copies: tx(insert(history).from_select(history.c.keys(), copies)))
+    db.write(lambda tx: tx(delete(db.tables.hours)))
+    db.write(lambda tx: count_executions(Target(tx.connection, db.tables, db.dialect), true()))

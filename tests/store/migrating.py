@@ -17,7 +17,7 @@ from tickwatch.store.schema import VERSION
 
 def _count_once(target, batch):
     history = target.tables.history
-    return update(history).where(batch).values(priority=history.c.priority + 1)
+    target.connection.execute(update(history).where(batch).values(priority=history.c.priority + 1))
 
 
 EVERY_KIND = [

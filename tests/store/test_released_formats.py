@@ -84,6 +84,12 @@ def test_a_released_database_opens_whole_and_goes_on(request, dump):
     assert [(skip.reason, skip.count) for skip in app.tasks.skips("report")] == [("missed", 2)]
     [run] = app.tasks.history("report")
     assert (run.tick, app.jobs.get(run.job_id).result["text"]) == (START + timedelta(hours=3), "Grüße")
+    hours = app.queries.history.hours(["report", "charge"], 0, clock())
+    assert sorted((each.task, each.executions, each.failures, each.skip_minutes > 0) for each in hours) == [
+        ("charge", 1, 1, False),
+        ("report", 0, 0, True),
+        ("report", 1, 0, False),
+    ]
     order = app.jobs.get(key="order-1")
     assert (order.args, order.metadata, order.error.code) == ({"cents": 2**63 + 1}, {"source": "shop"}, 111)
     keys = ("order-1", "cancelled", "dated", "running")

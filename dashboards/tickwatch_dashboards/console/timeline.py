@@ -72,8 +72,12 @@ def _runs(history: HistoryQueries, task: str, axis: Axis, now: Instant, failed: 
             start, end = to_instant(run.started_at), to_instant(run.finished_at)
             yield Span(start, end, wording.tone(run.status), describe_run(run), run.job_id)
         return
-    statuses = history.last_statuses(task, axis.start, now, axis.step)
-    tones = {axis.slot(start): wording.tone(status) for start, status in statuses.items()}
+    tones = {
+        axis.slot(start): "good"
+        for hour in history.hours([task], axis.start, now + 1)
+        for minute in range(60)
+        if hour.success_minutes >> minute & 1 and (start := hour.hour + minute * 60_000_000) >= axis.start
+    }
     failures = [run.finished_at for run in runs if wording.tone(run.status) == "bad"]
     failures += (job.finished_at for job in failed if job.task == task and job.finished_at)
     tones.update((axis.slot(end), "bad") for end in map(to_instant, failures) if end >= axis.start)

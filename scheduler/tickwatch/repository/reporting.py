@@ -13,11 +13,11 @@ from tickwatch.models import (
     Overview,
     Page,
     Skip,
-    Status,
     TaskCounts,
     Totals,
     WorkerInfo,
 )
+from tickwatch.repository.hours import TaskHour
 from tickwatch.repository.records import (
     Note,
     TaskRow,
@@ -43,8 +43,9 @@ class TaskReports(Protocol):
         search: str | None = None,
         group: str | None = None,
         enabled: bool | None = None,
+        with_retired: bool = False,
     ) -> Page[TaskRow]:
-        """List tasks that are not retired, by name."""
+        """List tasks by name. `search` is any part of a name, in any case."""
 
     def soonest(self, limit: int) -> list[TaskRow]:
         """Return the tasks that will be looked at next, overdue ones first."""
@@ -62,7 +63,9 @@ class FleetReports(Protocol):
 
 
 class HistoryStore(Protocol):
-    def executions(self, task: str | None, limit: int, since: Instant | None = None) -> list[Execution]:
+    def executions(
+        self, task: str | None, limit: int, since: Instant | None = None, until: Instant | None = None
+    ) -> list[Execution]:
         """Return the latest executions of one task or of all, last finished first, without their logs."""
 
     def attempts(self, job_id: int) -> list[Execution]:
@@ -73,8 +76,14 @@ class HistoryStore(Protocol):
     def samples(self, task: str, limit: int) -> list[tuple[float, int | None, int | None]]:
         """Return the duration, memory and peak memory of a task's latest executions."""
 
-    def last_statuses(self, task: str, starts: Sequence[Instant], length: int) -> dict[Instant, Status]:
-        """Map the start of each span in which executions ended to the status of the last, without reading the rest."""
+    def failed_executions(self, since: Instant, until: Instant, limit: int) -> list[Execution]:
+        """Return the latest failures that were stored from `since` until before `until`. Keep that stretch short."""
+
+    def hours(self, tasks: Sequence[str], start: Instant, end: Instant) -> list[TaskHour]:
+        """Return those hours of these tasks that touch a stretch of time and in which something happened."""
+
+    def starts(self, tasks: Sequence[str], start: Instant, end: Instant) -> list[tuple[Instant, int, int]]:
+        """Sum up `hours`: each row has an hour, a value of `run_minutes`, and how many of the tasks have that value."""
 
     def skips(self, task: str | None, limit: int, until: Instant | None = None) -> list[Skip]:
         """Return the latest skips that began at or before `until`, newest first."""

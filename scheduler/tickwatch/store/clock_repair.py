@@ -19,6 +19,7 @@ from tickwatch.store.clock import SqlClock
 from tickwatch.store.closing import Closing
 from tickwatch.store.database import Database, Part
 from tickwatch.store.dialects.tx import Tx
+from tickwatch.store.hours import SqlHours
 from tickwatch.store.limits import Starts
 from tickwatch.store.schema import READY, RUNNING, WAITING
 from tickwatch.store.tasks import SqlTasks
@@ -140,6 +141,7 @@ class ClockRepair(Part):
         begun = select(s.task, s.first_tick, s.reason, s.job_id).where(*false, s.first_tick <= error.real)
         spanning = {task: SpanningSkip(*rest) for task, *rest in tx(begun, names=names)}
         tx(delete(skips).where(*false), names=names)
+        SqlHours(self.db).forget_after(tx, names, error.real)
         changes = [rewind(task, spanning.get(task.name), error.real) for task in tasks]
         saved, kept = [task for each in changes for task in each.save], [one for each in changes for one in each.skips]
         self._tasks.save(tx, TaskChanges(save=saved, skips=kept))

@@ -3,14 +3,16 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sqlalchemy import BigInteger, ColumnElement, delete, func, null, select, text, tuple_
+from sqlalchemy import ColumnElement, delete, func, null, select, text, tuple_
 
 from tickwatch.clock import SECOND, Instant, optional_datetime, to_datetime
-from tickwatch.models import FAILURES, WAITS, Activity, Execution, Job, Skip, Status, Totals
+from tickwatch.models import FAILURES, WAITS, Activity, Execution, Job, Skip, Totals
 from tickwatch.repository import JobStore
+from tickwatch.repository.hours import TaskHour
 from tickwatch.store.database import Database, Part, peeking, reading, writing
 from tickwatch.store.dialects.base import Query
 from tickwatch.store.dialects.tx import Tx
+from tickwatch.store.hours import SqlHours
 from tickwatch.store.jobs import read_error
 from tickwatch.store.live_logs import LiveLogs
 from tickwatch.store.twins import twin_name
@@ -43,11 +45,15 @@ class SqlHistory(Part):
     def __init__(self, db: Database, jobs: Callable[[], JobStore]) -> None:
         super().__init__(db)
         self._jobs = jobs
+        self._hours = SqlHours(db)
 
     @reading
-    def executions(self, tx: Tx, task: str | None, limit: int, since: Instant | None = None) -> list[Execution]:
+    def executions(
+        self, tx: Tx, task: str | None, limit: int, since: Instant | None = None, until: Instant | None = None
+    ) -> list[Execution]:
         h = self.t.history.c
         latest = self._latest(task, limit, *(h[name] for name in _SHOWN), null().label("log"))
+        latest = latest if until is None else latest.where(h.finished_at < until)
         found = map(_execution, tx(latest if since is None else latest.where(h.finished_at >= since)).all())
         return sorted(found, key=lambda execution: execution.finished_at, reverse=True)
 
@@ -72,13 +78,20 @@ class SqlHistory(Part):
         ).all()
         return [(duration / SECOND, memory, peak) for duration, memory, peak in rows]
 
+    @peeking
+    def failed_executions(self, tx: Tx, since: Instant, until: Instant, limit: int) -> list[Execution]:
+        h = self.t.history.c
+        latest = self._latest(None, limit, *(h[name] for name in _SHOWN), null().label("log"))
+        failed = latest.where(h.finished_at >= since, h.finished_at < until, h.status.in_(sorted(FAILURES)))
+        return list(map(_execution, tx(failed).all()))
+
     @reading
-    def last_statuses(self, tx: Tx, task: str, starts: Sequence[Instant], length: int) -> dict[Instant, Status]:
-        h, start = self.t.history.c, self.dialect.rows(since=BigInteger).c.since
-        own = self._executions(h.status).where(h.task == task, h.finished_at >= start, h.finished_at < start + length)
-        last = own.order_by(h.finished_at.desc()).limit(1).scalar_subquery()
-        found = tx(select(start, last), rows=[{"since": instant} for instant in starts])
-        return {instant: status for instant, status in found if status}
+    def hours(self, tx: Tx, tasks: Sequence[str], start: Instant, end: Instant) -> list[TaskHour]:
+        return self._hours.read(tx, tasks, start, end)
+
+    @reading
+    def starts(self, tx: Tx, tasks: Sequence[str], start: Instant, end: Instant) -> list[tuple[Instant, int, int]]:
+        return self._hours.starts(tx, tasks, start, end)
 
     @reading
     def skips(self, tx: Tx, task: str | None, limit: int, until: Instant | None = None) -> list[Skip]:
@@ -213,6 +226,8 @@ class SqlHistory(Part):
         skips = select(s.id).where(self._older(s.app, s.last_tick, seconds)).order_by(s.last_tick).limit(limit)
         if ids := tx(skips.with_for_update(skip_locked=True)).scalars().all():
             tx(delete(t.skips).where(self.dialect.among(s.id)), ids=ids)
+        # Each execution and each skip may have been the last of its hour.
+        self._hours.prune(tx, self.db.time(tx) - round(seconds * SECOND), 2 * limit)
         tx(delete(t.activity).where(self._older(t.activity.c.app, t.activity.c.minute, seconds + 60)))
         tx(delete(t.workers).where(self._older(t.workers.c.app, t.workers.c.seen_at, 86400)))
         return len(rows) + len(ids)

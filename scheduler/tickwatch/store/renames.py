@@ -5,6 +5,7 @@ from sqlalchemy import Table, case, delete, func, insert, select, update
 from tickwatch.models import HOOK_SUFFIX
 from tickwatch.store.database import Part
 from tickwatch.store.dialects.tx import Tx
+from tickwatch.store.hours import SqlHours
 from tickwatch.store.schema import SEPARATOR
 
 # Rows per transaction. Small enough that SQLite's only writer is never held for long.
@@ -31,6 +32,8 @@ class Renames(Part):
         """Move some of what refers to the task, and say whether any may be left."""
         for before, after in ((old, new), (old + HOOK_SUFFIX, new + HOOK_SUFFIX)):
             if any(self._move(tx, *where, before, after) for where in self._references()):
+                return True
+            if SqlHours(self.db).rename(tx, before, after, RENAME_BATCH):
                 return True
         for before, after in ((old, new), (old + HOOK_SUFFIX, new + HOOK_SUFFIX)):
             self._move_totals(tx, before, after)

@@ -29,6 +29,7 @@ from sqlalchemy import (
 )
 
 from tickwatch.errors import ConfigurationError
+from tickwatch.repository.hours import TaskHour
 
 VERSION = 2
 
@@ -265,6 +266,15 @@ class Tables:
             Column("failures", BigInteger, nullable=False),
             Column("lag_seconds", Double, nullable=False),
             Column("max_lag_seconds", Double, nullable=False),
+        )
+        # The fields of `TaskHour`.
+        self.hours = self._table(
+            "hours",
+            Column("task", _name(), primary_key=True),
+            Column("app", _name(), primary_key=True),
+            Column("hour", BigInteger, primary_key=True, autoincrement=False),
+            *(Column(name, BigInteger, nullable=False) for name in TaskHour.__struct_fields__[2:]),
+            Index(f"{prefix}hours_time", "hour"),
         )
         self.limits = self._table(
             "limits",

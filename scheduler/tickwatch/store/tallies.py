@@ -1,7 +1,7 @@
-"""Running counts per task and per minute, kept with each outcome so that no read has to scan history."""
+"""Running counts by task, by minute and by both task and hour, kept with each outcome so that no read scans history."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,10 +9,12 @@ from sqlalchemy import BigInteger, Double, Executable, Insert, Text, case, func,
 
 from tickwatch.clock import SECOND
 from tickwatch.models import FAILURES
+from tickwatch.repository.hours import MINUTE, Hours, TaskHour
 from tickwatch.repository.records import Outcome
 from tickwatch.store.database import Part
 from tickwatch.store.dialects.base import param
 from tickwatch.store.dialects.tx import Tx
+from tickwatch.store.hours import SqlHours
 
 _COUNTS = ("executions", "successes", "failures")
 
@@ -39,7 +41,18 @@ def _values(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     ]
     lags = [outcome.started_at - outcome.claim.run_at for outcome in outcomes]
     lag, max_lag, counts = max(0, sum(lags)) / SECOND, max(0, max(lags)) / SECOND, _count(outcomes)
-    return {"rows": rows, "lag": lag, "max_lag": max_lag, **counts}
+    return {"rows": rows, "lag": lag, "max_lag": max_lag, "hours": _hours(by_task), **counts}
+
+
+def _hours(by_task: Mapping[str, Sequence[Outcome]]) -> list[TaskHour]:
+    hours = Hours()
+    for task, own in by_task.items():
+        ends: defaultdict[tuple[int, str], list[float]] = defaultdict(list)
+        for outcome in own:
+            ends[outcome.started_at // MINUTE, outcome.status].append(outcome.started_at + outcome.duration * SECOND)
+        for (minute, status), alike in ends.items():
+            hours.add_runs(task, minute * MINUTE, round(max(alike)), status, len(alike))
+    return hours.in_order()
 
 
 class Tallies(Part):
@@ -51,7 +64,7 @@ class Tallies(Part):
 
     @cached_property
     def _statements(self) -> list[Executable]:
-        return self.dialect.together(self._add_totals(), self._add_activity())
+        return self.dialect.together(self._add_totals(), self._add_activity(), SqlHours(self.db).adding)
 
     def _add_totals(self) -> Insert:
         old, now = self.t.totals.c, self.db.now

@@ -1,5 +1,6 @@
 """Read and change the stored tasks."""
 
+import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
@@ -11,12 +12,14 @@ from sqlalchemy import ColumnElement, Executable, delete, false, func, insert, s
 from tickwatch.clock import to_instant
 from tickwatch.models import Options, Page, Skip, TaskCounts
 from tickwatch.repository import Decide
+from tickwatch.repository.hours import Hours
 from tickwatch.repository.records import UNREADABLE, TaskChanges, TaskRow
 from tickwatch.store import borrowed
 from tickwatch.store.clock import SqlClock
 from tickwatch.store.database import Database, Part, peeking, reading, writing
 from tickwatch.store.dialects.base import Query
 from tickwatch.store.dialects.tx import Tx
+from tickwatch.store.hours import SqlHours
 from tickwatch.store.renames import Renames
 from tickwatch.store.task_ids import TaskIds
 from tickwatch.store.task_saver import OWN_COLUMNS, TaskSaver
@@ -40,12 +43,21 @@ def read_task(row: Sequence[Any]) -> TaskRow:
     return TaskRow(**values)
 
 
+def _contains(name: ColumnElement[str], search: str) -> ColumnElement[bool]:
+    """Match in any case. SQLite and PostgreSQL fold only ASCII here, so other letters are spelled out in each case."""
+    if search.isascii():
+        return name.icontains(search, autoescape=True)
+    spellings = ({each, each.lower(), each.upper(), each.upper().lower()} for each in search)
+    return name.regexp_match("".join(f"({'|'.join(map(re.escape, sorted(each)))})" for each in spellings))
+
+
 class SqlTasks(Part):
     def __init__(self, db: Database) -> None:
         super().__init__(db)
         self._clock = SqlClock(db)
         self._ids = TaskIds(db)
         self._saver = TaskSaver(db)
+        self._hours = SqlHours(db)
         t = self.t.tasks.c
         self.select: Query = select(*(t[name] for name in _FIELDS + OWN_COLUMNS)).where(t.app == db.app)
         self._current = self.select.where(t.retired_at.is_(None))
@@ -70,12 +82,13 @@ class SqlTasks(Part):
         search: str | None = None,
         group: str | None = None,
         enabled: bool | None = None,
+        with_retired: bool = False,
     ) -> Page[TaskRow]:
-        t, tasks = self.t.tasks.c, self._current
+        t, tasks = self.t.tasks.c, self.select if with_retired else self._current
         if after is not None:
             tasks = tasks.where(t.name > after)
         if search:
-            tasks = tasks.where(t.name.icontains(search, autoescape=True))
+            tasks = tasks.where(_contains(t.name, search))
         if group is not None:
             tasks = tasks.where(t.group == group)
         if enabled is not None:
@@ -159,6 +172,8 @@ class SqlTasks(Part):
         ]
         if rows:
             tx.connection.execute(insert(self.t.skips), rows)
+            spans = ((row["task"], row["first_tick"], row["last_tick"]) for row in rows)
+            self._hours.add(tx, Hours().add_skips(spans).in_order())
 
     def touch(self, tx: Tx) -> None:
         """Tell every process's cache that a task has changed."""

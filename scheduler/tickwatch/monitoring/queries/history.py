@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
-from tickwatch.clock import Instant
-from tickwatch.models import Activity, Execution, Skip, Status, Totals
+from tickwatch.clock import SECOND, Instant, to_instant
+from tickwatch.models import Activity, Execution, Skip, Totals
 from tickwatch.repository import ScheduleRepository
+from tickwatch.repository.hours import MINUTE, TaskHour
 
 
 class FailedTask(Struct, frozen=True):
@@ -29,9 +30,11 @@ class HistoryQueries:
     def __init__(self, repository: Callable[[], ScheduleRepository]) -> None:
         self._repository = repository
 
-    def executions(self, task: str | None, limit: int, since: Instant | None = None) -> list[Execution]:
+    def executions(
+        self, task: str | None, limit: int, since: Instant | None = None, until: Instant | None = None
+    ) -> list[Execution]:
         """Return the latest executions of one task or of all, last finished first, without their logs."""
-        return self._repository().history.executions(task, limit, since)
+        return self._repository().history.executions(task, limit, since, until)
 
     def attempts(self, job_id: int) -> list[Execution]:
         """Return one job's executions in order, with their logs. A job that has been pruned has none."""
@@ -41,9 +44,26 @@ class HistoryQueries:
         """Return the latest skips that began at or before `until`, newest first."""
         return self._repository().history.skips(task, limit, until)
 
-    def last_statuses(self, task: str, start: Instant, end: Instant, step: int) -> dict[Instant, Status]:
-        """Cut a stretch of time into steps, and map the start of each to how its last execution ended, if any did."""
-        return self._repository().history.last_statuses(task, range(start, end + 1, step), step)
+    def failed_executions(self, since: Instant, limit: int) -> list[Execution]:
+        """Return the latest failed executions, also of jobs that will be retried. Only minutes with one are read."""
+        history, found = self._repository().history, list[Execution]()
+        until = 2**62
+        for minute in (to_instant(each.minute) for each in reversed(history.activity(since)) if each.failures):
+            # An execution is counted a moment after it is stored, which may be in the next minute.
+            start = minute - 5 * SECOND
+            found += history.failed_executions(start, min(until, minute + MINUTE), limit - len(found))
+            until = start
+            if len(found) >= limit:
+                break
+        return found
+
+    def hours(self, tasks: Sequence[str], start: Instant, end: Instant) -> list[TaskHour]:
+        """Return those hours of these tasks that touch a stretch of time and in which something happened."""
+        return self._repository().history.hours(tasks, start, end)
+
+    def starts(self, tasks: Sequence[str], start: Instant, end: Instant) -> list[tuple[Instant, int, int]]:
+        """Sum up `hours`: each row has an hour, a value of `run_minutes`, and how many of the tasks have that value."""
+        return self._repository().history.starts(tasks, start, end)
 
     def totals(self, tasks: Sequence[str]) -> dict[str, Totals]:
         """Return the running counts of each of these tasks. They are zero for one that has never run."""

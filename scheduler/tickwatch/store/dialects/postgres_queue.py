@@ -85,6 +85,7 @@ class PostgresQueue(QueueDialect):
     def among_results(self, target: ColumnElement[int], ids: Query) -> ColumnElement[bool]:
         return target == any_(func.array(ids.scalar_subquery()))
 
-    def together(self, first: Insert, second: Insert) -> list[Executable]:
-        # A CTE that nothing reads is run after the main statement.
-        return [first.add_cte(second.cte("second"))]
+    def together(self, *statements: Insert) -> list[Executable]:
+        # CTEs that nothing reads are run after the main statement, always in the same order.
+        first, *others = statements
+        return [first.add_cte(*(other.cte(f"also_{number}") for number, other in enumerate(others)))]

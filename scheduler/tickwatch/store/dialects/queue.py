@@ -160,6 +160,6 @@ class QueueDialect(Dialect):
         """Match a column against the rows of a query."""
         return target.in_(ids)
 
-    def together(self, first: Insert, second: Insert) -> list[Executable]:
-        """Return the fewest statements that run these two in order."""
-        return [first, second]
+    def together(self, *statements: Insert) -> list[Executable]:
+        """Return the fewest statements that run these in order."""
+        return list(statements)

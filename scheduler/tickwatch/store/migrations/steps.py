@@ -12,7 +12,7 @@ from typing import Any
 import sqlalchemy
 from alembic.migration import MigrationContext
 from alembic.operations import Operations, ops
-from sqlalchemy import ColumnElement, Connection, Executable, Table, func, select, true
+from sqlalchemy import ColumnElement, Connection, Table, func, select, true
 
 from tickwatch.store.dialects.base import Dialect
 from tickwatch.store.schema import Tables
@@ -138,14 +138,14 @@ class SetStorageOptions(Step):
 
 @dataclass
 class Backfill(Step):
-    """Runs `statement` for each batch of the table's rows, given the condition that selects the batch.
+    """Calls `work` for each batch of the table's rows, with the condition that selects the batch.
 
     A batch commits together with the progress, so no row is handled twice. Rows that older processes write behind the
     batches are not handled at all. Batches are ranges of the first column of the primary key.
     """
 
     table: str
-    statement: Callable[[Target, ColumnElement[bool]], Executable]
+    work: Callable[[Target, ColumnElement[bool]], object]
     # Small enough that SQLite's only writer is never held for long.
     size: int = 20_000
 
@@ -155,5 +155,5 @@ class Backfill(Step):
         batch = select(key).where(remaining).order_by(key).limit(self.size).subquery()
         last = target.connection.scalar(select(func.max(batch.c[0])))
         if last is not None:
-            target.connection.execute(self.statement(target, remaining & (key <= last)))
+            self.work(target, remaining & (key <= last))
         return last

@@ -1,7 +1,9 @@
 """The steps that lead to each schema version from the one before. Those of a released version never change order."""
 
+from tickwatch.store.migrations.hours import count_executions, count_skips
 from tickwatch.store.migrations.steps import (
     AddColumn,
+    Backfill,
     CreateIndex,
     CreateTable,
     DropIndex,
@@ -46,5 +48,8 @@ MIGRATIONS: dict[int, list[Step]] = {
         AddColumn("jobs", "progress"),
         AddColumn("history", "progress"),
         CreateTable("live_logs"),
+        CreateTable("hours"),
+        Backfill("history", count_executions),
+        Backfill("skips", count_skips),
     ],
 }

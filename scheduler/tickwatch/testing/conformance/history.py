@@ -2,6 +2,7 @@
 
 from tickwatch.clock import SECOND
 from tickwatch.models import JobState, Status
+from tickwatch.repository.hours import HOUR
 from tickwatch.repository.records import Advance
 from tickwatch.testing.conformance.rig import Opener, Rig
 
@@ -15,21 +16,28 @@ def _run(rig: Rig, task: str, status: Status, state: JobState, handler: str | No
 
 
 class HistoryConformance:
-    def test_each_span_gives_the_status_of_its_last_execution(self, open_repository: Opener) -> None:
+    def test_hours_count_each_execution_in_its_minute_and_are_pruned_with_it(self, open_repository: Opener) -> None:
         rig, stranger = Rig(open_repository), Rig(open_repository)
-        starts = range(rig.clock(), rig.clock() + 40 * SECOND, 10 * SECOND)
-        _run(rig, "work", "failed", "failed")
-        rig.clock.advance(9)
-        _run(rig, "work", "success", "completed")
-        rig.clock.advance(1)
+        hour = rig.clock() - rig.clock() % HOUR + HOUR
+        for each in (rig, stranger):
+            each.clock.advance((hour - each.clock()) / SECOND)
+        _run(rig, "work", "failed", "pending")
         _run(rig, "other", "success", "completed")
-        rig.app.jobs.cancel(rig.add())
-        stranger.clock.advance(10)
         _run(stranger, "work", "success", "completed")
-        rig.clock.advance(10)
-        _run(rig, "work", "timeout", "failed")
-        found = rig.store.history.last_statuses("work", starts, 10 * SECOND)
-        assert found == {starts[0]: "success", starts[2]: "timeout"}
+        rig.app.jobs.cancel(rig.add())
+        rig.clock.advance(59 * 60)
+        _run(rig, "third", "cancelled", "cancelled")
+        _run(rig, "other", "timeout", "failed")
+        history = rig.store.history
+        found = {
+            row.task: (row.hour, row.executions, row.failures, row.success_minutes, row.failure_minutes)
+            for row in history.hours(["work", "other", "third"], hour + 1, hour + 2)
+        }
+        assert found == {"work": (hour, 1, 1, 0, 1), "other": (hour, 2, 1, 1, 2**59), "third": (hour, 1, 0, 0, 0)}
+        assert sorted(history.starts(["work", "other"], hour, hour + HOUR)) == [(hour, 1, 1), (hour, 2**59 + 1, 1)]
+        assert [run.task for run in history.failed_executions(hour, hour + HOUR, 9)] == ["other", "work"]
+        history.prune(60, 10)
+        assert sorted(row.task for row in history.hours(list(found), hour, hour + 1)) == ["other", "third"]
 
     def test_a_current_task_counts_as_failing_while_its_latest_execution_failed(self, open_repository: Opener) -> None:
         rig, stranger = Rig(open_repository), Rig(open_repository)
