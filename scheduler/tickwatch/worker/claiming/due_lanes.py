@@ -17,6 +17,9 @@ UNBLOCK_EVERY = 0.1
 # How often to look for concurrency keys that were left stuck. Nothing in normal running depends on it.
 SWEEP_EVERY = 1.0
 
+# How long to leave a job whose time has come while it is locked, as by a caller's open transaction that joined it.
+LOCKED_PAUSE = 0.02
+
 _NOTHING = Outlook(0, [], None, False, False)
 
 
@@ -63,5 +66,7 @@ class DueLanes:
         self._outlook, self.looked_at = outlook, now
         changes = [at for at in (outlook.next_run_at, outlook.next_expiry) if at is not None]
         self.change_at = now + (min(changes, default=inf) - outlook.now) / SECOND
+        if self.change_at <= now and not changed:
+            self.change_at = now + LOCKED_PAUSE
         self._fresh_until = min(now + (UNBLOCK_EVERY if outlook.blocked else FRESH), self.change_at)
         return outlook
