@@ -143,7 +143,7 @@ class Site(ExitStack):
         while time.monotonic() - began < self.watch_for:
             meanwhile()
             report, grades = self.health(), grades + 1
-            assert report["status"] == "healthy", report["reasons"]
+            assert report["status"] == "healthy", f"After {time.monotonic() - began:.0f} s: {report['reasons']}"
             time.sleep(POLL)
         assert self.alerts() == [], self.alerts()
         return Result("quiet", f"{said}: {grades} grades in {self.watch_for:g} s")
