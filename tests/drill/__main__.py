@@ -6,7 +6,7 @@ from tests.drill.run import SCENARIOS, drill
 
 parser = argparse.ArgumentParser("python -m tests.drill")
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"run only these, of: {', '.join(SCENARIOS)}")
-parser.add_argument("--at-once", type=int, default=7, help="how many scenarios run side by side")
+parser.add_argument("--at-once", type=int, default=6, help="how many scenarios run side by side")
 parser.add_argument("--watch-for", type=float, default=70, help="seconds for which a healthy fleet is watched")
 arguments = parser.parse_args()
 if unknown := set(arguments.names) - SCENARIOS.keys():
