@@ -39,6 +39,12 @@ def _refuse_skip_in_ci(report):
     return report
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_state_folder(tmp_path_factory):
+    """Keep the tokens that servers make out of the developer's home."""
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
 def _clear_settings():
     for name in [name for name in os.environ if name.startswith(("TICKWATCH_", "OTEL_"))]:
         del os.environ[name]

@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 import hmac
 import re
-import secrets
 import time
 from collections.abc import Callable
 from urllib.parse import parse_qsl, quote, unquote, urlencode
@@ -17,7 +16,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from tickwatch_service.api.wire import Refusal, read_body
 
 COOKIE = "tickwatch_session"
-# Remembers the page that was asked for while its visitor signs in.
+# Remembers the page that was asked for, in case its visitor signs in by the link and not by that page's form.
 RETURN_COOKIE = "tickwatch_return"
 SESSION_SECONDS = 30 * 86400
 
@@ -33,13 +32,10 @@ _CHALLENGE = {"WWW-Authenticate": 'Bearer realm="Tickwatch"'}
 _SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
 # A request may carry several session cookies, when apps are mounted at nested paths of one host.
 MOST_SESSIONS = 8
-_SESSIONS = re.compile(rf"\b{COOKIE}=([0-9]{{1,12}})\.([0-9a-f]{{64}})")
+_SESSIONS = re.compile(rf"\b({COOKIE}[0-9_]{{0,6}})=([0-9]{{1,12}})\.([0-9a-f]{{64}})")
 
-SignInPage = Callable[[Request, str | None], Response]
-
-
-def new_token() -> str:
-    return secrets.token_urlsafe(32)
+# Takes the request, an error to show, and the address to go on to.
+SignInPage = Callable[[Request, str | None, str], Response]
 
 
 def sign_in_link(base_url: str, token: str) -> str:
@@ -111,8 +107,9 @@ class Auth:
         return hmac.new(self._key, f"session until {expiry}".encode(), "sha256").hexdigest()
 
     async def _signed_in(self, request: Request) -> bool:
-        cookies = _SESSIONS.findall("; ".join(request.headers.getlist("cookie")))[:MOST_SESSIONS]
-        current = [(expiry, signature) for expiry, signature in cookies if int(expiry) > time.time()]
+        cookies, ours = _SESSIONS.findall("; ".join(request.headers.getlist("cookie"))), _cookie_name(request, COOKIE)
+        own = [(expiry, signature) for name, expiry, signature in cookies if name == ours][:MOST_SESSIONS]
+        current = [(expiry, signature) for expiry, signature in own if int(expiry) > time.time()]
         if self._key is None or not current:
             return False
         # A cookie can be made from a guess at the token, so a wrong one is slowed too.
@@ -120,30 +117,33 @@ class Auth:
             await self._slow_down()
         return right
 
-    def _form(self, request: Request, status: int, error: str | None = None) -> Response:
-        response = self._page(request, NO_TOKEN if self._key is None else error)
+    def _form(self, request: Request, status: int, error: str | None = None, wanted: str = "") -> Response:
+        response = self._page(request, NO_TOKEN if self._key is None else error, wanted)
         response.status_code = status
         response.headers.update({"Cache-Control": "no-store"} | (_CHALLENGE if status == 401 else {}))
         return response
 
     def _ask_to_sign_in(self, request: Request) -> Response:
-        response = self._form(request, 401)
-        if request.method == "GET" and "text/html" in request.headers.get("accept", ""):
-            path = quote(request.scope["path"]).encode()
-            wanted = (path + b"?" + request.scope["query_string"]).removesuffix(b"?")
-            _set_cookie(response, request, RETURN_COOKIE, quote(wanted, safe=""), 600)
+        # A page that refreshes itself does not ask for HTML by name, so only a visit counts as asking for a page.
+        if request.method != "GET" or "text/html" not in request.headers.get("accept", ""):
+            return self._form(request, 401)
+        query = request.scope["query_string"].decode("latin-1")
+        wanted = f"{quote(request.scope['path'])}?{query}".removesuffix("?")
+        response = self._form(request, 401, wanted=wanted)
+        _set_cookie(response, request, RETURN_COOKIE, quote(wanted, safe=""), 600)
         return response
 
     async def _sign_in(self, request: Request) -> Response:
         _refuse_cross_site(request)
         data = await read_body(request) if request.method == "POST" else request.scope["query_string"]
         # Latin-1 maps bytes to characters one to one, so the token's bytes come through whatever they are.
-        given = dict(parse_qsl(data.decode("latin-1"), keep_blank_values=True, encoding="latin-1")).get("token")
+        fields = dict(parse_qsl(data.decode("latin-1"), keep_blank_values=True, encoding="latin-1"))
+        given, wanted = fields.get("token"), fields.get("next", "")
         if given is None and request.method != "POST":
-            return _go_back(request) if await self._signed_in(request) else self._form(request, 200)
+            return _go_back(request, wanted) if await self._signed_in(request) else self._form(request, 200)
         if not await self._is_token((given or "").encode("latin-1")):
-            return self._form(request, 401, WRONG_TOKEN)
-        response, expiry = _go_back(request), str(int(time.time()) + SESSION_SECONDS)
+            return self._form(request, 401, WRONG_TOKEN, wanted)
+        response, expiry = _go_back(request, wanted), str(int(time.time()) + SESSION_SECONDS)
         _set_cookie(response, request, COOKIE, f"{expiry}.{self._signature(expiry)}", SESSION_SECONDS)
         return response
 
@@ -194,12 +194,13 @@ def _prefix(request: Request) -> str:
     return quote(request.scope.get("root_path", "").rstrip("/"))
 
 
-def _go_back(request: Request) -> Response:
+def _go_back(request: Request, wanted: str) -> Response:
     """Redirect to the page that was asked for if it is one of ours, and otherwise to the overview."""
-    home, wanted = f"{_prefix(request)}/", unquote(request.cookies.get(RETURN_COOKIE, ""))
+    home, remembered = f"{_prefix(request)}/", request.cookies.get(_cookie_name(request, RETURN_COOKIE), "")
+    wanted = wanted or unquote(remembered)
     ours = wanted.startswith(home) and re.fullmatch(r"/(?!/)[!-\[\]-~]*", wanted)
     response = _redirect(wanted if ours else home)
-    if wanted:
+    if remembered:
         _set_cookie(response, request, RETURN_COOKIE, "", 0)
     return response
 
@@ -208,9 +209,22 @@ def _redirect(path: str) -> Response:
     return RedirectResponse(path, 303, {"Cache-Control": "no-store", "Referrer-Policy": "no-referrer"})
 
 
+def _cookie_name(request: Request, name: str) -> str:
+    """Add the port to a name, since a browser shares cookies among all the ports of a host."""
+    host = request.headers.get("x-forwarded-host") or request.headers.get("host", "")
+    port = re.search(r":([0-9]{1,5})$", host.partition(",")[0].strip())
+    return f"{name}_{port[1]}" if port else name
+
+
 def _set_cookie(response: Response, request: Request, name: str, value: str, seconds: int) -> None:
     secure = request.scope["scheme"] == "https" or request.headers.get("x-forwarded-proto", "").startswith("https")
     # Lax and not Strict, so that a link in an alert opens signed in.
     response.set_cookie(
-        name, value, seconds, path=_prefix(request) or "/", secure=secure, httponly=True, samesite="lax"
+        _cookie_name(request, name),
+        value,
+        seconds,
+        path=_prefix(request) or "/",
+        secure=secure,
+        httponly=True,
+        samesite="lax",
     )

@@ -59,9 +59,10 @@ def serve(project: Project) -> bool:
     worker.configuration = worker.configuration.changed({"run_jobs": not settings.no_worker})
 
     from tickwatch_service import create_app
-    from tickwatch_service.auth import new_token, sign_in_link
+    from tickwatch_service.auth import sign_in_link
+    from tickwatch_service.kept_token import kept_token
 
-    token = settings.token or new_token()
+    token = settings.token or kept_token(settings.port)
     web = create_app(project.app, token)
 
     def start_http() -> Callable[[], bool]:

@@ -11,7 +11,8 @@ from pathlib import Path
 import watchfiles
 
 from tickwatch.worker.configuration import WorkerConfiguration
-from tickwatch_service.auth import new_token, sign_in_link
+from tickwatch_service.auth import sign_in_link
+from tickwatch_service.kept_token import kept_token
 from tickwatch_service.node import banner
 from tickwatch_service.settings import Settings
 
@@ -25,8 +26,8 @@ def run_with_reload(settings: Settings, http: bool) -> None:
     if (file := Path((settings.app or "").partition(":")[0])).is_file():
         folders.add(file.resolve().parent)
     if http and settings.port and not settings.token:
-        # With a new token after each change, the console would ask to sign in again.
-        token = os.environ["TICKWATCH_TOKEN"] = new_token()
+        # Settled here, so that the link is printed once, and holds even where the token cannot be kept.
+        token = os.environ["TICKWATCH_TOKEN"] = kept_token(settings.port)
         host = "localhost" if settings.host == "0.0.0.0" or ":" in settings.host else settings.host
         banner.info("Sign in at %s", sign_in_link(f"http://{host}:{settings.port}", token))
     logging.getLogger("watchfiles").setLevel(logging.ERROR)

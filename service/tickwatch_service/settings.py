@@ -60,7 +60,7 @@ class Settings:
 
     host: str = _setting("127.0.0.1", "http", "ADDRESS", "The address to listen on. Default: 127.0.0.1")
     port: int = _setting(8425, "http", "PORT", "The port to listen on. Default: 8425")
-    token: str | None = _setting(None, "http", "TEXT", "The token for the API and console. Default: a new one.")
+    token: str | None = _setting(None, "http", "TEXT", "The token for the API and console. Default: one that it keeps.")
     root_path: str = _setting("", "http", "PATH", "The prefix that a proxy in front strips from paths.")
     no_worker: bool = _setting(False, "http", "", "Make jobs of ticks and serve HTTP, but run no jobs.", "switch")
 

@@ -9,6 +9,7 @@ from starlette.testclient import TestClient
 
 from tests.api.serving import BEARER, TOKEN, refusal
 from tickwatch_service import auth, create_app
+from tickwatch_service.kept_token import kept_token
 from tickwatch_service.web import API
 
 HTML = {"Accept": "text/html"}
@@ -19,7 +20,7 @@ def sign_in(browser, prefix=""):
 
 
 def test_every_route_but_the_probes_needs_the_token(browser):
-    guarded = [(each.method, "/api" + each.path.format(id=1, task="nightly")) for each in API]
+    guarded = [(each.method, "/api" + each.path.format(id=1, task="nightly", queue="mail")) for each in API]
     for method, path in [*guarded, ("GET", "/api/openapi.json"), ("GET", "/health/scheduler/details")]:
         response = browser.request(method, path)
         assert refusal(response) == (401, "Authorization"), path
@@ -85,7 +86,7 @@ def test_the_cookie_is_secure_behind_https(browser):
 def test_a_cookie_works_on_every_node_with_the_same_token_until_it_expires(app, browser, monkeypatch):
     sign_in(browser)
     cookie = {"Cookie": f"{auth.COOKIE}={browser.cookies[auth.COOKIE]}"}
-    same, other = (TestClient(create_app(app, token), headers=cookie) for token in (TOKEN, auth.new_token()))
+    same, other = (TestClient(create_app(app, token), headers=cookie) for token in (TOKEN, "another-token"))
     assert same.get("/api/status").status_code == 200
     assert other.get("/api/status").status_code == 401
     later = time.time() + auth.SESSION_SECONDS + 1
@@ -184,3 +185,37 @@ def test_each_wrong_guess_waits_longer_and_the_right_token_never_waits(browser, 
     assert sign_in(browser).status_code == 303
     assert browser.get("/api/status").status_code == 200
     assert len(waits) == 43
+
+
+def test_each_sign_in_form_leads_to_its_own_page(browser):
+    forms = [browser.get(path, headers=HTML).text for path in ("/jobs?state=failed", "/tasks")]
+    assert 'name="next" value="/jobs?state=failed"' in forms[0]
+    wrong = browser.post("/sign-in", data={"token": "wrong", "next": "/jobs?state=failed"})
+    assert 'name="next" value="/jobs?state=failed"' in wrong.text
+    right = browser.post("/sign-in", data={"token": TOKEN, "next": "/jobs?state=failed"})
+    assert right.headers["location"] == "/jobs?state=failed"
+
+
+def test_consoles_on_two_ports_of_a_host_keep_their_own_sessions(app):
+    first, second = (
+        TestClient(create_app(app, f"token-{port}"), base_url=f"http://shop.test:{port}") for port in (8425, 8426)
+    )
+    first.post("/sign-in", data={"token": "token-8425"})
+    second.cookies = first.cookies
+    second.post("/sign-in", data={"token": "token-8426"})
+    first.cookies = second.cookies
+    assert first.get("/api/status").status_code == second.get("/api/status").status_code == 200
+
+
+def test_a_generated_token_lasts_while_only_its_owner_can_read_it(tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    token = kept_token(8425)
+    [file] = (tmp_path / "tickwatch").iterdir()
+    assert (kept_token(8425), file.stat().st_mode & 0o777) == (token, 0o600)
+    assert kept_token(8426) != token
+    file.chmod(0o644)
+    assert kept_token(8425) != token
+    assert file.stat().st_mode & 0o777 == 0o600
+    monkeypatch.setenv("XDG_STATE_HOME", str(file))
+    assert kept_token(8425) != kept_token(8425)
+    assert "a restart will sign you out" in caplog.text

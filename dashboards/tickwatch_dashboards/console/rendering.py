@@ -58,8 +58,8 @@ def render(request: Request, template: str, status_code: int = 200, /, **context
     return HTMLResponse(page, status_code, _HEADERS)
 
 
-def sign_in_page(request: Request, error: str | None) -> Response:
-    return render(request, "sign_in", 401 if error else 200, error=error)
+def sign_in_page(request: Request, error: str | None, wanted: str) -> Response:
+    return render(request, "sign_in", 401 if error else 200, error=error, wanted=wanted)
 
 
 def static_routes() -> list[BaseRoute]:
