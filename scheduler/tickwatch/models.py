@@ -11,7 +11,7 @@ from tickwatch.errors import TaskSchedulerError
 
 JobState = Literal["pending", "running", "completed", "failed", "cancelled"]
 Status = Literal["success", "failed", "timeout", "lost", "interrupted", "cancelled", "snoozed"]
-SkipReason = Literal["overlap", "maintenance", "missed", "disabled"]
+SkipReason = Literal["overlap", "maintenance", "missed", "disabled", "retired"]
 
 # Interruptions and cancellations are the operator's doing, so they do not lower a success rate.
 FAILURES: frozenset[Status] = frozenset({"failed", "timeout", "lost"})

@@ -231,3 +231,70 @@ def test_times_outside_the_schedule_are_answered_and_naive_ones_refused(app):
     assert why(app, datetime(8999, 1, 1, tzinfo=UTC)).verdict == "upcoming"
     with pytest.raises(InvalidArgumentError, match="time zone"):
         why(app, at(1).replace(tzinfo=None))
+
+
+def reasons(app):
+    return [(skip.reason, skip.count) for skip in reversed(app.tasks.skips("report"))]
+
+
+def retire(app):
+    handlers = list(app.registry.handlers.values())
+    app.registry.replace(lambda handler: True, [])
+    idle_task(app, "successor")
+    return lambda: (app.registry.replace(lambda handler: True, handlers), app.tasks.sync())
+
+
+def disable(app):
+    app.tasks.disable("report")
+    return lambda: app.tasks.enable("report")
+
+
+def redeploy(app):
+    app.registry.replace(lambda handler: True, [])
+    idle_task(app, cron="0 0 1 1 *")
+    return lambda: None
+
+
+@pytest.mark.parametrize("change", [disable, redeploy, retire])
+def test_ticks_in_maintenance_keep_that_reason_whatever_becomes_of_the_task(app, clock, change):
+    idle_task(app, cron=HOURLY, misfire="all")
+    app.maintenance(True)
+    clock.set(at(2, 10))
+    app.run_due()
+    undo = change(app)
+    for on in (False, True, False):
+        clock.advance(60)
+        app.maintenance(on)
+    undo()
+    assert (app.run_due(), reasons(app)) == ([], [("maintenance", 2)])
+    assert [why(app, at(hour)).verdict for hour in (1, 2)] == ["maintenance"] * 2
+
+
+def test_ticks_while_a_task_was_not_defined_are_neither_missed_nor_made_up_for(app, clock):
+    idle_task(app, cron=HOURLY)
+    restore = retire(app)
+    clock.set(at(3, 10))
+    restore()
+    assert (app.run_due(), reasons(app)) == ([], [("retired", 3)])
+    assert (why(app, at(2)).verdict, why(app).next_run) == ("retired", at(4))
+
+
+def test_a_tick_that_was_due_a_moment_before_a_disable_is_not_blamed_on_the_scheduler(app, clock):
+    idle_task(app, cron=HOURLY)
+    clock.set(at(1) + timedelta(milliseconds=20))
+    app.tasks.disable("report")
+    assert reasons(app) == [("disabled", 1)]
+
+
+def test_a_time_without_a_tick_is_named_as_such_first(app, clock):
+    idle_task(app, cron="0 8 * * 1-5")
+    friday, saturday = at(3 * 24 + 8), at(4 * 24 + 8)
+    clock.set(friday)
+    run_jobs(app)
+    assert why(app, saturday).summary.startswith("Nothing is scheduled at 2030-01-05 08:00:00 UTC.")
+    clock.set(saturday)
+    assert why(app, saturday).summary.startswith(
+        "Nothing was scheduled at 2030-01-05 08:00:00 UTC. The tick at 2030-01-04 08:00:00 UTC ran"
+    )
+    for moment in (None, friday, friday + timedelta(seconds=30)):
+        assert why(app, moment).summary.startswith("The tick at")

@@ -1,10 +1,10 @@
 """Say what became of a tick, from what was recorded about it or, if nothing was, from the task's state."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 
 from msgspec.structs import replace
 
-from tickwatch.clock import Instant, optional_datetime, to_datetime, to_instant
+from tickwatch.clock import SECOND, Instant, optional_datetime, to_datetime, to_instant
 from tickwatch.cron import Cron, find_zone
 from tickwatch.errors import InvalidCronError
 from tickwatch.models import Skip
@@ -16,13 +16,18 @@ from tickwatch.repository.records import UNREADABLE, TaskRow
 from tickwatch.scheduling.plan import ON_TIME
 from tickwatch.scheduling.schedule import Schedule, origin_of
 
+# Whoever asks about a time this soon after a tick means that tick.
+SAME_TIME = 60 * SECOND
 
-def explain_tick(repository: ScheduleRepository, jobs: JobQueries, task: TaskRow, at: datetime | None) -> Explanation:
-    return _TickExplainer(repository, jobs, task).explain(None if at is None else to_instant(at, "at"))
+
+def explain_tick(
+    repository: ScheduleRepository, jobs: JobQueries, task: TaskRow, at: datetime | None, zone: tzinfo | None
+) -> Explanation:
+    return _TickExplainer(repository, jobs, task, zone).explain(None if at is None else to_instant(at, "at"))
 
 
 class _TickExplainer:
-    def __init__(self, repository: ScheduleRepository, jobs: JobQueries, task: TaskRow) -> None:
+    def __init__(self, repository: ScheduleRepository, jobs: JobQueries, task: TaskRow, zone: tzinfo | None) -> None:
         self._repository = repository
         self._task = task
         self._fleet = jobs.fleet_state()
@@ -35,7 +40,7 @@ class _TickExplainer:
             self._schedule = None if task.options is UNREADABLE else Schedule(task.name, task.options)
         except InvalidCronError as error:
             self._error = str(error)
-        self._zone = find_zone(task.options.timezone) if self._schedule else UTC
+        self._zone = zone or (find_zone(task.options.timezone) if self._schedule else UTC)
         self._jobs = JobExplainer(repository, jobs, self._fleet, self._zone)
 
     def explain(self, at: Instant | None) -> Explanation:
@@ -54,10 +59,24 @@ class _TickExplainer:
         active = task.disabled_at is None and task.retired_at is None
         upcoming = schedule.due_at(schedule.next(self._now - schedule.offset)) if active else None
         found = self._with_clock_change(replace(found, next_run=optional_datetime(upcoming)))
-        if at is None and task.disabled_at is not None and found.verdict not in ("disabled", "missed"):
+        if at is not None:
+            return self._with_gap(found, at, tick)
+        if task.disabled_at is not None and found.verdict not in ("disabled", "missed"):
             note = f" The task has been disabled since {self._time(task.disabled_at)}."
             return replace(found, summary=found.summary + note)
         return found
+
+    def _with_gap(self, found: Explanation, at: Instant, scheduled: Instant | None) -> Explanation:
+        """Say first if the time asked about has no tick, since the answer is then about an earlier one."""
+        if found.tick is None:
+            return found
+        nearest = max(to_instant(found.tick), scheduled or 0)
+        if at < nearest + SAME_TIME or 0 <= at - nearest - self._task.jitter_offset < SAME_TIME:
+            return found
+        gap = f"Nothing {'is' if at > self._now else 'was'} scheduled"
+        if at < self._scheduled_since:
+            gap = "No tick is on record"
+        return replace(found, summary=f"{gap} at {self._time(at)}. {found.summary}")
 
     def _recorded(self, until: Instant, scheduled: Instant | None) -> Explanation | None:
         history, name = self._repository.history, self._task.name
@@ -119,6 +138,8 @@ class _TickExplainer:
             since = f"the task has been disabled since {self._time(task.disabled_at)}"
             if task.disabled_at <= due:
                 return self._say("disabled", f"{subject} {tense}: {since}.", tick)
+            if self._held and due >= self._held.since:
+                return self._say("maintenance", f"{subject} fell in maintenance, and {since}.", tick)
             return self._say("missed", f"{subject} was missed: no scheduler made a job of it, and {since}.", tick)
         if tick > self._now:
             unless = " Maintenance is on, and will hold it unless it ends first." if self._held else ""
@@ -151,6 +172,7 @@ class _TickExplainer:
             "overlap": f"was skipped because job {skip.job_id} was still running, or waiting to",
             "maintenance": "was skipped because it fell in maintenance",
             "disabled": "was skipped because the task was disabled",
+            "retired": "was skipped because the task was not defined then",
             "missed": "was missed: no scheduler was up to make a job of it in time",
         }[skip.reason]
         first, last = self._time(to_instant(skip.first_tick)), self._time(to_instant(skip.last_tick))
@@ -163,13 +185,13 @@ class _TickExplainer:
         options, tick = self._task.options, found.tick
         if tick is None or options.cron is None:
             return found
-        cron, local = Cron(options.cron, options.timezone), tick.astimezone(self._zone)
+        cron, local = Cron(options.cron, options.timezone), tick.astimezone(find_zone(options.timezone))
         if wall := cron.moved_from(tick):
             note = f" Daylight saving moved it: the clocks in {options.timezone} skipped {wall:%H:%M} that day."
             return replace(found, summary=found.summary + note, moved_from=wall.isoformat())
         again = local.replace(fold=1).astimezone(UTC)
         if again > tick and cron.previous(again) != again:
-            note = f" As daylight saving ended, {local:%H:%M} came twice that day, and only the first counts."
+            note = f" As daylight saving ended in {options.timezone}, {local:%H:%M} came twice. Only the first counts."
             return replace(found, summary=found.summary + note)
         return found
 

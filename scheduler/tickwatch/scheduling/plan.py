@@ -98,7 +98,7 @@ def _plan(task: TaskRow, now: Instant, maintenance: Maintenance, live_job: int |
     due_at = schedule.due_at(upcoming)
     kept = _ticks_to_run(task, schedule, first, horizon, maintenance.on)
     dropped_until = kept[0] - 1 if kept else horizon
-    skips = _dropped(schedule, first, dropped_until, maintenance) if dropped_until >= first else []
+    skips = dropped(schedule, first, dropped_until, maintenance) if dropped_until >= first else []
     if not kept:
         return Advance(task=task, next_tick=upcoming, due_at=due_at, skips=skips)
     if maintenance.on:
@@ -125,7 +125,7 @@ def _ticks_to_run(task: TaskRow, schedule: Schedule, first: Instant, horizon: In
     return ticks[::-1]
 
 
-def _dropped(schedule: Schedule, first: Instant, until: Instant, maintenance: Maintenance) -> list[Skip]:
+def dropped(schedule: Schedule, first: Instant, until: Instant, maintenance: Maintenance) -> list[Skip]:
     if maintenance.since is None:
         return schedule.skip(first, until, "missed")
     opened = maintenance.since - schedule.offset

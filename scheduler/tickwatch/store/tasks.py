@@ -13,7 +13,8 @@ from tickwatch.clock import to_instant
 from tickwatch.models import Options, Page, Skip, TaskCounts
 from tickwatch.repository import Decide
 from tickwatch.repository.hours import Hours
-from tickwatch.repository.records import UNREADABLE, TaskChanges, TaskRow
+from tickwatch.repository.records import UNREADABLE, Maintenance, TaskChanges, TaskRow
+from tickwatch.scheduling.unplanned import with_maintenance
 from tickwatch.store import borrowed
 from tickwatch.store.clock import SqlClock
 from tickwatch.store.database import Database, Part, peeking, reading, writing
@@ -128,7 +129,7 @@ class SqlTasks(Part):
         # Tasks are added only under the lock on the app's row, so any that was added meanwhile shows now.
         if len(existing) < len(names):
             existing = self._named(tx, self._lock_by_ids, names)
-        return self.save(tx, decide(existing, now))
+        return self._save_decided(tx, decide(existing, now), existing)
 
     def inherit(self, limit: int, decide: Decide) -> TaskChanges | None:
         def work(tx: Tx) -> TaskChanges:
@@ -139,7 +140,8 @@ class SqlTasks(Part):
                 return TaskChanges()
             handlers = {task.handler for task in tasks} - {task.name for task in tasks}
             self._set_inherit_after(tx, tasks[-1].name if len(tasks) == limit else None)
-            return self.save(tx, decide(tasks + self._named(tx, self._select_by_ids, handlers), now))
+            changes = decide(tasks + self._named(tx, self._select_by_ids, handlers), now)
+            return self._save_decided(tx, changes, tasks)
 
         after = self.db.read(lambda tx: tx(self._select_inherit_after).scalar_one(), "peek")
         return None if after is None else self.db.write(work)
@@ -191,6 +193,13 @@ class SqlTasks(Part):
         if changes.save or changes.delete:
             self.touch(tx)
         return changes
+
+    def _save_decided(self, tx: Tx, changes: TaskChanges, before: Sequence[TaskRow]) -> TaskChanges:
+        if any(skip.reason == "missed" for skip in changes.skips):
+            a = self.t.apps.c
+            window = Maintenance(*tx(select(a.maintenance_since, a.maintenance_until).where(self._app)).one())
+            changes = replace(changes, skips=with_maintenance(changes.skips, before, window))
+        return self.save(tx, changes)
 
     def _set_inherit_after(self, tx: Tx, name: str | None) -> None:
         tx(update(self.t.apps).where(self._app).values(inherit_after=name))

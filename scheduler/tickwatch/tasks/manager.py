@@ -1,7 +1,7 @@
 """`app.tasks`: read, control and add tasks. Each method takes a task's name or its id."""
 
 from collections.abc import Callable, Iterable, Mapping
-from datetime import datetime
+from datetime import datetime, tzinfo
 from functools import partial
 from typing import Any, Unpack
 
@@ -16,6 +16,7 @@ from tickwatch.errors import (
     did_you_mean,
 )
 from tickwatch.jobs.enqueue import Submitter
+from tickwatch.jobs.options import MAX_KEY_LENGTH
 from tickwatch.models import Execution, Job, Page, Skip, TaskInfo, TaskStats
 from tickwatch.monitoring.explain_ticks import explain_tick
 from tickwatch.monitoring.explanation import Explanation
@@ -24,7 +25,7 @@ from tickwatch.monitoring.queries.tasks import TaskState, state_of
 from tickwatch.repository import ScheduleRepository
 from tickwatch.repository.records import TaskChanges, TaskRow
 from tickwatch.runtime.bus import Events
-from tickwatch.runtime.checks import check_limit
+from tickwatch.runtime.checks import check_limit, check_name
 from tickwatch.scheduling.plan import job_of
 from tickwatch.tasks import reconcile
 from tickwatch.tasks.changes import TaskWriter
@@ -99,13 +100,16 @@ class TaskManager:
         search: str | None = None,
         group: str | None = None,
         enabled: bool | None = None,
+        with_retired: bool = False,
     ) -> Page[TaskInfo]:
         """Like `list`, a page at a time and straight from the database, for apps with very many tasks."""
         self.sync_once()
         for field, text in (("after", after), ("search", search), ("group", group)):
             if text is not None and not (isinstance(text, str) and text.isprintable()):
                 raise InvalidArgumentError(f"{field} must be printable text.", field)
-        rows = self._repository().tasks.page(check_limit(limit), after, search=search, group=group, enabled=enabled)
+        rows = self._repository().tasks.page(
+            check_limit(limit), after, search=search, group=group, enabled=enabled, with_retired=with_retired
+        )
         now = self._now()
         return Page((describe_task(row, now) for row in rows), rows.next)
 
@@ -119,9 +123,15 @@ class TaskManager:
         """Stop the task's ticks. Jobs that are stored already, or are enqueued later, still run."""
         return self._change(task, reconcile.disable)
 
-    def run_now(self, task: TaskRef, force: bool = False, *, priority: int | None = None) -> Job:
-        """Queue a job as a tick would. `force` does so for a disabled task, which stays disabled."""
+    def run_now(
+        self, task: TaskRef, force: bool = False, *, priority: int | None = None, key: str | None = None
+    ) -> Job:
+        """Queue a job as a tick would. `force` does so for a disabled task, which stays disabled.
+
+        A call that is repeated with the same `key` returns the same job.
+        """
         job = job_of(self.runnable(task, force))
+        job = job if key is None else replace(job, key=check_name(key, "key", MAX_KEY_LENGTH))
         return self._submitter.submit(job if priority is None else replace(job, priority=priority))[0]
 
     def runnable(self, task: TaskRef, force: bool) -> TaskRow:
@@ -184,9 +194,12 @@ class TaskManager:
         rows = [row for row in self._cache.task_list() if row.retired_at is None]
         return self._cache.stats(rows, partial(compute_stats, self._repository()))
 
-    def explain(self, task: TaskRef, at: datetime | None = None) -> Explanation:
-        """Say what became of the task's latest tick at or before `at`, which defaults to now."""
-        return explain_tick(self._repository(), self._queries.jobs, self.row(task, fresh=True), at)
+    def explain(self, task: TaskRef, at: datetime | None = None, *, zone: tzinfo | None = None) -> Explanation:
+        """Say what became of the task's latest tick at or before `at`, which defaults to now.
+
+        Times are written in `zone`, or else in the task's own.
+        """
+        return explain_tick(self._repository(), self._queries.jobs, self.row(task, fresh=True), at, zone)
 
     def preload(self) -> int:
         count = len(self.all_stats())

@@ -7,9 +7,10 @@ from msgspec.structs import replace
 
 from tickwatch.clock import SECOND, Instant, to_instant
 from tickwatch.errors import InvalidCronError
-from tickwatch.models import Skip, SkipReason
+from tickwatch.models import Skip
 from tickwatch.repository.records import UNREADABLE, TaskChanges, TaskRow
 from tickwatch.scheduling.schedule import Schedule
+from tickwatch.scheduling.unplanned import passed_over, unplanned
 from tickwatch.tasks.options import SCHEDULE_OPTIONS
 
 # How far a `start_at` that is computed from the present may lie from where the time between two definitions puts it.
@@ -39,7 +40,7 @@ def inherit(tasks: list[TaskRow], now: Instant) -> TaskChanges:
 
 def retire(tasks: list[TaskRow], now: Instant) -> TaskChanges:
     current = [task for task in tasks if not task.stored and task.retired_at is None]
-    return TaskChanges(save=[replace(task, retired_at=now, due_at=None) for task in current])
+    return _joined([passed_over(replace(task, retired_at=now, due_at=None), now) for task in current])
 
 
 def _joined(changes: Sequence[TaskChanges]) -> TaskChanges:
@@ -69,12 +70,15 @@ def define(definition: TaskRow, old: TaskRow | None, now: Instant) -> TaskChange
     schedule = Schedule(task.name, task.options)
     changed = _schedule_changes(old, task) if old else None
     skips: list[Skip] = []
+    if old and old.retired_at is not None:
+        passed = passed_over(old, now)
+        old, skips = passed.save[0], passed.skips
     if old and (not changed or (changed == {"end_at"} and old.next_tick and schedule.next(old.next_tick - 1))):
         next_tick, since = old.next_tick, old.scheduled_since
     else:
         next_tick, since = schedule.next(now), now
         if old:
-            skips = _unaccounted(old, now)
+            skips += unplanned(old, now)
     task = replace(task, next_tick=next_tick, scheduled_since=since, jitter_offset=schedule.offset)
     if old:
         task = replace(task, id=old.id, revision=old.revision, disabled_at=old.disabled_at)
@@ -120,34 +124,17 @@ def _anchored(task: TaskRow, old: TaskRow | None, now: Instant) -> TaskRow:
 
 
 def disable(task: TaskRow, now: Instant) -> TaskChanges:
+    """Ticks that are still due are recorded now, while the maintenance that may have held them is on record."""
     if task.disabled_at is not None:
         return TaskChanges()
-    return TaskChanges(save=[replace(task, disabled_at=now, due_at=None)])
+    return passed_over(replace(task, disabled_at=now, due_at=None), now)
 
 
 def enable(task: TaskRow, now: Instant) -> TaskChanges:
     """Resume from now. The ticks that passed meanwhile are recorded, not replayed."""
     if task.disabled_at is None:
         return TaskChanges()
-    schedule = Schedule(task.name, task.options)
-    horizon = now - schedule.offset
-    next_tick = task.next_tick if task.next_tick is None or task.next_tick > horizon else schedule.next(horizon)
-    due_at = schedule.due_at(next_tick) if task.retired_at is None else None
-    resumed = replace(task, disabled_at=None, next_tick=next_tick, due_at=due_at)
-    return TaskChanges(save=[resumed], skips=_unaccounted(task, horizon))
-
-
-def _unaccounted(task: TaskRow, until: Instant) -> list[Skip]:
-    """Account for the ticks that a cursor is about to jump over."""
-    if task.next_tick is None:
-        return []
-    try:
-        schedule = Schedule(task.name, task.options)
-    except InvalidCronError:
-        return []
-    disabled = until + 1 if task.disabled_at is None else max(task.next_tick, task.disabled_at - schedule.offset)
-    spans: list[tuple[Instant, Instant, SkipReason]] = [
-        (task.next_tick, min(until, disabled - 1), "missed"),
-        (disabled, until, "disabled"),
-    ]
-    return [skip for span in spans for skip in schedule.skip(*span)]
+    schedule, passed = Schedule(task.name, task.options), passed_over(task, now)
+    [task] = passed.save
+    due_at = schedule.due_at(task.next_tick) if task.retired_at is None else None
+    return replace(passed, save=[replace(task, disabled_at=None, due_at=due_at)])

@@ -6,13 +6,14 @@ from datetime import datetime
 from msgspec import Struct
 
 from tickwatch.cache import Cache
-from tickwatch.clock import optional_datetime
+from tickwatch.clock import Instant, optional_datetime
 from tickwatch.errors import InvalidArgumentError
-from tickwatch.models import Options, TaskCounts
+from tickwatch.models import Options, Skip, TaskCounts
 from tickwatch.monitoring.queries.silence import SilenceAudit
 from tickwatch.repository import ScheduleRepository
 from tickwatch.repository.records import TaskRow
 from tickwatch.runtime.checks import check_name
+from tickwatch.scheduling.unplanned import unplanned
 
 
 class TaskState(Struct, frozen=True, kw_only=True):
@@ -65,6 +66,13 @@ class TaskQueries:
     def soonest(self, limit: int) -> list[TaskState]:
         """Return the tasks that are due next, overdue ones first."""
         return list(map(state_of, self._repository().tasks.soonest(limit)))
+
+    def unrecorded_skips(self, name: str, now: Instant) -> list[Skip]:
+        """Return the ticks that a disabled or retired task has let pass. They are stored only when it returns."""
+        row = self._repository().tasks.get(name)
+        if row is None or (row.disabled_at is None and row.retired_at is None):
+            return []
+        return [skip for skip in unplanned(row, now) if skip.reason != "missed"]
 
     def counts(self) -> TaskCounts:
         return self._cache.until_tasks_change("counts", self._repository().tasks.counts)
