@@ -9,13 +9,15 @@ JOBS ?= 4
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 INPUTS := pyproject.toml constraints.txt
+# The tests run on both major versions of Sentry's SDK. The older one gets a folder of its own.
+SENTRY_2 := --quiet --disable-pip-version-check --upgrade --no-deps sentry-sdk==2.78.0
 
 .PHONY: run test test-lowest lint bench chaos drill dashboards clean
 
 run: $(VENV)/.installed
 	exec $(BIN)/tickwatch serve --config examples/tickwatch.toml $(ARGS)
 
-test: lint
+test: lint $(VENV)/sentry-2
 	$(BIN)/pytest -n $(JOBS) --dist worksteal $(ARGS)
 
 # pip cannot resolve to the lowest versions, so uv writes them as constraints. They get an environment of their own.
@@ -26,6 +28,7 @@ test-lowest: $(VENV)/.created
 	$(LOWEST)/bin/uv pip compile --quiet --python $(LOWEST)/bin/python --resolution lowest-direct --extra all \
 		--no-deps pyproject.toml > $(LOWEST)/floors.txt
 	$(LOWEST)/bin/python -m pip install --quiet --constraint $(LOWEST)/floors.txt --editable '.[all]' --group dev
+	$(LOWEST)/bin/python -m pip install $(SENTRY_2) --target $(LOWEST)/sentry-2
 	$(LOWEST)/bin/pytest -n $(JOBS) --dist worksteal $(ARGS)
 
 lint: $(VENV)/.group-dev
@@ -57,6 +60,10 @@ $(VENV)/.created:
 
 $(VENV)/.installed: $(VENV)/.created $(INPUTS)
 	$(INSTALL) --editable .
+	@touch $@
+
+$(VENV)/sentry-2: $(VENV)/.created Makefile
+	$(BIN)/python -m pip install $(SENTRY_2) --target $@
 	@touch $@
 
 # pip has read dependency groups since 25.1.

@@ -83,6 +83,10 @@ class TaskFailed(ExecutionEnded, frozen=True):
     name = "task.failed"
     error: ExecutionError
     will_retry: bool
+    # The handler raised `Retry`.
+    retry_requested: bool = False
+    # The process that ran the job has sent the exception to Sentry.
+    reported: bool = False
 
 
 class TaskSnoozed(ExecutionEnded, frozen=True):

@@ -9,18 +9,16 @@ from opentelemetry import context, trace
 
 from tickwatch import CurrentJob, scheduler
 from tickwatch.execution.steering import JobStopped
+from tickwatch.runtime.flusher import STOPPED_WAIT, Flusher
 from tickwatch.runtime.hooks import Claim
 from tickwatch.scheduler import Scheduler
 from tickwatch_health.tracing import Tracing
-from tickwatch_health.tracing.flusher import Flusher
 from tickwatch_health.tracing.identity import stored_context
 from tickwatch_health.tracing.providers import Providers
 from tickwatch_health.tracing.spans import Spans
 
 # A child can be killed at any moment, and then loses the spans that it has not flushed.
 FLUSH_EVERY = 0.25
-# A handler that is being stopped is killed after a second, so the flush may take only part of that.
-STOPPED_WAIT = 0.3
 
 
 def _prepare() -> tuple[dict[Scheduler, Spans], Flusher]:

@@ -14,9 +14,9 @@ from opentelemetry.trace import SpanContext, SpanKind, StatusCode, TraceFlags, T
 
 from tickwatch.clock import to_datetime
 from tickwatch.events import ExecutionEnded, TaskFailed
+from tickwatch.runtime.flusher import Flusher
 from tickwatch.runtime.hooks import Claim, NewJob
 from tickwatch.runtime.redaction import redact
-from tickwatch_health.tracing.flusher import Flusher
 from tickwatch_health.tracing.identity import GivenIds, SystemIds, span_of, store_context, stored_context, trace_of
 
 Attributes = dict[str, str | int | float | bool]
@@ -29,7 +29,7 @@ class Spans:
         self._provider = provider
         self._pid = os.getpid()
         self._app_name = app_name
-        self.flusher = Flusher(provider)
+        self.flusher = Flusher("spans", getattr(provider, "force_flush", lambda: None))
         tracer = provider.get_tracer("tickwatch")
         seedable = isinstance(tracer, Tracer) and type(tracer.id_generator) is RandomIdGenerator
         self._enqueues = _with_ids(tracer, SystemIds()) if seedable else tracer

@@ -11,6 +11,7 @@ from typing import BinaryIO
 
 import msgspec
 
+from tickwatch import sentry
 from tickwatch.child.concurrent import ConcurrentChild
 from tickwatch.child.forkserver import SIGNALS, ForkServer
 from tickwatch.child.leftovers import Leftovers
@@ -83,6 +84,7 @@ def _run_jobs(pipes: Pipes, link: Link, inbox: BinaryIO, boot: Boot, leftovers: 
     with _reporting_failure(link):
         loader, loop = Loader(boot), EventLoop()
         lifespan.start(loader.hooks, loop)
+        loader.middleware[:0] = sentry.child_middleware(boot.is_async)
     # What the imports made is here to stay, and need not be walked by every full collection.
     gc.freeze()
     # No job is sent before this, so `inbox` has buffered nothing, and the async child can read the pipe itself.

@@ -18,7 +18,7 @@ from tickwatch.repository.records import Claim
 class CurrentJob:
     """One attempt at a job, as its handler and middleware see it. `claim` is the job as it was leased."""
 
-    __slots__ = ("_handler_options", "_progress", "_send_progress", "claim")
+    __slots__ = ("_handler_options", "_progress", "_reported", "_send_progress", "claim")
 
     def __init__(
         self, claim: Claim, handler_options: Options, send_progress: Callable[[Claim, Progress], None] | None
@@ -27,6 +27,8 @@ class CurrentJob:
         self._handler_options = handler_options
         self._send_progress = send_progress
         self._progress: Progress | None = None
+        # Whether the attempt's exception has been sent to Sentry.
+        self._reported = False
 
     @property
     def id(self) -> int:

@@ -84,7 +84,7 @@ class Executor:
         except JobStopped as error:
             return Stopped(describe_error(error))
         except self._caught as error:
-            return ending_of(_as_raised(error), job.options)
+            return ending_of(_as_raised(error), job.options, job._reported)
         finally:
             if job._end():
                 self._progress.flush(claim.id)

@@ -9,7 +9,7 @@ from tickwatch.models import Options
 from tickwatch.runtime.checks import import_name
 
 
-def ending_of(error: BaseException, options: Options) -> Raised | Snoozed:
+def ending_of(error: BaseException, options: Options, reported: bool = False) -> Raised | Snoozed:
     """A group, as a `TaskGroup` raises, is judged by its members: the most severe decides, and the longest wait."""
     members = list(_members(error))
     failures = [each for each in members if not isinstance(each, Snooze)]
@@ -17,7 +17,8 @@ def ending_of(error: BaseException, options: Options) -> Raised | Snoozed:
         return Snoozed(max(each.after for each in members if isinstance(each, Snooze)))
     final = any(_is_final(each, error, options) for each in failures)
     waits = [each.after for each in failures if isinstance(each, Retry) and each.after is not None]
-    return Raised(describe_error(error), final, max(waits, default=None))
+    requested = all(isinstance(each, Retry) for each in failures)
+    return Raised(describe_error(error), final, max(waits, default=None), requested, reported)
 
 
 def _members(error: BaseException) -> Iterator[BaseException]:

@@ -23,6 +23,9 @@ class Raised(Struct, frozen=True, tag=1, array_like=True):
     error: ErrorInfo
     final: bool = False
     retry_after: float | None = None
+    # As in `TaskFailed`.
+    retry_requested: bool = False
+    reported: bool = False
 
 
 class Stopped(Struct, frozen=True, tag=2, array_like=True):
@@ -69,7 +72,8 @@ def outcome_of(
         case Snoozed(after):
             # With no wait at all, the job would keep its place at the head of its lane and hold up the others.
             return replace(ended, status="snoozed", state="pending", refund=True, retry_in=max(after, 1 / SECOND))
-        case Raised(error, final, retry_after):
-            return after_failure(replace(ended, error=error), options, has_on_failure, final, retry_after)
+        case Raised(error, final, retry_after, retry_requested, reported):
+            failed = replace(ended, error=error, retry_requested=retry_requested, reported=reported)
+            return after_failure(failed, options, has_on_failure, final, retry_after)
         case Stopped():
             return after_failure(replace(ended, status=ending.status, error=ending.error), options, has_on_failure)

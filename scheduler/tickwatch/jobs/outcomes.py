@@ -49,7 +49,7 @@ def record(
         else:
             cause = outcome.error or ErrorInfo(outcome.status, "")
             error = ExecutionError(claim.task, claim.id, claim.attempt, outcome.status, cause)
-            fields += (error, outcome.state == "pending")
+            fields += (error, outcome.state == "pending", outcome.retry_requested, outcome.reported)
             failed.append(TaskFailed(*fields))
     cache.executed({outcome.claim.task for outcome in stored})
     events.publish(executed)

@@ -183,6 +183,9 @@ class Outcome(Struct, frozen=True, gc=False):
     refund: bool = False
     follow_up: NewJob | None = None
     progress: Progress | None = None
+    # These two are not stored, only passed on to `TaskFailed`.
+    retry_requested: bool = False
+    reported: bool = False
 
 
 class LogPiece(NamedTuple):

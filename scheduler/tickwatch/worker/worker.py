@@ -12,6 +12,7 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Self, Unpack
 
+from tickwatch import sentry
 from tickwatch.errors import ConfigurationError, ConflictError
 from tickwatch.events import (
     ExecutionEnded,
@@ -152,6 +153,7 @@ class Worker:
                 raise ConfigurationError("A worker that runs no jobs can only run as a daemon. Use app.run_due().")
             self.app.repository.migrate()
             log_events(self.app.events)
+            sentry.watch_worker(self.app.events)
             self.app.registry.log_notices()
             for problem in self.app.registry.problems():
                 logger.error("%s. Jobs that pass this argument will fail.", problem)
