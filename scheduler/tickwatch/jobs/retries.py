@@ -1,6 +1,7 @@
 """Decide what an ended attempt means for its job: another attempt, or the end."""
 
 from random import SystemRandom
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -26,10 +27,16 @@ def after_failure(
         first_loss = status == "lost" and not claim.lost
         usual = 0.0 if first_loss else options.delay_after(claim.attempt) * (1 + options.retry_jitter * _random())
         return replace(outcome, state="pending", retry_in=usual if retry_after is None else retry_after)
-    return replace(outcome, state="failed", follow_up=_hook_job(outcome) if has_on_failure else None)
+    return replace(outcome, state="failed", follow_up=_hook_job(outcome, options) if has_on_failure else None)
 
 
-def _hook_job(outcome: Outcome) -> NewJob:
+def hook_retries(options: Options) -> dict[str, Any]:
+    """Return the options that `on_failure` takes from its task. `retry_on` is about the task's own exceptions."""
+    names = ("max_attempts", "retry_delay", "retry_strategy", "max_retry_delay", "retry_jitter")
+    return {name: getattr(options, name) for name in names}
+
+
+def _hook_job(outcome: Outcome, options: Options) -> NewJob:
     claim = outcome.claim
     args = {
         "task": claim.task,
@@ -45,7 +52,7 @@ def _hook_job(outcome: Outcome) -> NewJob:
         queue=claim.queue,
         priority=claim.priority,
         args=msgspec.json.encode(args).decode(),
-        overrides='{"max_attempts":1}',
-        max_attempts=1,
+        overrides=msgspec.json.encode(hook_retries(options)).decode(),
+        max_attempts=options.max_attempts,
         trace=claim.trace,
     )

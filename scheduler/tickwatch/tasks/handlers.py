@@ -9,6 +9,7 @@ import msgspec
 
 from tickwatch.errors import ConfigurationError, InvalidArgumentError
 from tickwatch.jobs.codec import Codec, to_json, to_plain_json
+from tickwatch.jobs.retries import hook_retries
 from tickwatch.models import HOOK_SUFFIX, ErrorInfo, ExecutionError, Options, Origin, Status
 from tickwatch.repository.records import NewJob, TaskRow
 from tickwatch.runtime.checks import check_name
@@ -100,8 +101,8 @@ class Handler:
         options = Options(
             queue=self.options.queue,
             timeout=max(60.0, self.options.timeout or 0),
-            max_attempts=1,
             run_in_maintenance_mode=self.options.run_in_maintenance_mode,
+            **hook_retries(self.options),
         )
         name = self.name + HOOK_SUFFIX
         is_async = codec_for(name, on_failure).signature.gives == "coroutine"
