@@ -25,7 +25,7 @@ EVERY_KIND = [
     steps.CreateIndex("history", "history_unsuccessful"),
     steps.DropColumn("jobs", "log"),
     steps.AddColumn("jobs", "log"),
-    steps.CreateTable("skips"),
+    steps.CreateTable("limits"),
     steps.SetStorageOptions(),
     steps.Backfill("history", _count_once, size=2),
 ]

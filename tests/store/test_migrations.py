@@ -61,7 +61,7 @@ def test_alembic_is_not_imported_unless_a_migration_runs(tmp_path, sqlite_url):
 
 
 def test_a_migration_that_is_killed_after_any_statement_goes_on_and_repeats_nothing(tmp_path, old_url):
-    execute(old_url, "DROP TABLE tickwatch_skips")
+    execute(old_url, "DROP TABLE tickwatch_limits")
     before = execute(old_url, PRIORITIES)
     run(tmp_path, "killed", old_url)
     assert len((tmp_path / "deaths").read_text().splitlines()) > 3 * len(MIGRATIONS[VERSION])

@@ -47,6 +47,8 @@ def configure_logging(level: str = "info", as_json: bool = False) -> None:
     _chosen[:] = [(handler, level.upper())] * (handler in logging.root.handlers)
     # At INFO, httpx logs the whole URL of each request, including any secret in it.
     logging.getLogger("httpx2").setLevel(logging.WARNING)
+    # At INFO it lists its plugins and its assumptions, which say nothing about an upgrade.
+    logging.getLogger("alembic").setLevel(logging.WARNING)
 
 
 def restore_logging() -> None:

@@ -73,7 +73,9 @@ def _step(target: Target, state: State) -> None:
     version, (number, after) = state.complete_version + 1, state.progress or Progress(0)
     steps = MIGRATIONS[version]
     if after is None:
-        logger.info("Upgrading the tables to schema version %d: step %d of %d", version, number + 1, len(steps))
+        if number == 0:
+            logger.info("Upgrading the tables to schema version %d", version)
+        logger.debug("Step %d of %d of the upgrade", number + 1, len(steps))
     after = steps[number].apply(target, after)
     progress = Progress(number + 1) if after is None else Progress(number, after)
     finished = progress.step == len(steps)
