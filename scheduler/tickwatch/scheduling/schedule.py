@@ -1,6 +1,7 @@
 """The ticks of a task, whether they come from `cron` or `every`."""
 
 import zlib
+from collections.abc import Iterator
 
 import msgspec
 
@@ -8,15 +9,16 @@ from tickwatch.clock import SECOND, Instant, format_duration, to_datetime, to_in
 from tickwatch.cron import Cron
 from tickwatch.models import Options, Origin, Skip, SkipReason
 from tickwatch.repository.records import TaskRow
+from tickwatch.scheduling.intervals import follows_local_time, interval_of
 
 
 class Schedule:
-    """Ticks between `start_at` and `end_at`, both included. Intervals count from `start_at`, else from the epoch."""
+    """Ticks between `start_at` and `end_at`, both included."""
 
     def __init__(self, task: str, options: Options) -> None:
         self._task = task
         self._cron = None if options.cron is None else Cron(options.cron, options.timezone)
-        self._every = round((options.every or 0) * SECOND)
+        self._every = interval_of(options)
         self._start = to_instant(options.start_at) if options.start_at else 0
         self._end = to_instant(options.end_at) if options.end_at else None
         self.offset = round(options.jitter * SECOND * zlib.crc32(task.encode()) / 2**32)
@@ -26,7 +28,7 @@ class Schedule:
         if self._cron:
             tick = to_instant(self._cron.next(to_datetime(after)))
         elif self._every:
-            tick = after + self._every - (after - self._start) % self._every
+            tick = self._every.tick(self._every.number(after) + 1)
         else:
             return None
         return None if self._end is not None and tick > self._end else tick
@@ -35,23 +37,38 @@ class Schedule:
         """Return the latest tick at or before `until`."""
         if self._end is not None:
             until = min(until, self._end)
-        if until < self._start or not (self._cron or self._every):
+        if until < self._start:
             return None
         if self._cron:
             tick = to_instant(self._cron.previous(to_datetime(until)))
-            return tick if tick >= self._start else None
-        return until - (until - self._start) % self._every
+        elif self._every:
+            tick = self._every.tick(self._every.number(until))
+        else:
+            return None
+        return tick if tick >= self._start else None
+
+    def between(self, first: Instant, until: Instant) -> Iterator[Instant]:
+        """Yield the ticks from `first` to `until`, both included."""
+        tick = self.next(first - 1)
+        while tick is not None and tick <= until:
+            yield tick
+            tick = self.next(tick)
+
+    def count(self, first: Instant, until: Instant) -> int:
+        """Count the ticks from `first` to `until`, both included, without visiting them."""
+        start, last = self.next(first - 1), self.previous(until)
+        if start is None or last is None or last < start:
+            return 0
+        if self._every:
+            return 1 + self._every.number(last) - self._every.number(start)
+        return 1 + self._cron.count(to_datetime(start), to_datetime(last)) if self._cron else 0
 
     def skip(self, first: Instant, until: Instant, reason: SkipReason, job_id: int | None = None) -> list[Skip]:
         """Account for the ticks from `first` to `until`, both included, in one record, or none if there are none."""
         start, last = self.next(first - 1), self.previous(until)
         if start is None or last is None or last < start:
             return []
-        if self._cron:
-            count = 1 + self._cron.count(to_datetime(start), to_datetime(last))
-        else:
-            count = 1 + (last - start) // self._every
-        first_tick, last_tick = to_datetime(start), to_datetime(last)
+        first_tick, last_tick, count = to_datetime(start), to_datetime(last), self.count(start, last)
         return [
             Skip(task=self._task, reason=reason, first_tick=first_tick, last_tick=last_tick, count=count, job_id=job_id)
         ]
@@ -70,4 +87,5 @@ def describe_schedule(options: Options, origin: Origin | None = None) -> str:
     if options.cron is not None:
         words = Cron(options.cron, options.timezone).describe()
         return words if options.timezone == "UTC" else f"{words} ({options.timezone})"
-    return f"Every {format_duration(options.every)}" if options.every else "On demand"
+    zone = f" ({options.timezone})" if follows_local_time(options) else ""
+    return f"Every {format_duration(options.every)}{zone}" if options.every else "On demand"

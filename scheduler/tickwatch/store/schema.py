@@ -37,8 +37,13 @@ VERSION = 2
 # due, but without a place on its concurrency key.
 WAITING, READY, RUNNING, BLOCKED, HELD = range(5)
 
+# The phase of a backfilled job that waits until its task has no other exclusive job.
+DEFERRED = 6
+
 # The `place` of a job with a concurrency key. A job in any phase may have a place, and keeps it until it is set anew.
 PLACED, UNPLACED = range(2)
+# The `place` of a deferred job, which keeps it out of the way of those that wait for the key.
+ASIDE = 2
 
 # Matches the due jobs of stored tasks. A task that code defines has the name of its handler.
 _READY_STORED = f"phase = {READY} AND task <> handler"
@@ -90,6 +95,7 @@ def _job_columns() -> list[Column[Any]]:
         Column("key_limit", Integer),
         Column("unique_text", _name(255)),
         Column("expires", BigInteger),
+        Column("backfill", Boolean),
     ]
 
 
@@ -182,6 +188,10 @@ class Tables:
             Column("place", SmallInteger),
             # Cleared when the job is put back, since only a job that has never started can expire.
             Column("expires_at", BigInteger),
+            # The error with which a running job is cancelled, if its cancel has a reason.
+            Column("cancel_reason", TEXT),
+            # Set on a tick's job that had to wait because of a backfill.
+            Column("held_up", Boolean),
             self._phase_index("ready", READY, "lane", "priority", "run_at", "id"),
             self._phase_index("waiting", WAITING, "app", "run_at"),
             self._phase_index("waiting_task", WAITING, "task"),
@@ -190,6 +200,7 @@ class Tables:
             *([self._phase_index("running", RUNNING, "id")] if partial_indexes else []),
             *([self._phase_index("blocked", BLOCKED, "app", "task")] if partial_indexes else []),
             *([self._phase_index("held", HELD, "app", "task")] if partial_indexes else []),
+            *([self._phase_index("deferred", DEFERRED, "app", "task")] if partial_indexes else []),
             self._index("jobs_key", "concurrency_key IS NOT NULL", ["concurrency_key", "app", "place", "run_at", "id"]),
             self._index("jobs_expiry", "expires_at IS NOT NULL", ["expires_at"]),
             self._index("jobs_tick", "tick IS NOT NULL", ["app", "task", "tick"]),

@@ -1,6 +1,7 @@
 """The steps that lead to each schema version from the one before. Those of a released version never change order."""
 
 from tickwatch.store.migrations.hours import count_executions, count_skips
+from tickwatch.store.migrations.local_days import move_cursors
 from tickwatch.store.migrations.steps import (
     AddColumn,
     Backfill,
@@ -51,5 +52,9 @@ MIGRATIONS: dict[int, list[Step]] = {
         CreateTable("hours"),
         Backfill("history", count_executions),
         Backfill("skips", count_skips),
+        *(AddColumn("jobs", name) for name in ("backfill", "cancel_reason", "held_up")),
+        AddColumn("history", "backfill"),
+        CreateIndex("jobs", "jobs_deferred"),
+        Backfill("tasks", move_cursors, size=2_000),
     ],
 }
