@@ -71,9 +71,16 @@ def find(pattern, response):
     return [html.unescape(found) for found in re.findall(pattern, response.text, re.DOTALL)]
 
 
-def press(client, page, button):
-    [address] = find(rf'<form method="post" action="([^"]*)"[^>]*><button[^>]*>{button}<', page)
-    return client.post(address)
+def press(client, page, button, **typed):
+    """Send the form that has this button, with its hidden fields."""
+    [form] = [
+        form
+        for form in re.findall(r'<form[^>]* method="post".*?</form>', page.text, re.DOTALL)
+        if re.search(f"<button[^>]*>{button}<", form)
+    ]
+    hidden = re.findall(r'<input type="hidden" name="([^"]*)" value="([^"]*)"', form)
+    address = html.unescape(re.search(r'action="([^"]*)"', form)[1])
+    return client.post(address, data={name: html.unescape(value) for name, value in hidden} | typed)
 
 
 def pages(client, address):

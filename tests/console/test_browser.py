@@ -1,5 +1,6 @@
 """The console in Chromium, mounted under a prefix. Every test also fails on a script error or a policy violation."""
 
+import re
 import threading
 from datetime import UTC, datetime
 from urllib.parse import urlencode
@@ -110,7 +111,7 @@ def test_times_are_local_with_utc_on_hover_and_why_asks_in_local_time(app, page,
     page.goto(f"{site}/task?name=report")
     page.get_by_label("Ask about another time").fill("2030-01-07T17:36")
     page.get_by_role("button", name="Explain").click()
-    tick = page.locator("#explanation time").first
+    tick = page.locator("#explanation time").nth(1)
     expect(tick).to_have_text("17:35:00")
     expect(tick).to_have_attribute("title", "2030-01-07 12:05:00 UTC")
 
@@ -185,3 +186,56 @@ def test_on_a_phone_hostile_and_long_text_stays_text_and_inside_the_screen(app, 
         # Cards clip what sticks out, so the page's own width would not tell.
         too_wide = "nodes => nodes.filter(node => node.scrollWidth > node.clientWidth + 1).map(node => node.id)"
         assert page.locator("html, .card").evaluate_all(too_wide) == [], path
+
+
+def test_a_shared_question_is_the_same_moment_in_the_readers_zone(app, page, site):
+    app.tasks.add("berlin", "echo", cron="*/5 * * * *", timezone="Europe/Berlin")
+    live(app, 10)
+    page.goto(f"{site}/task?name=berlin&at=2030-01-07T07:05:20&zone=America/New_York")
+    field = page.get_by_label("Ask about another time")
+    expect(field).to_have_value("2030-01-07T17:35:20")
+    expect(page.locator("#explanation")).to_contain_text("The tick at 17:35:00 ran")
+    field.fill("2030-01-07T17:40:01")
+    page.get_by_role("button", name="Explain").click()
+    expect(page.locator("#explanation")).to_contain_text("The tick at 17:40:00 ran")
+
+
+def test_the_timeline_is_in_the_browsers_zone_and_zooms_into_a_day(app, page, site):
+    live(app, 5)
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(f"{site}/timeline?window=7d")
+    labels = page.locator(".ruler [data-time]:visible")
+    expect(labels.first).to_have_attribute("data-time", re.compile("T18:30:00"))
+    assert labels.count() >= 5
+    expect(page.locator("rect.good title").first).to_have_text(re.compile(r"started 7 Jan, 17:35:30$"))
+    page.get_by_label("Day").fill("2030-01-07")
+    page.get_by_role("button", name="Show day").click()
+    expect(page.locator("#range time").first).to_have_attribute("title", "2030-01-06 18:30:00 UTC")
+
+
+def test_a_double_click_on_a_slow_connection_runs_a_task_once(app, page, site):
+    page.goto(f"{site}/task?name=report")
+    session = page.context.new_cdp_session(page)
+    slow = {"offline": False, "latency": 150, "downloadThroughput": -1, "uploadThroughput": -1}
+    session.send("Network.emulateNetworkConditions", slow)
+    page.get_by_role("button", name="Run now").dblclick(delay=40)
+    expect(page.get_by_role("status")).to_contain_text("The job is queued.")
+    assert len(app.jobs.list(task="report")) == 1
+
+
+def test_a_live_log_follows_when_its_first_output_fills_the_box(app, page, site):
+    job, print_ = start(app, "echo")
+    page.goto(f"{site}/jobs/{job.id}")
+    print_("line\n" * 200)
+    refresh_until(page, page.locator("#log").count)
+    assert page.locator("#log").evaluate("log => log.scrollHeight - log.scrollTop - log.clientHeight") < 2
+
+
+def test_a_tab_that_refreshes_does_not_change_where_the_sign_in_link_leads(page, site):
+    page.goto(f"{site}/jobs")
+    page.context.clear_cookies()
+    other = page.context.new_page()
+    other.goto(f"{site}/task?name=report")
+    refresh_until(page, lambda: "signed out" in page.get_by_role("status").inner_text())
+    other.goto(f"{site}/sign-in?token={TOKEN}")
+    expect(other.locator("h1")).to_contain_text("report")

@@ -1,3 +1,4 @@
+import re
 from contextlib import nullcontext
 
 import pytest
@@ -74,9 +75,23 @@ def test_one_job_is_cancelled_and_retried_from_the_list_which_keeps_its_filter(a
     assert "only a failed or cancelled job can be retried" in words(press(client, page, "Retry"), 409)
 
 
-def test_cancelling_a_running_job_says_that_it_is_being_stopped(app, client):
+def test_cancelling_a_running_job_says_that_it_is_being_stopped_only_if_its_worker_lives(app, client):
     job, _ = start(app, "echo")
+    text = words(press(client, client.get(f"/jobs/{job.id}"), "Cancel"))
+    assert "worker is not reporting" in text
+    assert "told to stop" not in text
+    beat(app, "worker")
     assert "told to stop it" in words(press(client, client.get(f"/jobs/{job.id}"), "Cancel"))
+
+
+def test_a_log_shows_colours_and_the_last_state_of_a_redrawn_line(app, client):
+    job, print_ = start(app, "echo")
+    print_(
+        "\x1b[1;31mred\nstill\x1b[0m <b>\r\n10%\r\x1b[2K50%\r\n\x1b[36mpassword\x1b[0m=\x1b[35mhunter2\x1b[0m\n99%\r"
+    )
+    [log] = re.findall(r'<pre id="log"[^>]*>(.*?)</pre>', client.get(f"/jobs/{job.id}").text, re.DOTALL)
+    red = '<span class="ansi-red ansi-bold">'
+    assert log == f"{red}red</span>\n{red}still</span> &lt;b&gt;\n50%\npassword=***\n99%"
 
 
 def test_retry_all_changes_only_what_matched_when_it_was_confirmed(app, client, clock):

@@ -145,3 +145,36 @@ def test_a_name_of_digits_never_leads_to_the_task_with_that_id(app, client):
     assert [press(client, page, button).status_code for button in ("Run now", "Disable")] == [404, 404]
     assert client.get(f"/task?name={digits}").status_code == 404
     assert (app.jobs.list(task="report"), app.tasks.get("report").enabled) == ([], True)
+
+
+def test_run_now_pressed_twice_makes_one_job(app, client):
+    page = client.get("/task?name=echo")
+    assert press(client, page, "Run now").url == press(client, page, "Run now").url
+    press(client, client.get("/task?name=echo"), "Run now")
+    assert len(app.jobs.list(task="echo")) == 2
+
+
+def test_run_now_asks_for_the_arguments_that_a_task_needs(app, client):
+    @app.task
+    def greet(name: str, times: int, loud: bool = False): ...
+
+    app.tasks.sync()
+    form = press(client, client.get("/task?name=greet"), "Run now…")
+    assert "name times loud (optional)" in words(form)
+    wrong = press(client, form, "Run", **{"args.name": "007", "args.times": "often"})
+    assert "times" in words(wrong, 400).partition("as JSON.")[2].partition(" name ")[0]
+    assert (find(r'name="args.name" value="(\w+)"', wrong), app.jobs.list()) == (["007"], [])
+    for _ in range(2):
+        press(client, wrong, "Run", **{"args.name": "7", "args.times": "2"})
+    assert [job.args for job in app.jobs.list()] == [{"name": "7", "times": 2}]
+
+
+@pytest.mark.parametrize("url", ["sqlite", "postgres", "mariadb"], indirect=True)
+def test_search_ignores_case_in_any_script_and_finds_retired_tasks(app, client):
+    app.tasks.add("Übergabe (Склад).1", "echo")
+    for search, found in {"über": 1, "ÜBERGABE (": 1, "склад).": 1, "СКЛАД": 1, "ü.": 0, "uber": 0}.items():
+        assert len(find(r'<tr id="task-', client.get("/tasks", params={"search": search}))) == found, search
+    app.registry.replace(lambda handler: handler.name == "report", [])
+    app.tasks.sync()
+    assert "Retired report" in words(client.get("/tasks?search=REPORT"))
+    assert "Retired" not in words(client.get("/tasks"))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from datetime import datetime
+from datetime import UTC, datetime, time, timedelta, tzinfo
 
 from msgspec import Struct
 
@@ -14,6 +14,7 @@ from tickwatch_health.wording import utc
 WINDOWS = {"1h": 3600, "6h": 6 * 3600, "24h": 86400, "7d": 7 * 86400}
 
 _STEPS = (1, 5, 15, 60, 300, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400, 172800, 604800, 2592000, 31536000)
+_A_MONDAY = datetime.fromisoformat("2001-01-01")
 _ROUND_SECONDS = (60, 120, 240, 600, 1200, 1800, 3600, 7200, 14400, 43200, 86400)
 
 
@@ -43,14 +44,19 @@ class Axis(Struct, frozen=True):
     def x(self, instant: Instant) -> float:
         return round(min(max(100 * (instant - self.start) / (self.end - self.start), 0), 100), 2)
 
-    def labels(self, most: int) -> list[tuple[float, datetime, str]]:
-        """Return round moments with their positions and how much of each to spell out."""
+    def labels(self, most: int, zone: tzinfo) -> list[tuple[float, datetime, str]]:
+        """Return moments that are round in a zone, with their positions and how much of each to spell out."""
         seconds = next((step for step in _STEPS if step * most * SECOND >= self.end - self.start), _STEPS[-1])
-        detail, step = "second" if seconds < 60 else "minute" if seconds < 43200 else "day", seconds * SECOND
-        instants = range(self.start - self.start % step + step, self.end, step)
-        # A label at the very edge would be cut in half.
-        edge = 11 if detail == "day" else 5
-        return [(self.x(at), to_datetime(at), detail) for at in instants if edge < self.x(at) < 100 - edge]
+        first, last = (to_datetime(at).astimezone(zone).replace(tzinfo=None) for at in (self.start, self.end))
+        step, labels = timedelta(seconds=seconds), {}
+        wall = first - (first - _A_MONDAY) % step
+        while (wall := wall + step) < last:
+            moment = wall.replace(tzinfo=zone).astimezone(UTC)
+            detail = "second" if seconds < 60 else "date" if wall.time() == time() else "minute"
+            # A label at the very edge would be cut in half.
+            if 3 < (x := self.x(to_instant(moment))) < 97:
+                labels[x] = (x, moment, detail)
+        return list(labels.values())
 
 
 class Mark(Struct, frozen=True):
@@ -60,6 +66,8 @@ class Mark(Struct, frozen=True):
     title: str
     height: float = 100
     job_id: int | None = None
+    # Where a closer view of the mark would start.
+    zoom: str | None = None
 
 
 class Chart(Struct, frozen=True):

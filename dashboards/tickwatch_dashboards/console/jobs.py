@@ -50,6 +50,7 @@ def job_page(visit: Visit) -> Response:
         known=app.queries.tasks.find(job.task) is not None,
         missing_handler=hold.handler if isinstance(hold, NoWorker) else None,
         held_back=app.jobs.explain(job.id).summary if isinstance(hold, Paused | KeyBusy) else None,
+        orphaned=job.state == "running" and not visit.is_live(job.worker),
         trace_id=trace_id(app, job),
     )
 
@@ -60,7 +61,8 @@ def retry(visit: Visit) -> Response:
 
 def cancel(visit: Visit) -> Response:
     job = visit.app.jobs.cancel(_id(visit))
-    return _after_action(visit, job, "cancelled" if job.finished else "stopping")
+    unfinished = "stopping" if visit.is_live(job.worker) else "orphaned"
+    return _after_action(visit, job, "cancelled" if job.finished else unfinished)
 
 
 def confirm_all(visit: Visit) -> Response:

@@ -2,19 +2,19 @@
 
 from msgspec import Struct
 
-from tickwatch.models import Job, TaskInfo, Totals
+from tickwatch.models import TaskInfo, Totals
+from tickwatch.monitoring.queries import RunningJob
 from tickwatch_dashboards.console.visit import Visit
 
 # With more groups than this, the filter is a text field and not a menu.
 _MOST_GROUPS = 200
-_MOST_RUNNING = 500
 
 
 class Listing(Struct, frozen=True):
     tasks: list[TaskInfo]
     # Only of the tasks that have run.
     totals: dict[str, Totals]
-    running: dict[str, Job]
+    running: dict[str, RunningJob]
     search: str | None
     group: str | None
     groups: list[str] | None
@@ -27,13 +27,13 @@ class Listing(Struct, frozen=True):
 
 def list_tasks(visit: Visit, size: int) -> Listing:
     app, search, group, after = visit.app, visit.text("search"), visit.text("group"), visit.text("after")
-    tasks = app.tasks.page(size, after, search=search, group=group)
+    tasks = app.tasks.page(size, after, search=search, group=group, with_retired=search is not None)
     totals = app.queries.history.totals([task.name for task in tasks])
     groups = sorted({*app.queries.tasks.groups(), *([group] if group else [])})
     return Listing(
         tasks=tasks,
         totals={name: own for name, own in totals.items() if own.executions},
-        running={job.task: job for job in app.jobs.list("running", limit=_MOST_RUNNING)},
+        running=app.queries.running([task.name for task in tasks]),
         search=search,
         group=group,
         groups=groups if len(groups) <= _MOST_GROUPS else None,

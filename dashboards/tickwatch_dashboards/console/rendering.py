@@ -1,5 +1,6 @@
 """Turn templates into responses, with links that respect the prefix and headers that keep text from running."""
 
+import secrets
 import zlib
 from functools import cache, partial
 from pathlib import Path
@@ -12,6 +13,7 @@ from starlette.routing import BaseRoute, Mount
 from starlette.staticfiles import StaticFiles
 
 from tickwatch_dashboards.console import wording
+from tickwatch_dashboards.console.terminal import terminal
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -41,7 +43,8 @@ def _environment() -> "Environment":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(wording.FILTERS)
+    environment.filters.update(wording.FILTERS, terminal=terminal)
+    environment.globals["nonce"] = partial(secrets.token_hex, 8)
     # In the address of each file, so that an upgrade is not hidden by a browser's cache.
     environment.globals["assets"] = zlib.crc32(b"".join(map(Path.read_bytes, sorted((_FOLDER / "static").iterdir()))))
     return environment

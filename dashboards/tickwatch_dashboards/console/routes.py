@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 
+from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
 from tickwatch import errors
 from tickwatch.scheduler import Scheduler
-from tickwatch_dashboards.console import jobs, overview, queues, tasks, timeline
+from tickwatch_dashboards.console import jobs, overview, queues, run_now, tasks, timeline
 from tickwatch_dashboards.console.rendering import render
 from tickwatch_dashboards.console.visit import Visit
 
@@ -33,14 +34,18 @@ def console_routes(app: Scheduler) -> list[BaseRoute]:
     """Return the pages and actions. They check no credentials, and the last one matches every path."""
 
     def route(method: str, path: str, view: View) -> Route:
-        # Starlette runs a plain function in a thread, which keeps reads and rendering off the event loop.
-        def endpoint(request: Request) -> Response:
+        async def endpoint(request: Request) -> Response:
+            visit = Visit(app, request, await request.body() if method == "POST" else b"")
+            # A thread keeps reads and rendering off the event loop.
+            return await run_in_threadpool(answer, visit)
+
+        def answer(visit: Visit) -> Response:
             try:
-                return view(Visit(app, request))
+                return view(visit)
             except errors.TaskSchedulerError as error:
                 code, heading = next(problem for kind, problem in _PROBLEMS.items() if isinstance(error, kind))
                 recovers = code == 503 and method == "GET"
-                return render(request, "error", code, heading=heading, error=error, recovers=recovers)
+                return render(visit.request, "error", code, heading=heading, error=error, recovers=recovers)
 
         return Route(path, endpoint, methods=[method], name=f"console {method} {path}")
 
@@ -52,10 +57,11 @@ def console_routes(app: Scheduler) -> list[BaseRoute]:
         route("POST", "/queue/resume", queues.resume),
         route("GET", "/tasks", tasks.tasks_page),
         route("GET", "/task", tasks.task_page),
-        route("POST", "/task/run", tasks.run_now),
+        route("POST", "/task/run", run_now.run_now),
         route("POST", "/task/enable", tasks.enable),
         route("POST", "/task/disable", tasks.disable),
         route("GET", "/timeline", timeline.timeline_page),
+        route("GET", "/failures", overview.failures_page),
         route("GET", "/jobs", jobs.jobs_page),
         route("GET", "/jobs/all", jobs.confirm_all),
         route("POST", "/jobs/all", jobs.change_all),

@@ -28,7 +28,9 @@ def read_history(visit: Visit, task: str) -> TaskHistory:
     app, after, until = visit.app, visit.text("after"), visit.number("until")
     first = after is None and until is None
     jobs: Page[Job] = Page() if after == _NO_MORE_JOBS else app.jobs.list(task=task, limit=PAGE, after=after)
-    skips = app.queries.history.skips(task, PAGE + 1, until)
+    unrecorded = reversed(app.queries.tasks.unrecorded_skips(task, to_instant(visit.now)))
+    skips = [skip for skip in unrecorded if until is None or to_instant(skip.first_tick) <= until]
+    skips += app.queries.history.skips(task, PAGE + 1, until)
     sources: list[Sequence[Job | Skip]] = [jobs, skips]
     entries = list(islice(heapq.merge(*sources, key=_moment, reverse=True), PAGE))
     if jobs.next is None and len(jobs) + len(skips) <= PAGE:

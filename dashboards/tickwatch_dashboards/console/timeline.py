@@ -1,124 +1,83 @@
-"""Past runs and coming ticks of a page of tasks on one axis.
+"""Past runs and coming ticks of a page of tasks on one axis."""
 
-A row costs a bounded number of reads and marks however often its task runs: once runs outnumber the slots that could
-show them apart, the row shows a run for each slot.
-"""
+from datetime import date, datetime, time
+from itertools import pairwise
 
-from collections.abc import Iterator
-from itertools import groupby
-
-from msgspec import Struct
 from starlette.responses import Response
 
-from tickwatch.clock import Instant, to_datetime, to_instant
-from tickwatch.models import Job, TaskInfo
-from tickwatch.monitoring.queries.history import HistoryQueries
-from tickwatch.scheduling.schedule import Schedule
-from tickwatch_dashboards.console import wording
-from tickwatch_dashboards.console.charts import WINDOWS, Axis, Mark, bars, describe_run
-from tickwatch_dashboards.console.listing import list_tasks
+from tickwatch.clock import SECOND, to_datetime, to_instant
+from tickwatch.errors import InvalidArgumentError
+from tickwatch.models import Page, TaskInfo
+from tickwatch_dashboards.console.charts import WINDOWS, Axis, Mark, bars
+from tickwatch_dashboards.console.crowd import count_starts
+from tickwatch_dashboards.console.lanes import Lanes, Span
+from tickwatch_dashboards.console.listing import Listing, list_tasks
 from tickwatch_dashboards.console.visit import Visit
-from tickwatch_health.wording import counted, utc
+from tickwatch_dashboards.console.wording import in_address
+from tickwatch_health.wording import utc
 
 PAGE = 25
-PAST_SLOTS = 72
-FUTURE_SLOTS = 36
-MOST_RUNS = PAST_SLOTS
-MOST_SKIPS = 40
-MOST_FAILURES = 200
+# Slots of 1, 5, 15 and 60 minutes. Each divides an hour, so that a regular schedule fills the slots evenly.
+SLOTS = {"1h": 60, "6h": 72, "24h": 96, "7d": 168}
+# The top row reads a row for each hour of each task, so it counts no more tasks than this.
+MOST_COUNTED = {"1h": 1000, "6h": 1000, "24h": 1000, "7d": 300}
 
-
-class Span(Struct, frozen=True):
-    start: Instant
-    end: Instant
-    tone: str
-    title: str
-    job_id: int | None = None
+_CLOSER = {longer: shorter for shorter, longer in pairwise(WINDOWS)}
 
 
 def timeline_page(visit: Visit) -> Response:
-    window, listing = visit.choice("window", WINDOWS) or "6h", list_tasks(visit, PAGE)
-    history, now = visit.app.queries.history, to_instant(visit.now)
-    axis = Axis.around(now, WINDOWS[window], PAST_SLOTS, FUTURE_SLOTS)
-    failed = visit.app.jobs.list("failed", limit=MOST_FAILURES)
-    rows, tasks_per_slot = [], [0.0] * axis.slots
+    if (day := visit.text("day")) is not None:
+        filters = {name: visit.text(name) for name in ("search", "group", "after")}
+        return visit.redirect("/timeline", window="24h", start=in_address(_midnight(visit, day)), **filters)
+    window, listing, now = visit.choice("window", WINDOWS) or "6h", list_tasks(visit, PAGE), to_instant(visit.now)
+    start, slots = visit.moment("start"), SLOTS[window]
+    axis = Axis.around(now, WINDOWS[window], slots, slots // 2)
+    if start is not None:
+        axis = Axis(to_instant(start) - to_instant(start) % axis.step, axis.step, slots)
+    lanes, rows = Lanes(visit.app.queries, listing.tasks, axis, now), []
     for task in listing.tasks:
-        spans = list(_coming(task, axis, now))
-        if task.name in listing.totals:
-            spans += _runs(history, task.name, axis, now, failed)
-        if job := listing.running.get(task.name):
-            spans.append(Span(now, now, "busy", f"Job {job.id} is running", job.id))
-        for slot in {slot for span in spans for slot in range(axis.slot(span.start), axis.slot(span.end) + 1)}:
-            tasks_per_slot[slot] += 1
+        spans = [*lanes.coming(task, visit.holds(task.options)), *lanes.runs(task.name), *lanes.skips(task)]
+        if (job := listing.running.get(task.name)) and job.since < axis.end and now >= axis.start:
+            title = f"Job {job.id} has been running since {utc(to_datetime(job.since))}"
+            spans.insert(0, Span(job.since, now, "busy", title, job.id))
         # Failures come last, so that they are drawn on top.
-        spans = sorted([*spans, *_skips(history, task.name, axis)], key=lambda span: span.tone == "bad")
-        rows.append((task, [_mark(span, axis) for span in spans]))
+        rows.append((task, [_mark(span, axis) for span in sorted(spans, key=lambda span: span.tone == "bad")]))
+    counted = _counted(visit, listing, MOST_COUNTED[window])
+    length = WINDOWS[window] * SECOND
     return visit.page(
         "timeline",
         listing=listing,
         window=window,
         windows=WINDOWS,
+        closer=_CLOSER.get(window),
+        start=start and in_address(start),
+        earlier=in_address(to_datetime(axis.start - length)),
+        later=in_address(to_datetime(axis.start + length)),
         axis=axis,
+        first=to_datetime(axis.start),
+        last=to_datetime(axis.end),
         now_x=axis.x(now),
         rows=rows,
-        crowd=bars(axis, tasks_per_slot, "wait", "Tasks"),
+        counted=counted,
+        crowd=bars(axis, count_starts(visit.app.queries.history, counted, axis, now), "wait", "Tasks"),
     )
 
 
-def _runs(history: HistoryQueries, task: str, axis: Axis, now: Instant, failed: list[Job]) -> Iterator[Span]:
-    runs = history.executions(task, MOST_RUNS + 1, axis.start)
-    if len(runs) <= MOST_RUNS:
-        for run in runs:
-            start, end = to_instant(run.started_at), to_instant(run.finished_at)
-            yield Span(start, end, wording.tone(run.status), describe_run(run), run.job_id)
-        return
-    tones = {
-        axis.slot(start): "good"
-        for hour in history.hours([task], axis.start, now + 1)
-        for minute in range(60)
-        if hour.success_minutes >> minute & 1 and (start := hour.hour + minute * 60_000_000) >= axis.start
-    }
-    failures = [run.finished_at for run in runs if wording.tone(run.status) == "bad"]
-    failures += (job.finished_at for job in failed if job.task == task and job.finished_at)
-    tones.update((axis.slot(end), "bad") for end in map(to_instant, failures) if end >= axis.start)
-    yield from _bands(axis, tones, axis.start, now)
+def _counted(visit: Visit, listing: Listing, most: int) -> Page[TaskInfo]:
+    if listing.after is None and listing.next is None:
+        return Page(listing.tasks)
+    return visit.app.tasks.page(most, search=listing.search, group=listing.group, with_retired=bool(listing.search))
 
 
-def _coming(task: TaskInfo, axis: Axis, now: Instant) -> Iterator[Span]:
-    if task.next_run is None:
-        return
-    schedule, ticks = Schedule(task.name, task.options), []
-
-    def first_from(instant: Instant) -> Instant | None:
-        return schedule.due_at(schedule.next(instant - 1 - schedule.offset))
-
-    due: Instant | None = to_instant(task.next_run)
-    while due is not None and due < axis.end:
-        ticks.append(due)
-        due = first_from(max(axis.start_of(axis.slot(due) + 1), due + 1))
-    if len(ticks) > 1 and (first_from(ticks[1] + 1) or axis.end) < ticks[1] + axis.step:
-        yield from _bands(axis, dict.fromkeys(map(axis.slot, ticks), "due"), ticks[0], axis.end)
-    else:
-        yield from (Span(tick, tick, "due", f"Due {utc(to_datetime(tick))}") for tick in ticks if tick >= now)
-
-
-def _skips(history: HistoryQueries, task: str, axis: Axis) -> Iterator[Span]:
-    for skip in history.skips(task, MOST_SKIPS):
-        if (last := to_instant(skip.last_tick)) >= axis.start:
-            title = f"{counted(skip.count, 'tick')} skipped ({skip.reason}) from {utc(skip.first_tick)}"
-            yield Span(to_instant(skip.first_tick), last, "skip", title)
-
-
-def _bands(axis: Axis, tones: dict[int, str], earliest: Instant, latest: Instant) -> Iterator[Span]:
-    """Join neighbouring slots that have the same tone."""
-    for tone, neighbours in groupby(range(axis.slots), tones.get):
-        if tone:
-            slots = list(neighbours)
-            start, end = max(axis.start_of(slots[0]), earliest), min(axis.start_of(slots[-1] + 1) - 1, latest)
-            what = {"due": "Many ticks", "bad": "Runs with failures"}.get(tone, "Many runs")
-            yield Span(start, end, tone, f"{what}, {utc(to_datetime(start))} to {utc(to_datetime(end))}")
+def _midnight(visit: Visit, day: str) -> datetime:
+    try:
+        midnight = datetime.combine(date.fromisoformat(day), time(), visit.zone)
+    except ValueError:
+        raise InvalidArgumentError(f"{day!r} is not a day. Write it like 2030-01-31.", "day") from None
+    return to_datetime(to_instant(midnight, "day"))
 
 
 def _mark(span: Span, axis: Axis) -> Mark:
-    x = axis.x(span.start)
-    return Mark(x, round(max(axis.x(span.end) - x, 0.25), 2), span.tone, span.title, job_id=span.job_id)
+    x, zoom = axis.x(span.start), in_address(to_datetime(span.start)) if span.band else None
+    width = round(max(axis.x(span.end) - x, 0.25), 2)
+    return Mark(min(x, 99.75), width, span.tone, span.title, job_id=span.job_id, zoom=zoom)

@@ -1,15 +1,20 @@
 """One request to the console: its checked query values, and the ways to answer it."""
 
 from collections.abc import Collection
-from datetime import datetime
+from contextlib import suppress
+from datetime import UTC, datetime, tzinfo
 from functools import cached_property
 from typing import Any
+from urllib.parse import parse_qsl, unquote
 
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from tickwatch import InvalidArgumentError, Scheduler
-from tickwatch.models import Overview, WorkerInfo
+from tickwatch.clock import to_datetime, to_instant
+from tickwatch.cron import find_zone
+from tickwatch.errors import InvalidCronError
+from tickwatch.models import Options, Overview, WorkerInfo
 from tickwatch_dashboards.console.rendering import link, render
 
 # An address carries only the key, so nobody can make a link that puts their own words on a page.
@@ -20,16 +25,19 @@ _NOTICES = {
     "retried": "The job is queued again.",
     "cancelled": "The job is cancelled.",
     "stopping": "The job's worker has been told to stop it.",
+    "orphaned": "The job's worker is not reporting. A live worker will cancel the job once its lease has run out.",
     "unpaused": "The queue is resumed.",
     "resumed": "Maintenance is over.",
 }
 _LONGEST_VALUE = 255
+ZONE_COOKIE = "tickwatch_zone"
 
 
 class Visit:
-    def __init__(self, app: Scheduler, request: Request) -> None:
+    def __init__(self, app: Scheduler, request: Request, body: bytes = b"") -> None:
         self.app = app
         self.request = request
+        self.form = dict(parse_qsl(body.decode(errors="replace")))
 
     @cached_property
     def overview(self) -> Overview:
@@ -42,6 +50,20 @@ class Visit:
     @property
     def now(self) -> datetime:
         return self.overview.now
+
+    @cached_property
+    def zone(self) -> tzinfo:
+        """The browser's zone, in which gridlines and days are placed. The script puts it in a cookie."""
+        with suppress(InvalidCronError):
+            return find_zone(unquote(self.request.cookies.get(ZONE_COOKIE, "UTC")))
+        return UTC
+
+    def holds(self, options: Options) -> bool:
+        """Say whether maintenance keeps the ticks of a task with these options from running."""
+        return self.overview.maintenance_since is not None and not options.run_in_maintenance_mode
+
+    def is_live(self, worker: str | None) -> bool:
+        return any(each.id == worker for each in self.workers)
 
     def text(self, name: str) -> str | None:
         """Return a query value, or None for one that is absent or blank, as an empty form field is."""
@@ -62,6 +84,27 @@ class Visit:
             raise InvalidArgumentError(f"{name} must be a whole number of at most 18 digits. Got {value!r}.", name)
         return None if value is None else int(value)
 
+    def moment(self, name: str) -> datetime | None:
+        """Return a time. One without an offset is in the zone that the address names, or else in UTC."""
+        if (text := self.text(name)) is None:
+            return None
+        try:
+            moment = datetime.fromisoformat(text)
+        except ValueError:
+            raise InvalidArgumentError(f"{text!r} is not a time. Write it like 2030-01-31T08:00.", name) from None
+        try:
+            moment = moment if moment.tzinfo else moment.replace(tzinfo=find_zone(self.text("zone") or "UTC"))
+        except InvalidCronError as error:
+            raise InvalidArgumentError(str(error), "zone") from None
+        return to_datetime(to_instant(moment, name))
+
+    def task_id(self) -> int:
+        """Return the id of the task that the address names. A name of digits is never taken for an id."""
+        # The name is in the query and not the path, where proxies and browsers would rewrite slashes and dots.
+        if (name := self.text("name")) is None:
+            raise InvalidArgumentError("The address names no task. Choose one from the list of tasks.", "name")
+        return self.app.tasks.named(name, fresh=True).id
+
     def page(self, template: str, /, **context: Any) -> Response:
         return render(
             self.request,
@@ -70,6 +113,8 @@ class Visit:
             now=self.now,
             maintenance_since=self.overview.maintenance_since,
             workers=self.workers,
+            zone=self.zone,
+            holds=self.holds,
             notice=_NOTICES.get(self.request.query_params.get("done", "")),
             **context,
         )

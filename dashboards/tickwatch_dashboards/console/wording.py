@@ -27,12 +27,13 @@ _TONES = {
     "bad": ("failed", "timeout", "lost", "critical", "broken"),
     "warn": ("warning", "degraded", "missed", "retrying", "stalled"),
     "busy": ("running",),
-    "wait": ("pending", "new"),
+    "wait": ("pending", "new", "snoozed"),
     "skip": ("overlap", "skipped"),
     "pause": ("disabled", "maintenance"),
 }
 _TONE_OF = {status: tone for tone, statuses in _TONES.items() for status in statuses}
 _PHRASE = re.compile(r"(`[^`]{1,200}`|[0-9]{4}-[0-9]{2}-[0-9]{2} [0-9]{2}:[0-9]{2}:[0-9]{2} UTC)")
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 _LABELS = {"success": "Succeeded", "timeout": "Timed out", "new": "Not run yet"}
 
 
@@ -51,6 +52,11 @@ def relative(moment: datetime, now: datetime) -> str:
     amount, unit = format_duration(abs(seconds)).split()
     span = f"{float(amount):.0f} {unit}"
     return f"in {span}" if seconds > 0 else f"{span} ago"
+
+
+def in_address(moment: datetime) -> str:
+    """Write a time so that a link means the same in every zone."""
+    return f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def duration(seconds: float | None) -> str:
@@ -78,8 +84,8 @@ def schedule(options: Options, origin: Origin | None = None) -> str:
 
 
 def text(value: object) -> str:
-    """Prepare what a job or an operator wrote: without the secrets in its URLs, and of bounded length."""
-    return redact(storable(str(value), LONGEST_TEXT))
+    """Prepare what a job or an operator wrote: without secrets or colour codes, and of bounded length."""
+    return redact(_COLOUR_CODE.sub("", storable(str(value), LONGEST_TEXT)))
 
 
 def phrases(sentence: str) -> Iterator[tuple[str, str | datetime]]:

@@ -1,7 +1,7 @@
 """What is read to report on jobs, tasks and workers, with the pruning of history and the notes that alerts keep."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from tickwatch.clock import Instant
 from tickwatch.models import (
@@ -22,6 +22,13 @@ from tickwatch.repository.records import (
     Note,
     TaskRow,
 )
+
+
+class RunningJob(NamedTuple):
+    """`since` is when its worker took it."""
+
+    id: int
+    since: Instant
 
 
 class JobReports(Protocol):
@@ -60,6 +67,12 @@ class FleetReports(Protocol):
         """Return the workers heard from within a lease, oldest first."""
 
     def overview(self) -> Overview: ...
+
+    def running(self, tasks: Sequence[str]) -> dict[str, RunningJob]:
+        """Map each of these tasks that has running jobs to the one that has run longest."""
+
+    def failing(self, since: Instant, limit: int) -> list[str]:
+        """Name the current tasks whose latest execution failed, and ended since then. The latest come first."""
 
 
 class HistoryStore(Protocol):

@@ -1,14 +1,16 @@
 """Which workers are alive, and the state of the app as a whole."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import msgspec
-from sqlalchemy import Boolean, Executable, Text, case, delete, func, literal, select, true
+from sqlalchemy import Boolean, Executable, Text, case, delete, exists, func, literal, select, true
 
-from tickwatch.clock import SECOND, optional_datetime, to_datetime
-from tickwatch.models import Overview, WorkerInfo, WorkerProfile
+from tickwatch.clock import SECOND, Instant, optional_datetime, to_datetime
+from tickwatch.models import FAILURES, Overview, WorkerInfo, WorkerProfile
 from tickwatch.repository.records import LEASE, Maintenance
-from tickwatch.store.database import Part, peeking, writing
+from tickwatch.repository.reporting import RunningJob
+from tickwatch.store.database import Part, peeking, reading, writing
 from tickwatch.store.dialects.base import Query, param
 from tickwatch.store.dialects.tx import Tx
 from tickwatch.store.migrations.guard import despite_newer_schema
@@ -51,6 +53,21 @@ class SqlFleet(Part):
             active_locks=locks,
             expired_leases=expired,
         )
+
+    @peeking
+    def running(self, tx: Tx, tasks: Sequence[str]) -> dict[str, RunningJob]:
+        j = self.t.jobs.c
+        jobs = select(j.task, j.id, j.claimed_at).where(j.phase == phase(RUNNING), j.app == self.db.app)
+        # Concatenating hides the indexes on `task`, which also hold all the jobs that wait.
+        rows = tx(jobs.where(self.dialect.among_names(j.task.concat(""))), names=list(tasks)).all()
+        return {task: RunningJob(job, since) for task, job, since in sorted(rows, key=lambda row: -row[2])}
+
+    @reading
+    def failing(self, tx: Tx, since: Instant, limit: int) -> list[str]:
+        t, c = self.t.tasks.c, self.t.totals.c
+        failed = select(c.task).where(c.app == self.db.app, c.last_status.in_(sorted(FAILURES)), c.last_at >= since)
+        current = exists().where(t.app == self.db.app, t.name == c.task, t.retired_at.is_(None))
+        return list(tx(failed.where(current).order_by(c.last_at.desc(), c.task).limit(limit)).scalars())
 
     @cached_property
     def _select_live(self) -> Query:

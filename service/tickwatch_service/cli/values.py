@@ -8,6 +8,7 @@ import msgspec
 
 from tickwatch.clock import to_instant, to_seconds
 from tickwatch.errors import InvalidArgumentError
+from tickwatch.jobs.typed import read_typed
 from tickwatch.tasks.handlers import Handler
 
 
@@ -45,23 +46,10 @@ def read_object(text: str, flag: str) -> dict[str, Any]:
 
 
 def read_arguments(pairs: list[str], handler: Handler | None) -> dict[str, Any]:
-    """A value is JSON if it reads as JSON and the parameter takes that, and otherwise text."""
-    arguments: dict[str, Any] = {}
+    texts = {}
     for pair in pairs:
         name, equals, text = pair.partition("=")
         if not (name and equals):
             raise InvalidArgumentError(f"Arguments are written as NAME=VALUE. Got {pair!r:.80}.")
-        arguments[name] = text
-        with suppress(msgspec.DecodeError, RecursionError, UnicodeError):
-            value = msgspec.json.decode(text)
-            if handler is None or _fits(handler, name, value):
-                arguments[name] = value
-    return arguments
-
-
-def _fits(handler: Handler, name: str, value: object) -> bool:
-    try:
-        handler.codec.convert({name: value})
-    except InvalidArgumentError as error:
-        return error.field != f"args.{name}"
-    return True
+        texts[name] = text
+    return read_typed(texts, handler.codec if handler else None)

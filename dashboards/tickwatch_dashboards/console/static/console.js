@@ -9,7 +9,8 @@ const formats = Object.fromEntries(
   Object.entries({
     minute,
     second,
-    day: { ...date, ...minute },
+    date,
+    tip: { ...date, ...second },
     thisYear: { ...date, ...second },
     full: { year: "numeric", ...date, ...second },
   }).map(([name, options]) => [name, new Intl.DateTimeFormat(undefined, options)]),
@@ -25,6 +26,14 @@ function localize(root) {
   for (const element of root.querySelectorAll("time, [data-time]")) {
     const moment = new Date(element.dateTime ?? element.dataset.time);
     element.textContent = formats[element.dataset.detail ?? detailFor(moment)].format(moment);
+  }
+  for (const tip of root.querySelectorAll("svg title")) {
+    const local = (_, day, time) => formats.tip.format(new Date(`${day}T${time}Z`));
+    tip.textContent = tip.textContent.replace(/(\d{4}-\d\d-\d\d) (\d\d:\d\d:\d\d) UTC/g, local);
+  }
+  for (const field of root.querySelectorAll("[data-instant]")) {
+    const moment = new Date(field.dataset.instant);
+    field.value = new Date(moment - moment.getTimezoneOffset() * 60_000).toISOString().slice(0, 19);
   }
   for (const element of root.querySelectorAll("[data-zone]")) {
     element[element.matches("input") ? "value" : "textContent"] = zone;
@@ -66,6 +75,19 @@ function patchChildren(old, fresh) {
   }
 }
 
+// Start each log that is new to the page at its end.
+function followLogs(known) {
+  for (const log of document.querySelectorAll("[data-follow]")) if (!known.has(log)) log.scrollTop = log.scrollHeight;
+}
+
+// The server places gridlines and days in this zone. Returns whether the present page was drawn without knowing it.
+function shareZone() {
+  const cookie = `tickwatch_zone=${encodeURIComponent(zone)}`;
+  if (document.cookie.split("; ").includes(cookie)) return false;
+  document.cookie = `${cookie}; path=/; max-age=31536000; samesite=lax`;
+  return true;
+}
+
 function tell(message) {
   const freshness = document.getElementById("freshness");
   freshness.hidden = !message;
@@ -73,7 +95,7 @@ function tell(message) {
 }
 
 async function refresh(page) {
-  const response = await fetch(location.href, { headers: { Accept: "text/html" }, signal: AbortSignal.timeout(30_000) });
+  const response = await fetch(location.href, { signal: AbortSignal.timeout(30_000) });
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
   const next = fresh.getElementById("page");
   if (response.status === 503) return "The database is not answering. This page is out of date until it does.";
@@ -81,14 +103,16 @@ async function refresh(page) {
   if (!next) throw new Error(response.statusText);
   if (!getSelection().isCollapsed) return "Updates wait while text is selected.";
   const focused = document.activeElement;
+  const logs = new Set(page.querySelectorAll("[data-follow]"));
   localize(next);
   patch(page, next);
+  followLogs(logs);
   document.title = fresh.title;
   if (focused.isConnected && document.activeElement !== focused) focused.focus({ preventScroll: true });
   return "";
 }
 
-function keepFresh(page) {
+function keepFresh(page, atOnce) {
   let timer;
   let busy = false;
   const schedule = () => {
@@ -103,7 +127,8 @@ function keepFresh(page) {
     schedule();
   }
   document.addEventListener("visibilitychange", turn);
-  schedule();
+  if (atOnce) turn();
+  else schedule();
 }
 
 function dismissNotice() {
@@ -127,10 +152,15 @@ function selectionOf(form) {
   return JSON.stringify(["state", "task", "until"].map((name) => query.get(name)));
 }
 
+const sent = new WeakSet();
 document.addEventListener("submit", (event) => {
   const form = event.target;
-  if (form.dataset.confirm && !confirm(form.dataset.confirm)) event.preventDefault();
-  else if (new URL(form.action).searchParams.has("until")) sessionStorage.setItem("confirmed", selectionOf(form));
+  if (sent.has(form) || (form.dataset.confirm && !confirm(form.dataset.confirm))) return event.preventDefault();
+  if (form.method !== "post") return;
+  // A second click would abandon the first request, and its answer with it.
+  sent.add(form);
+  setTimeout(() => sent.delete(form), 5000);
+  if (new URL(form.action).searchParams.has("until")) sessionStorage.setItem("confirmed", selectionOf(form));
 });
 
 document.addEventListener("keydown", (event) => {
@@ -141,9 +171,10 @@ document.addEventListener("keydown", (event) => {
 });
 
 localize(document);
-for (const log of document.querySelectorAll("[data-follow]")) log.scrollTop = log.scrollHeight;
+followLogs(new Set());
+const zoneIsNew = shareZone();
 if (document.getElementById("page")) {
   dismissNotice();
   continueBulkChange();
-  keepFresh(document.getElementById("page"));
+  keepFresh(document.getElementById("page"), zoneIsNew && document.querySelector("svg.times"));
 }

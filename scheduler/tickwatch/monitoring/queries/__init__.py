@@ -3,7 +3,7 @@
 Nothing here writes or syncs definitions. A task is always given by its name, and a moment as an `Instant`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from tickwatch.cache import Cache
 from tickwatch.clock import Instant
@@ -12,6 +12,10 @@ from tickwatch.monitoring.queries.history import HistoryQueries
 from tickwatch.monitoring.queries.jobs import JobQueries
 from tickwatch.monitoring.queries.tasks import TaskQueries
 from tickwatch.repository import ScheduleRepository
+from tickwatch.repository.hours import HOUR, MINUTE, TaskHour
+from tickwatch.repository.reporting import RunningJob
+
+__all__ = ["HOUR", "MINUTE", "Queries", "RunningJob", "TaskHour"]
 
 
 class Queries:
@@ -31,3 +35,11 @@ class Queries:
     def workers(self) -> list[WorkerInfo]:
         """Return the live workers, oldest first."""
         return self._repository().fleet.workers()
+
+    def running(self, tasks: Sequence[str]) -> dict[str, RunningJob]:
+        """Map each of these tasks that has running jobs to the one that has run longest."""
+        return self._repository().fleet.running(tasks)
+
+    def failing(self, since: Instant, limit: int) -> list[str]:
+        """Name the current tasks whose latest execution failed, and ended since then. The latest come first."""
+        return self._repository().fleet.failing(since, limit)
