@@ -13,7 +13,7 @@ from tickwatch.config import Config
 from tickwatch.config.default_database import home_of
 from tickwatch.errors import ConfigurationError, InvalidArgumentError, StorageError
 from tickwatch.execution.context import CurrentJob
-from tickwatch.jobs.enqueue import Submitter, without_blocking
+from tickwatch.jobs.enqueue import Submitter
 from tickwatch.jobs.manager import JobManager
 from tickwatch.jobs.options import JobOptions
 from tickwatch.jobs.pruning import prune_all
@@ -102,7 +102,7 @@ class Scheduler:
         self.hooks = Hooks()
         self.observers: Observers[Scheduler] = Observers(self)
         # Parts are given functions where `configure` can replace the value, or where asking for it opens a database.
-        self.cache = Cache(self._opened, lambda: self.redis_url or self.config.text("redis_url"))
+        self.cache = Cache(self._opened, self._redis_url)
         self.queries = Queries(self._opened, self.cache)
         self.notes = Notes(self._opened)
         self.storage = Storage(self._opened)
@@ -178,7 +178,7 @@ class Scheduler:
         return self.jobs.submit(task, args, **options)[0]
 
     async def aenqueue(self, task: str, args: Mapping[str, Any] | None = None, **options: Unpack[JobOptions]) -> Job:
-        return await without_blocking(
+        return await self._submitter.without_blocking(
             lambda connection: self.enqueue(task, args, **options | {"connection": connection}),
             options.get("connection"),
         )
@@ -257,6 +257,9 @@ class Scheduler:
             self._opened, self.registry, self.events, self.cache, self._lookup, self._submitter, self.queries, clock
         )
 
+    def _redis_url(self) -> str | None:
+        return self.redis_url or self.config.text("redis_url")
+
     def _opened(self) -> ScheduleRepository:
         if self._repository is None:
             with self._opening:
@@ -271,7 +274,7 @@ class Scheduler:
             self.database = self.config.database_url()
         self.table_prefix = self.table_prefix or self.config.text("table_prefix") or "tickwatch_"
         self.redis_url = self.redis_url or self.config.text("redis_url")
-        return SqlRepository(self.database, self.name, self.table_prefix, self.clock)
+        return SqlRepository(self.database, self.name, self.table_prefix, self.clock, self.hooks.transactions)
 
 
 def _calling_module() -> str:

@@ -73,7 +73,7 @@ def test_a_django_projects_jobs_use_the_orm_and_outlive_its_connections(terminal
     terminal.write("mysite/settings.py", f"INSTALLED_APPS = ['shop']\nDATABASES = {{'default': {database}}}")
     for name, text in {"mysite/jobs": JOBS, "shop/models": MODELS, "shop/apps": APPS, "shop/tasks": TASKS}.items():
         terminal.write(f"{name}.py", text)
-    terminal.write("tickwatch.toml", 'app = "mysite.jobs"\nconcurrency = 1')
+    terminal.write("tickwatch.toml", 'app = "mysite.jobs"\nconcurrency = 1\ndatabase_url = "sqlite:///tickwatch.db"')
     terminal.write("plain/tickwatch.toml", 'database_url = "sqlite:///../tickwatch.db"')
     subprocess.run([sys.executable, "-c", VIEW], cwd=terminal.folder, check=True)
 

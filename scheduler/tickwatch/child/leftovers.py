@@ -38,6 +38,8 @@ class Leftovers:
         for app in list(scheduler.instances):
             app.events.flush()
             app.close()
+            for close in app.hooks.before_fork:
+                close()
         gc.collect()
         objects = gc.get_objects()
         found = [*_threads(), *self._open(objects), *_others(objects)]

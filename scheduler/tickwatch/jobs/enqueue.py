@@ -15,6 +15,7 @@ from tickwatch.errors import DuplicateJobError, InvalidArgumentError
 from tickwatch.jobs.announcer import Announcer
 from tickwatch.jobs.codec import Codec
 from tickwatch.jobs.digits import decode_arguments, have_same_values, text_of
+from tickwatch.jobs.postponed import must_wait, postponed
 from tickwatch.models import Job
 from tickwatch.repository import ScheduleRepository, fast_paths
 from tickwatch.repository.records import NewJob, Receipt
@@ -44,6 +45,8 @@ class Submitter:
 
     def submit(self, job: NewJob, connection: Any = None) -> tuple[Job, bool]:
         """Store a job. Returns it and True, or False with the job that has its key or is its waiting twin."""
+        if must_wait(connection := self._or_current(connection)):
+            return postponed(connection, [job], lambda: [self.submit(job)[0]])[0], True
         with ExitStack() as hooks:
             job = self._enter_hooks(job, hooks)
             receipt = self._repository().intake.add(job, connection)
@@ -78,6 +81,9 @@ class Submitter:
         encoded = list(args)
         if not encoded:
             return []
+        if must_wait(connection := self._or_current(connection)):
+            each = [replace(job, args=text) for text in encoded]
+            return postponed(connection, each, lambda: self.submit_many(job, encoded))
         expected, jobs = None, []
 
         def prepare(receipt: Receipt) -> None:
@@ -96,6 +102,8 @@ class Submitter:
         """Like `submit` for each of these jobs of one task: all of them, or none if a key belongs to another job."""
         if not jobs:
             return []
+        if must_wait(connection := self._or_current(connection)):
+            return postponed(connection, jobs, lambda: self.submit_all(jobs))
         self._check_keys(jobs, connection)
         repository = self._repository()
         with ExitStack() as hooks:
@@ -109,6 +117,17 @@ class Submitter:
             found[receipt.ids[0]] if receipt.ids[0] in found else self._answer(job, receipt, connection)[0]
             for job, receipt in stored
         ]
+
+    async def without_blocking(self, work: Callable[[Any], T], connection: Any) -> T:
+        """Call `work` with the blocking form of a connection, or with None, while the event loop goes on."""
+        if hasattr(connection, "run_sync"):
+            result: T = await connection.run_sync(work)
+            return result
+        # A blocking connection belongs to its thread.
+        return await self._hooks.transactions.in_thread(partial(work, None)) if connection is None else work(connection)
+
+    def _or_current(self, connection: Any) -> Any:
+        return self._hooks.transactions.current() if connection is None else connection
 
     def _check_keys(self, jobs: Sequence[NewJob], connection: Any) -> None:
         first: dict[str, NewJob] = {}
@@ -157,17 +176,6 @@ class Submitter:
             with suppress(InvalidArgumentError):
                 return codec.decode(stored) == codec.decode(job.args)
         return False
-
-
-async def without_blocking(work: Callable[[Any], T], connection: Any) -> T:
-    """Call `work` with the blocking form of a connection, or with None, while the event loop goes on."""
-    import asyncio
-
-    if hasattr(connection, "run_sync"):
-        result: T = await connection.run_sync(work)
-        return result
-    # A blocking connection belongs to its thread.
-    return await asyncio.to_thread(work, None) if connection is None else work(connection)
 
 
 def _exit_in(context: Context, hooks: ExitStack, *error: Any) -> bool | None:

@@ -72,12 +72,16 @@ class JobManager:
         """Store prepared jobs with one commit. Each gets what `submit` would return, or the error it would raise."""
         return self._submitter.submit_each(requests)
 
-    def get(self, id: int | None = None, *, key: str | None = None) -> Job:
+    def get(self, id: int | None = None, *, key: str | None = None, connection: Any = None) -> Job:
+        """With a `connection`, this also finds a job that its transaction has not yet committed."""
         if (id is None) == (key is None):
             raise InvalidArgumentError("Give either a job's id or its key.", "id")
         jobs = self._repository().jobs
-        job_id = id if key is None else jobs.id_for_key(check_name(key, "key", MAX_KEY_LENGTH))
-        job = jobs.get(job_id) if job_id and is_id(job_id) else None
+        job_id = id
+        if key is not None:
+            check_name(key, "key", MAX_KEY_LENGTH)
+            job_id = jobs.id_for_key(key) if connection is None else jobs.ids_for_keys([key], connection).get(key)
+        job = jobs.get(job_id, connection) if job_id and is_id(job_id) else None
         if job is None:
             what = f"id {id!r}" if key is None else f"key {key!r}"
             raise UnknownJobError(f"No job has the {what}. Finished jobs are kept only as long as history.")

@@ -54,11 +54,11 @@ def _connect_args(engine: Any) -> Options:
     options: Options = {}
     for name, value in given.items():
         if value is not None and name not in _INTERNAL and from_url.get(name) != value:
-            options |= _as_options(engine.dialect.driver, name, value)
+            options |= as_options(engine.dialect.driver, name, value)
     return options
 
 
-def _as_options(driver: str, name: str, value: Any) -> Options:
+def as_options(driver: str, name: str, value: Any) -> Options:
     """Translate one argument. One that has no form as text is left for `database_url` to refuse."""
     if name == "server_settings":
         return {"options": " ".join(server_setting(*pair) for pair in value.items())}

@@ -9,6 +9,7 @@ from typing import Any
 from tickwatch.errors import ConfigurationError
 from tickwatch.repository.records import Claim, NewJob
 from tickwatch.runtime.checks import import_name
+from tickwatch.runtime.transactions import Transactions
 
 # A hook meets a `NewJob` or a `Claim`, and the packages above the core import those from here.
 __all__ = ["AroundEnqueue", "ChildHook", "Claim", "Hooks", "Middleware", "NewJob"]
@@ -34,6 +35,9 @@ class Hooks:
     modules: list[str] = field(default_factory=list)
     # Each is called once, when the app is next closed.
     on_close: list[Callable[[], object]] = field(default_factory=list)
+    # Called after the fork server has imported the app, to close what children must not share.
+    before_fork: list[Callable[[], object]] = field(default_factory=list)
+    transactions: Transactions = field(default_factory=Transactions)
 
     def add_middleware(self, function: Middleware, module: str) -> None:
         if not _is_generator(function) or not _takes(function, 1):

@@ -17,6 +17,8 @@ from tickwatch.repository import (
     Watcher,
 )
 from tickwatch.repository.diagnostics import Diagnostics
+from tickwatch.runtime.transactions import Transactions
+from tickwatch.store import borrowed
 from tickwatch.store.claims import SqlClaims
 from tickwatch.store.closing import Closing
 from tickwatch.store.database import Database
@@ -36,10 +38,17 @@ class SqlRepository:
     """A `ScheduleRepository` on a URL or an SQLAlchemy engine. `clock` replaces the database's own, for tests."""
 
     def __init__(
-        self, database: Any, app: str = "default", table_prefix: str = "tickwatch_", clock: Clock | None = None
+        self,
+        database: Any,
+        app: str = "default",
+        table_prefix: str = "tickwatch_",
+        clock: Clock | None = None,
+        transactions: Transactions | None = None,
     ) -> None:
         self.db = db = Database(database, app, table_prefix, clock)
         self.location = db.location
+        if transactions and not db.dialect.is_server:
+            db.lock_holder = lambda: borrowed.lock_holder(db, transactions)
         # The built-in parts look each other up on each use, so that a part that is replaced later is honoured.
         self._intake, self._fleet = SqlIntake(db), SqlFleet(db)
         self._router = IntakeRouter(self._intake, lambda: self.intake)

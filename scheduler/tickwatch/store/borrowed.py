@@ -1,15 +1,18 @@
 """Work inside a transaction that belongs to the caller."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection, TwoPhaseTransaction
 
 from tickwatch.errors import InvalidArgumentError, SchemaError
+from tickwatch.runtime.transactions import OpenTransaction, Transactions
 from tickwatch.store import migrations
 from tickwatch.store.database import Database
-from tickwatch.store.dialects.base import may_notify
+from tickwatch.store.dialects.base import may_notify, transaction
 from tickwatch.store.dialects.tx import Tx
+from tickwatch.store.lent import lent_connection
 from tickwatch.store.migrations.state import read_state, read_version
 
 T = TypeVar("T")
@@ -33,7 +36,28 @@ def read(db: Database, given: object, work: Callable[[Tx], T]) -> T:
 
 
 def within(db: Database, given: object, work: Callable[[Tx], T]) -> T:
-    connection = connection_of(given)
+    if not isinstance(given, OpenTransaction):
+        return _within(db, connection_of(given), work)
+    with given.lend() as driver:
+        return _within(db, lent_connection(db.engine, driver, db.lent_info), work)
+
+
+def lock_holder(db: Database, transactions: Transactions) -> Callable[[Callable[[Tx], Any]], Any] | None:
+    """On SQLite a connection of our own would wait for the caller's transaction, which is waiting for us."""
+    given = transactions.current()
+    if given is None or not given.joins:
+        return None
+    return lambda work: within(db, given, partial(_in_savepoint, work))
+
+
+def _in_savepoint(work: Callable[[Tx], T], tx: Tx) -> T:
+    with transaction(
+        tx.connection, "SAVEPOINT tickwatch", commit="RELEASE tickwatch", rollback="ROLLBACK TO tickwatch"
+    ):
+        return work(tx)
+
+
+def _within(db: Database, connection: Connection, work: Callable[[Tx], T]) -> T:
     with db.reporting():
         if not _reaches(db, connection):
             raise InvalidArgumentError(

@@ -5,6 +5,9 @@ from weakref import WeakKeyDictionary
 
 from sqlalchemy import Connection, event
 
+from tickwatch.runtime.transactions import OpenTransaction
+from tickwatch.store.borrowed import connection_of
+
 
 class _Waiting:
     """The callbacks of a connection's current transaction. It holds no reference to the connection."""
@@ -41,7 +44,11 @@ class _Waiting:
 _waiting: WeakKeyDictionary[Connection, _Waiting] = WeakKeyDictionary()
 
 
-def after_commit(connection: Connection, callback: Callable[[], None]) -> None:
+def after_commit(given: object, callback: Callable[[], None]) -> None:
+    if isinstance(given, OpenTransaction):
+        given.on_commit(callback)
+        return
+    connection = connection_of(given)
     if connection not in _waiting:
         _waiting[connection] = _Waiting(connection)
     _waiting[connection].callbacks.append(callback)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from sqlalchemy import (
     BigInteger,
@@ -63,6 +63,10 @@ class Database:
         # When a statement was last refused for each cause, on the monotonic clock.
         self.refused_at: dict[Cause | None, float] = {}
         self.location = self.dialect.location
+        # Gives a way to run work in a transaction of this thread's that has SQLite's only write lock, if there is one.
+        self.lock_holder: Callable[[], Callable[[Callable[[Tx], Any]], Any] | None] = lambda: None
+        # What has been checked about the connections that a framework lends, which all lead to the same place.
+        self.lent_info: dict[Any, Any] = {}
 
     def lane(self, handler: str, queue: str) -> str:
         return SEPARATOR.join((self.app, handler, queue))
@@ -143,10 +147,14 @@ class Database:
         self._run(lambda tx: read_version(tx.connection, self.tables), "plain", False)
 
     def read(self, work: Callable[[Tx], T], mode: Mode = "read") -> T:
+        if run := self.lock_holder():
+            return cast(T, run(work))
         self.identity()
         return self._run(work, mode, False)
 
     def write(self, work: Callable[[Tx], T], mode: Mode = "write") -> T:
+        if run := self.lock_holder():
+            return cast(T, run(work))
         self._before_writing()
         try:
             return self._run(work, mode, True)

@@ -99,7 +99,7 @@ class SqlIntake(Part):
             raise _Refused from error
 
     def after_commit(self, connection: object, callback: Callable[[], None]) -> None:
-        commits.after_commit(borrowed.connection_of(connection), callback)
+        commits.after_commit(connection, callback)
 
     def store(self, tx: Tx, jobs: Sequence[NewJob], own_transaction: bool = True) -> list[Receipt]:
         """Insert jobs, or let them join their twins. The caller has locked the task of each exclusive one."""

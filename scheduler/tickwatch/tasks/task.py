@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic, ParamSpec, TypeVar, Unpack
 from msgspec.structs import replace
 
 from tickwatch.errors import ConfigurationError, InvalidArgumentError
-from tickwatch.jobs.enqueue import Submitter, without_blocking
+from tickwatch.jobs.enqueue import Submitter
 from tickwatch.jobs.options import JobOptions, with_keys, with_options
 from tickwatch.models import ExecutionError, Job, Options
 from tickwatch.repository.records import NewJob
@@ -38,7 +38,9 @@ class Enqueuer(Generic[P]):
 
     async def aenqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Job:
         job = self._with_args(args, kwargs)
-        return await without_blocking(lambda connection: self._submitter.submit(job, connection)[0], self._connection)
+        return await self._submitter.without_blocking(
+            lambda connection: self._submitter.submit(job, connection)[0], self._connection
+        )
 
     def enqueue_many(self, args: Iterable[Mapping[str, Any]], *, keys: Iterable[str | None] | None = None) -> list[Job]:
         """Store one job for each mapping of arguments: all of them, or none if any is refused.
@@ -51,7 +53,9 @@ class Enqueuer(Generic[P]):
         self, args: Iterable[Mapping[str, Any]], *, keys: Iterable[str | None] | None = None
     ) -> list[Job]:
         encoded = self._encoded(args)
-        return await without_blocking(lambda given: self._submit_many(encoded, keys, given), self._connection)
+        return await self._submitter.without_blocking(
+            lambda given: self._submit_many(encoded, keys, given), self._connection
+        )
 
     def _submit_many(self, encoded: Iterable[str], keys: Iterable[str | None] | None, connection: Any) -> list[Job]:
         if self._job.key is not None:
