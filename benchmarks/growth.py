@@ -13,7 +13,7 @@ from benchmarks import stamps
 from benchmarks.arena import arena, medians, timed
 from benchmarks.races import JOBS, our_drain
 from benchmarks.report import Figure, databases
-from benchmarks.seeding import add_history, add_schedules
+from benchmarks.seeding import add_history, add_schedules, add_week
 from tickwatch import Scheduler
 from tickwatch.repository.records import NewJob
 from tickwatch.scheduling.ticker import Ticker
@@ -35,6 +35,9 @@ PAGES = [
     "/task?name=plain",
     "/task?name=capped",
     "/timeline",
+    "/timeline?window=24h",
+    "/timeline?window=7d",
+    "/timeline?window=7d&search=plain",
     "/jobs",
 ]
 
@@ -45,6 +48,7 @@ def growth(postgres):
             os.environ["BENCH_STAMPS"] = os.devnull
             add_history(EXECUTIONS)
             add_schedules(TASKS, lead=86400)
+            add_week(1_000)
             ours.app.repository.intake.add_many(
                 NewJob(task="gone", handler="gone", queue="scheduler"), ["{}"] * WAITING
             )

@@ -7,6 +7,8 @@ from sqlalchemy import delete, func, insert, select, true
 
 from benchmarks import app as ours
 from tickwatch import Worker
+from tickwatch.repository.hours import HOUR, TaskHour
+from tickwatch.store.hours import SqlHours
 from tickwatch.store.migrations.hours import count_executions
 from tickwatch.store.migrations.steps import Target
 
@@ -34,3 +36,13 @@ def add_history(count: int) -> None:
         db.write(lambda tx, copies=copies: tx(insert(history).from_select(history.c.keys(), copies)))
     db.write(lambda tx: tx(delete(db.tables.hours)))
     db.write(lambda tx: count_executions(Target(tx.connection, db.tables, db.dialect), true()))
+
+
+def add_week(count: int) -> None:
+    """Give the first stored tasks the counts of a week in which they ran each minute, and now and then failed."""
+    db, now, hours = ours.app.repository.db, ours.app.queries.now(), []
+    for number, task in enumerate(ours.app.tasks.page(count, search="customer")):
+        for ago in range(168):
+            hour, failed, minutes = now - now % HOUR - ago * HOUR, int((number + ago) % 10 == 0), 2**60 - 1
+            hours.append(TaskHour(task.name, hour, 60, failed, minutes, minutes, failed, ended_at=hour + HOUR))
+    db.write(lambda tx: SqlHours(db).add(tx, hours))

@@ -76,7 +76,7 @@ class Lanes:
         axis, schedule = self._axis, Schedule(task.name, task.options)
         ticks = first_ticks(schedule, axis, self._now + 1)
         tone, note = ("held", ", unless maintenance is still on") if held else ("due", "")
-        if len(ticks) > 1 and (_first_due(schedule, ticks[1] + 1) or axis.end) < ticks[1] + axis.step:
+        if len(ticks) > 1 and (_first_due(schedule, ticks[1] + 1) or axis.end) <= ticks[1] + axis.step:
             tones = dict.fromkeys(map(axis.slot, ticks), tone)
             return list(self._bands(tones, lambda *_: f"Many ticks{note}", ticks[0], axis.end))
         return [Span(tick, tick, tone, f"Due {utc(to_datetime(tick))}{note}") for tick in ticks]

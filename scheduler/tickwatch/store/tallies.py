@@ -1,7 +1,7 @@
 """Running counts by task, by minute and by both task and hour, kept with each outcome so that no read scans history."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +9,7 @@ from sqlalchemy import BigInteger, Double, Executable, Insert, Text, case, func,
 
 from tickwatch.clock import SECOND
 from tickwatch.models import FAILURES
-from tickwatch.repository.hours import MINUTE, Hours, TaskHour
+from tickwatch.repository.hours import MINUTE, Hours
 from tickwatch.repository.records import Outcome
 from tickwatch.store.database import Part
 from tickwatch.store.dialects.base import param
@@ -19,40 +19,41 @@ from tickwatch.store.hours import SqlHours
 _COUNTS = ("executions", "successes", "failures")
 
 
-def _count(outcomes: Sequence[Outcome]) -> dict[str, int]:
-    others = [outcome.status for outcome in outcomes if outcome.status != "success"]
-    failures = sum(status in FAILURES for status in others)
-    return {"executions": len(outcomes), "successes": len(outcomes) - len(others), "failures": failures}
-
-
 def _values(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     by_task = defaultdict(list)
     for outcome in outcomes:
         by_task[outcome.claim.task].append(outcome)
-    # In order of name, so that two workers cannot deadlock.
-    rows = [
-        {
-            "task": task,
-            "seconds": sum([outcome.duration for outcome in own]),
-            "last_status": max(own, key=lambda outcome: outcome.started_at).status,
-            **_count(own),
-        }
-        for task, own in sorted(by_task.items())
-    ]
-    lags = [outcome.started_at - outcome.claim.run_at for outcome in outcomes]
-    lag, max_lag, counts = max(0, sum(lags)) / SECOND, max(0, max(lags)) / SECOND, _count(outcomes)
-    return {"rows": rows, "lag": lag, "max_lag": max_lag, "hours": _hours(by_task), **counts}
-
-
-def _hours(by_task: Mapping[str, Sequence[Outcome]]) -> list[TaskHour]:
     hours = Hours()
-    for task, own in by_task.items():
-        ends: defaultdict[tuple[int, str], list[float]] = defaultdict(list)
-        for outcome in own:
-            ends[outcome.started_at // MINUTE, outcome.status].append(outcome.started_at + outcome.duration * SECOND)
+    # In order of name, so that two workers cannot deadlock.
+    rows = [_tally(task, own, hours) for task, own in sorted(by_task.items())]
+    lags = [outcome.started_at - outcome.claim.run_at for outcome in outcomes]
+    lag, max_lag = max(0, sum(lags)) / SECOND, max(0, max(lags)) / SECOND
+    counts = {name: sum([row[name] for row in rows]) for name in _COUNTS}
+    return {"rows": rows, "lag": lag, "max_lag": max_lag, "hours": hours.in_order(), **counts}
+
+
+def _tally(task: str, outcomes: Sequence[Outcome], hours: Hours) -> dict[str, Any]:
+    """Add one task's outcomes to `hours`, and return what they add to its totals."""
+    starts, durations = [each.started_at for each in outcomes], [each.duration for each in outcomes]
+    others = [each.status for each in outcomes if each.status != "success"]
+    last = max(starts)
+    if not others and min(starts) // MINUTE == last // MINUTE:
+        # The usual batch needs no sorting. Its end is overstated by under a minute, which only delays its pruning.
+        hours.add_runs(task, last, last + round(max(durations) * SECOND), "success", len(outcomes))
+    else:
+        ends = defaultdict(list)
+        for each in outcomes:
+            ends[each.started_at // MINUTE, each.status].append(each.started_at + each.duration * SECOND)
         for (minute, status), alike in ends.items():
             hours.add_runs(task, minute * MINUTE, round(max(alike)), status, len(alike))
-    return hours.in_order()
+    return {
+        "task": task,
+        "seconds": sum(durations),
+        "last_status": outcomes[starts.index(last)].status if others else "success",
+        "executions": len(outcomes),
+        "successes": len(outcomes) - len(others),
+        "failures": sum(status in FAILURES for status in others),
+    }
 
 
 class Tallies(Part):

@@ -10,6 +10,7 @@ const formats = Object.fromEntries(
     minute,
     second,
     date,
+    day: { ...date, ...minute },
     tip: { ...date, ...second },
     thisYear: { ...date, ...second },
     full: { year: "numeric", ...date, ...second },
