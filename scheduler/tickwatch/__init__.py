@@ -1,5 +1,6 @@
 """Tickwatch: cron tasks and one-off jobs from a SQL database, with an account of every run."""
 
+from tickwatch import flow
 from tickwatch.cron import Cron
 from tickwatch.errors import (
     ConfigurationError,
@@ -17,7 +18,8 @@ from tickwatch.errors import (
 )
 from tickwatch.execution.context import CurrentJob, current_job
 from tickwatch.execution.steering import Fail, Retry, Snooze, SoftTimeout
-from tickwatch.models import Execution, ExecutionError, Job, Progress, QueueInfo, TaskInfo, TaskStats
+from tickwatch.flow import ChildFailed, ReceiveTimeout, StepFailed, WorkflowError
+from tickwatch.models import Execution, ExecutionError, Job, Progress, QueueInfo, Step, TaskInfo, TaskStats
 from tickwatch.repository import ScheduleRepository
 from tickwatch.scheduler import Scheduler
 from tickwatch.tasks.manager import TaskManager
@@ -27,6 +29,7 @@ from tickwatch.tasks.task import ScheduledTask, Task
 from tickwatch.worker.worker import Worker
 
 __all__ = [
+    "ChildFailed",
     "ConfigurationError",
     "ConflictError",
     "Cron",
@@ -41,6 +44,7 @@ __all__ = [
     "JobCancelledError",
     "Progress",
     "QueueInfo",
+    "ReceiveTimeout",
     "Retry",
     "Runner",
     "RunnerError",
@@ -49,6 +53,8 @@ __all__ = [
     "Scheduler",
     "Snooze",
     "SoftTimeout",
+    "Step",
+    "StepFailed",
     "StorageError",
     "Task",
     "TaskInfo",
@@ -60,5 +66,7 @@ __all__ = [
     "UnknownTaskError",
     "WaitTimeoutError",
     "Worker",
+    "WorkflowError",
     "current_job",
+    "flow",
 ]

@@ -1,6 +1,6 @@
 """The catalogue of events. Each is sent once, after its change is committed, by the process that committed it."""
 
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from msgspec import Struct
 
@@ -94,6 +94,13 @@ class TaskSnoozed(ExecutionEnded, frozen=True):
 
     name = "task.snoozed"
     after: float
+
+
+class TaskParked(ExecutionEnded, frozen=True):
+    """The handler began to wait. Its job holds no process meanwhile, and then goes on as the same attempt."""
+
+    name = "task.parked"
+    waits_for: Literal["children", "sleep", "message"]
 
 
 class TaskProgressed(TaskDispatched, frozen=True):

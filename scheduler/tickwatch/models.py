@@ -10,13 +10,13 @@ from msgspec import Meta, Struct
 from tickwatch.errors import TaskSchedulerError
 
 JobState = Literal["pending", "running", "completed", "failed", "cancelled"]
-Status = Literal["success", "failed", "timeout", "lost", "interrupted", "cancelled", "snoozed"]
+Status = Literal["success", "failed", "timeout", "lost", "interrupted", "cancelled", "snoozed", "parked"]
 SkipReason = Literal["overlap", "maintenance", "missed", "disabled", "retired"]
 
 # Interruptions and cancellations are the operator's doing, so they do not lower a success rate.
 FAILURES: frozenset[Status] = frozenset({"failed", "timeout", "lost"})
 # Runs that ended to wait. They use no attempt, and count towards no total, rate or duration.
-WAITS: frozenset[Status] = frozenset({"snoozed"})
+WAITS: frozenset[Status] = frozenset({"snoozed", "parked"})
 
 RetryStrategy = Literal["exponential", "linear", "fixed"]
 Misfire = Literal["latest", "all", "skip"]
@@ -27,6 +27,12 @@ HOOK_SUFFIX = ":on_failure"
 
 # The `type` of the error that a job is cancelled with when it has not started in time.
 EXPIRED = "Expired"
+
+# A "message" has been sent to the job, and no step has received it yet.
+StepKind = Literal["step", "call", "map", "sleep", "receive", "message"]
+StepState = Literal["waiting", "completed", "failed", "cancelled"]
+# The most steps in a job, and the most children in one call.
+MAX_STEPS, MAX_CHILDREN = 10_000, 100_000
 
 _DAY = 86400.0
 
@@ -88,6 +94,15 @@ class Progress(Struct, frozen=True, gc=False):
         return " of ".join(amounts) + (f": {self.note}" if self.note else "")
 
 
+class Wait(Struct, frozen=True):
+    """What a parked job waits for: so many `children`, the end of a sleep, or the message of this `name`."""
+
+    kind: Literal["children", "sleep", "message"]
+    children: int = 0
+    name: str | None = None
+    until: datetime | None = None
+
+
 class Job(Struct, frozen=True, gc=False):
     id: int
     task: str
@@ -112,10 +127,48 @@ class Job(Struct, frozen=True, gc=False):
     concurrency_key: str | None = None
     unique: str | None = None
     expires_at: datetime | None = None
+    parent_id: int | None = None
+    # Set while the job is parked. Its state is then "pending".
+    wait: Wait | None = None
 
     @property
     def finished(self) -> bool:
         return self.state not in ("pending", "running")
+
+
+class ChildCounts(Struct, frozen=True, kw_only=True):
+    """A step's children by state. Those that have been pruned count only in `total`."""
+
+    total: int
+    completed: int = 0
+    failed: int = 0
+    cancelled: int = 0
+    running: int = 0
+    pending: int = 0
+
+
+class Step(Struct, frozen=True, kw_only=True):
+    """One step of a workflow. `caught` says that the handler went on after it failed.
+
+    A `call` has the id, result and error of its child. `until` is when a sleep ends or a receive times out.
+    """
+
+    number: int
+    kind: StepKind
+    name: str
+    state: StepState
+    started_at: datetime
+    finished_at: datetime | None = None
+    result: Any = None
+    error: ErrorInfo | None = None
+    caught: bool = False
+    child_id: int | None = None
+    children: ChildCounts | None = None
+    until: datetime | None = None
+
+    @property
+    def duration(self) -> float | None:
+        return None if self.finished_at is None else (self.finished_at - self.started_at).total_seconds()
 
 
 class Execution(Struct, frozen=True, kw_only=True):
@@ -292,6 +345,8 @@ class Backlog(Struct, frozen=True, kw_only=True):
     running: int = 0
     oldest_due: datetime | None = None
     held: int = 0
+    # Jobs that wait for children, a sleep or a message.
+    parked: int = 0
 
 
 class QueueInfo(Struct, frozen=True, kw_only=True):

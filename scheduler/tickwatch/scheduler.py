@@ -18,6 +18,7 @@ from tickwatch.jobs.manager import JobManager
 from tickwatch.jobs.options import JobOptions
 from tickwatch.jobs.pruning import prune_all
 from tickwatch.jobs.queues import QueueManager
+from tickwatch.jobs.requests import Channel
 from tickwatch.models import Job, SchedulerStatus
 from tickwatch.monitoring.notes import Notes
 from tickwatch.monitoring.queries import Queries
@@ -155,6 +156,9 @@ class Scheduler:
             handlers.from_spec(name, self.registry.runner(runner), spec, description, self.defaults, options)
         )
 
+    def _enqueue_through(self, channel: Channel | None) -> None:
+        self._submitter.channel = channel
+
     def middleware(self, function: M, /) -> M:
         """Run a generator function of the current job around each attempt. The first one added is the outermost."""
         self.hooks.add_middleware(function, _calling_module())
@@ -240,6 +244,7 @@ class Scheduler:
             raise ConfigurationError(f"{name!r} cannot be set with configure().")
         self.close()
         vars(self).update(settings)
+        self._enqueue_through(None)
         self._repository = self._own_repository
         self.tasks = self._task_manager()
 

@@ -10,11 +10,12 @@ import threading
 from time import monotonic_ns
 from typing import Any
 
+from tickwatch.child.channels import ConcurrentChannel
 from tickwatch.child.link import Link, running_number
 from tickwatch.child.loading import Loader
 from tickwatch.child.marked import Marked, cancelled, first_cancellation
 from tickwatch.child.page import INTERRUPT_SIGNAL, INTERRUPTED, REVOKED, RUNNING, SIZE, STARTED, TURN, TURNED
-from tickwatch.child.protocol import Batch, Lines, Pipes, Subprocess, decode_orders
+from tickwatch.child.protocol import Batch, Lines, Pipes, Reply, Subprocess, decode_orders
 from tickwatch.child.spawned import JobThreads, Spawned, wind_up
 from tickwatch.execution.execute import Executor
 from tickwatch.repository.records import Claim
@@ -25,7 +26,9 @@ class ConcurrentChild:
         self._inbox = pipes.inbox
         self._link = link
         self._loader = loader
-        self._executor = Executor(loader.handler, loader.middleware, link.progress)
+        self._channel = ConcurrentChannel(link)
+        loader.enqueue_through(self._channel)
+        self._executor = Executor(loader.handler, loader.middleware, link.progress, self._channel)
         self._page = memoryview(mmap.mmap(pipes.control, SIZE)).cast("q")
         self._lines = Lines()
         self._tasks: dict[int, asyncio.Task[None]] = {}
@@ -39,18 +42,22 @@ class ConcurrentChild:
         loop.set_task_factory(self._new_task)
         self._follow_subprocesses()
         signal.signal(INTERRUPT_SIGNAL, self._interrupt)
+        self._channel.open(loop)
         loop.add_reader(self._inbox, self._read, loop)
         await self._closed.wait()
 
     def _read(self, loop: asyncio.AbstractEventLoop) -> None:
         if not (data := os.read(self._inbox, 1 << 20)):
             loop.remove_reader(self._inbox)
+            self._channel.close()
             self._closed.set()
         for order in decode_orders(self._lines.feed(data)):
             if isinstance(order, Batch):
                 self._loader.learn(order.recipes)
                 for number, claim in enumerate(order.claims, order.first):
                     self._tasks[number] = asyncio.Task(Marked(self._run(number, claim), number, self._page), loop=loop)
+            elif isinstance(order, Reply):
+                self._channel.receive(order)
             elif task := self._tasks.get(order.number):
                 # Cancel it after its first step: a task that is cancelled before it has started would never report.
                 loop.call_soon(_cancel, task)

@@ -13,6 +13,7 @@ from typing import Any
 from tickwatch import scheduler
 from tickwatch.child.protocol import Boot, Recipe
 from tickwatch.errors import ConfigurationError
+from tickwatch.jobs.requests import Channel
 from tickwatch.runtime.engine_urls import url_text
 from tickwatch.runtime.hooks import Hooks, Middleware
 from tickwatch.scheduler import Scheduler
@@ -60,6 +61,11 @@ class Loader:
             self._adopt(self._apps[0])
         self.hooks = _hooks_named(boot.hooks, self._apps)
         self.middleware: list[Middleware] = [*map(pkgutil.resolve_name, boot.around_attempt), *self.hooks.middleware]
+
+    def enqueue_through(self, channel: Channel) -> None:
+        """Have the worker store the jobs that handlers enqueue, if there is no doubt which app it serves."""
+        if len(self._apps) == 1:
+            self._apps[0]._enqueue_through(channel)
 
     def learn(self, recipes: list[Recipe]) -> None:
         for recipe in recipes:

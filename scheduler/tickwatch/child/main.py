@@ -93,6 +93,6 @@ def _run_jobs(pipes: Pipes, link: Link, inbox: BinaryIO, boot: Boot, leftovers: 
         if boot.is_async:
             loop.run(ConcurrentChild(pipes, link, loader).serve())
         else:
-            SerialChild(pipes, link, loader, loop).serve(inbox)
+            SerialChild(pipes, link, loader, loop, inbox).serve()
     lifespan.stop(loader.hooks, loop)
     loop.close()

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from tickwatch.child.sources import Sources
 from tickwatch.execution.results import Ending
+from tickwatch.jobs.requests import Answer, Request
 from tickwatch.models import ErrorInfo, Options, Progress
 from tickwatch.repository.records import Claim
 
@@ -118,9 +119,21 @@ class Progressed(Struct, frozen=True, tag=4, array_like=True):
     progress: Progress
 
 
+class Ask(Struct, frozen=True, tag=5, array_like=True, gc=False):
+    """Requests from running jobs, each with a number of the child's choosing."""
+
+    requests: list[tuple[int, Request]]
+
+
+class Reply(Struct, frozen=True, tag=2, array_like=True, gc=False):
+    """The answers to one `Ask`."""
+
+    answers: list[tuple[int, Answer]]
+
+
 _encode = msgspec.json.Encoder().encode
-decode_orders = msgspec.json.Decoder(Batch | Stop).decode_lines
-decode_reports = msgspec.json.Decoder(Ready | Output | Progressed | Result | Subprocess).decode_lines
+decode_orders = msgspec.json.Decoder(Batch | Reply | Stop).decode_lines
+decode_reports = msgspec.json.Decoder(Ask | Ready | Output | Progressed | Result | Subprocess).decode_lines
 
 
 def line(message: Struct) -> bytes:

@@ -5,6 +5,7 @@ import signal
 from collections.abc import Iterator
 from time import monotonic_ns
 
+from tickwatch.child.channels import SerialChannel
 from tickwatch.child.link import Link
 from tickwatch.child.loading import Loader
 from tickwatch.child.protocol import Batch, Pipes, decode_orders
@@ -17,19 +18,27 @@ from tickwatch.execution.steering import JobStopped
 class SerialChild:
     """Reports each job before it starts the next."""
 
-    def __init__(self, pipes: Pipes, link: Link, loader: Loader, loop: EventLoop) -> None:
+    def __init__(self, pipes: Pipes, link: Link, loader: Loader, loop: EventLoop, inbox: Iterator[bytes]) -> None:
+        self._inbox = inbox
+        self._channel = SerialChannel(link, inbox)
+        loader.enqueue_through(self._channel)
         self._tickets = pipes.control
         self._link = link
         self._loader = loader
         self._process = _JobProcess()
-        self._executor = Executor(loader.handler, loader.middleware, link.progress, process=self._process.running)
+        self._executor = Executor(
+            loader.handler, loader.middleware, link.progress, self._channel, process=self._process.running
+        )
         self._loop = loop
 
-    def serve(self, inbox: Iterator[bytes]) -> None:
+    def serve(self) -> None:
         link, process = self._link, self._process
-        for data in inbox:
+        for data in self._inbox:
             [batch] = decode_orders(data)
-            assert isinstance(batch, Batch)
+            if not isinstance(batch, Batch):
+                # It answers a request whose wait was interrupted.
+                continue
+            self._channel.set_open(True)
             self._loader.learn(batch.recipes)
             last = batch.first + len(batch.claims) - 1
             for number, claim in enumerate(batch.claims, batch.first):
@@ -38,6 +47,8 @@ class SerialChild:
                 link.wait_for_output()
                 # Take the ticket first: once the worker has the result, it may add the tickets of the next batch.
                 more = number < last and not process.stopping and self._take_ticket()
+                if not more and not process.stopping:
+                    self._channel.set_open(False)
                 link.send(result)
                 if process.stopping:
                     _die()

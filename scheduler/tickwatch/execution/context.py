@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextvars import ContextVar
 from datetime import datetime
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 
@@ -11,18 +11,44 @@ from tickwatch.clock import to_datetime
 from tickwatch.cron import find_zone
 from tickwatch.errors import TaskSchedulerError
 from tickwatch.execution.progress import checked
+from tickwatch.execution.results import Ending
+from tickwatch.jobs.requests import Channel
 from tickwatch.models import Job, Options, Progress
 from tickwatch.repository.records import Claim
+
+
+class Workflow(Protocol):
+    def end(self, ending: Ending, error: BaseException | None) -> Ending:
+        """Say how an attempt really ended, given how its handler did."""
 
 
 class CurrentJob:
     """One attempt at a job, as its handler and middleware see it. `claim` is the job as it was leased."""
 
-    __slots__ = ("_handler_options", "_progress", "_reported", "_send_progress", "claim")
+    __slots__ = (
+        "_channel",
+        "_handler_options",
+        "_home",
+        "_progress",
+        "_reported",
+        "_send_progress",
+        "_workflow",
+        "claim",
+    )
 
     def __init__(
-        self, claim: Claim, handler_options: Options, send_progress: Callable[[Claim, Progress], None] | None
+        self,
+        claim: Claim,
+        handler_options: Options,
+        send_progress: Callable[[Claim, Progress], None] | None,
+        channel: Channel,
+        home: object,
     ) -> None:
+        self._channel = channel
+        # The task that runs the handler, or the id of its thread.
+        self._home = home
+        # Made by the handler's first step.
+        self._workflow: Workflow | None = None
         self.claim = claim
         self._handler_options = handler_options
         self._send_progress = send_progress
@@ -78,6 +104,7 @@ class CurrentJob:
             attempts=claim.attempt,
             tick=None if claim.tick is None else to_datetime(claim.tick),
             trace=claim.trace,
+            parent_id=claim.parent_id,
             progress=self._progress,
         )
 

@@ -6,6 +6,8 @@ import traceback
 
 import msgspec
 
+from tickwatch.errors import InvalidArgumentError
+from tickwatch.jobs.arrival import check_finite
 from tickwatch.jobs.codec import to_json
 from tickwatch.models import ErrorInfo
 
@@ -32,6 +34,19 @@ def encode_result(value: object) -> str | None:
         msgspec.json.decode(text)
     except Exception as error:
         return msgspec.json.encode(f"[not stored] {describe_error(error).message}").decode()
+    return text
+
+
+def exact_result(value: object, subject: str) -> str | None:
+    """Return a result that a workflow will read back as JSON, or raise `InvalidArgumentError`."""
+    if value is None:
+        return None
+    text = to_json(value, subject, read_back=True)
+    if "null" in text:
+        try:
+            check_finite(value)
+        except InvalidArgumentError:
+            raise InvalidArgumentError(f"{subject} holds a number that JSON cannot express.", "result") from None
     return text
 
 

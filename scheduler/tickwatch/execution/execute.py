@@ -2,25 +2,28 @@
 
 import decimal
 import time
-from collections.abc import Callable, Sequence
+from asyncio import current_task
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractContextManager, AsyncExitStack, nullcontext
 from contextvars import copy_context
 from functools import partial
 from inspect import isawaitable
+from threading import get_ident
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any, Protocol
 
 from tickwatch.errors import ConfigurationError
 from tickwatch.execution.context import CurrentJob, running_job
-from tickwatch.execution.describe import describe_error, encode_result
+from tickwatch.execution.describe import describe_error, encode_result, exact_result
 from tickwatch.execution.event_loop import EventLoop
 from tickwatch.execution.middleware import enter
 from tickwatch.execution.progress import ProgressSender
 from tickwatch.execution.raised import ending_of
-from tickwatch.execution.results import Ending, Returned, Stopped
+from tickwatch.execution.results import Ending, Raised, Returned, Stopped
 from tickwatch.execution.soft_timeout import await_within, call_within
-from tickwatch.execution.steering import JobStopped
+from tickwatch.execution.steering import JobParked, JobStopped
 from tickwatch.jobs.codec import Codec
+from tickwatch.jobs.requests import Channel
 from tickwatch.models import Options
 from tickwatch.repository.records import Claim
 from tickwatch.runtime.hooks import Middleware
@@ -52,6 +55,7 @@ class Executor:
         find: Callable[[str], Code],
         middleware: Sequence[Middleware],
         progress: ProgressSender,
+        channel: Channel,
         *,
         process: Callable[[CurrentJob], AbstractContextManager[object]] = nullcontext,
         caught: tuple[type[BaseException], ...] = (BaseException,),
@@ -59,6 +63,7 @@ class Executor:
         self._find = find
         self._middleware = middleware
         self._progress = progress
+        self._channel = channel
         self._process = process
         self._caught = caught
         # Code changes the decimal context in place, so jobs that inherit one each need a copy.
@@ -66,7 +71,7 @@ class Executor:
 
     async def execute(self, claim: Claim, loop: EventLoop | None = None) -> Ending:
         """Make one attempt, in a context that is the job's own. Given a `loop` to wait on, this never suspends."""
-        job = CurrentJob(claim, _DEFAULTS, self._progress.put)
+        job = CurrentJob(claim, _DEFAULTS, self._progress.put, self._channel, get_ident() if loop else current_task())
         running_job.set(job)
         if self._inherits_decimal:
             decimal.setcontext(decimal.getcontext().copy())
@@ -82,13 +87,15 @@ class Executor:
                 else:
                     value = await _call(code, job, loop)
         except JobStopped as error:
-            return Stopped(describe_error(error))
+            return _ended(job, Stopped(describe_error(error)))
+        except JobParked:
+            return _ended(job, Returned())
         except self._caught as error:
-            return ending_of(_as_raised(error), job.options, job._reported)
+            return _ended(job, ending_of(_as_raised(error), job.options, job._reported), error)
         finally:
             if job._end():
                 self._progress.flush(claim.id)
-        return Returned(encode_result(value))
+        return _ended(job, _returned(claim, value))
 
     def execute_blocking(self, claim: Claim, loop: EventLoop) -> Ending:
         """Make one attempt on a thread whose loop is not running. What the job sets in its context ends with it."""
@@ -109,7 +116,7 @@ async def _call(code: Code, job: CurrentJob, loop: EventLoop | None) -> object:
         # A decorator may hand back the coroutine of the function that it wraps, even if it is itself async.
         while value is not None and isawaitable(value):
             waited = await_within(limit, began + limit - time.monotonic(), value) if limit else value
-            value = loop.run(waited) if loop else await waited
+            value = loop.run(_at_home(job, waited)) if loop else await waited
     except SystemExit as leaving:
         if leaving.code is None or (isinstance(leaving.code, int) and leaving.code == 0):
             return None
@@ -120,6 +127,26 @@ async def _call(code: Code, job: CurrentJob, loop: EventLoop | None) -> object:
             "Loop over it in the handler."
         )
     return value
+
+
+async def _at_home(job: CurrentJob, awaitable: Awaitable[Any]) -> Any:
+    job._home = current_task()
+    return await awaitable
+
+
+def _ended(job: CurrentJob, ending: Ending, error: BaseException | None = None) -> Ending:
+    """A handler that has begun to wait is parked, even if it caught the exception that told it so."""
+    return ending if job._workflow is None else job._workflow.end(ending, error)
+
+
+def _returned(claim: Claim, value: object) -> Returned | Raised:
+    if claim.parent_id is None:
+        return Returned(encode_result(value))
+    # A parent must never get a note in place of its child's result.
+    try:
+        return Returned(exact_result(value, "The result"))
+    except Exception as error:
+        return Raised(describe_error(error), final=True)
 
 
 def _as_raised(error: BaseException) -> BaseException:

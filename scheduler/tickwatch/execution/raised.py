@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tickwatch.execution.describe import describe_error
 from tickwatch.execution.results import Raised, Snoozed
-from tickwatch.execution.steering import Fail, Retry, Snooze
+from tickwatch.execution.steering import Fail, JudgedByCause, Retry, Snooze
 from tickwatch.models import Options
 from tickwatch.runtime.checks import import_name
 
@@ -25,6 +25,8 @@ def _members(error: BaseException) -> Iterator[BaseException]:
     if isinstance(error, BaseExceptionGroup):
         for each in error.exceptions:
             yield from _members(each)
+    elif isinstance(error, JudgedByCause) and error.__cause__:
+        yield from _members(error.__cause__)
     else:
         yield error
 

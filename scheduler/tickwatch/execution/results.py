@@ -1,5 +1,6 @@
 """The ways in which an attempt can end, and what each means for its job."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 from msgspec import Struct
@@ -8,13 +9,14 @@ from msgspec.structs import replace
 from tickwatch.clock import SECOND, Instant
 from tickwatch.jobs.retries import after_failure
 from tickwatch.models import ErrorInfo, Options, Progress, Status
-from tickwatch.repository.records import Claim, Outcome
+from tickwatch.repository.records import Claim, Outcome, Park, SavedStep
 
 
-class Returned(Struct, frozen=True, tag=0, array_like=True, gc=False):
+class Returned(Struct, frozen=True, tag=0, array_like=True, omit_defaults=True, gc=False):
     """The handler returned. `result` is JSON."""
 
     result: str | None = None
+    steps: Sequence[SavedStep] = ()
 
 
 class Raised(Struct, frozen=True, tag=1, array_like=True):
@@ -26,6 +28,7 @@ class Raised(Struct, frozen=True, tag=1, array_like=True):
     # As in `TaskFailed`.
     retry_requested: bool = False
     reported: bool = False
+    steps: Sequence[SavedStep] = ()
 
 
 class Stopped(Struct, frozen=True, tag=2, array_like=True):
@@ -37,9 +40,17 @@ class Stopped(Struct, frozen=True, tag=2, array_like=True):
 
 class Snoozed(Struct, frozen=True, tag=3, array_like=True):
     after: float
+    steps: Sequence[SavedStep] = ()
 
 
-Ending = Returned | Raised | Stopped | Snoozed
+class Parked(Struct, frozen=True, tag=4, array_like=True, gc=False):
+    """The handler began to wait. Here and in the other endings, `steps` are those that are not saved yet."""
+
+    park: Park
+    steps: Sequence[SavedStep]
+
+
+Ending = Returned | Raised | Stopped | Snoozed | Parked
 
 
 class Policy(Protocol):
@@ -65,10 +76,14 @@ def outcome_of(
 ) -> Outcome:
     if isinstance(ending, Returned):
         done = Outcome(claim, "success", "completed", started_at, duration, memory, peak_memory, ending.result, log)
-        return done if progress is None else replace(done, progress=progress)
+        return replace(done, progress=progress, steps=ending.steps) if progress or ending.steps else done
     ended = Outcome(claim, "failed", "failed", started_at, duration, memory, peak_memory, log=log, progress=progress)
+    if not isinstance(ending, Stopped):
+        ended = replace(ended, steps=ending.steps)
     options, has_on_failure = policy.options, policy.has_on_failure
     match ending:
+        case Parked(park):
+            return replace(ended, status="parked", state="pending", refund=True, park=park)
         case Snoozed(after):
             # With no wait at all, the job would keep its place at the head of its lane and hold up the others.
             return replace(ended, status="snoozed", state="pending", refund=True, retry_in=max(after, 1 / SECOND))

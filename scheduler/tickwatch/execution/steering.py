@@ -38,3 +38,11 @@ class SoftTimeout(Exception):
 
 class JobStopped(BaseException):
     """Raised inside a handler that has timed out or been cancelled, so that its `finally` blocks run."""
+
+
+class JobParked(BaseException):
+    """Raised inside a handler that begins to wait. It will be called again from the top when the wait is over."""
+
+
+class JudgedByCause(Exception):
+    """An exception whose `__cause__` decides whether the job is tried again."""

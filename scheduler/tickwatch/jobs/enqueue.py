@@ -11,11 +11,12 @@ import msgspec
 from msgspec.structs import replace
 
 from tickwatch.clock import to_datetime
-from tickwatch.errors import DuplicateJobError, InvalidArgumentError
+from tickwatch.errors import DuplicateJobError, InvalidArgumentError, StorageError
 from tickwatch.jobs.announcer import Announcer
 from tickwatch.jobs.codec import Codec
 from tickwatch.jobs.digits import decode_arguments, have_same_values, text_of
 from tickwatch.jobs.postponed import must_wait, postponed
+from tickwatch.jobs.requests import Channel, Enqueue
 from tickwatch.models import Job
 from tickwatch.repository import ScheduleRepository, fast_paths
 from tickwatch.repository.records import NewJob, Receipt
@@ -42,6 +43,8 @@ class Submitter:
         self._hooks = hooks
         self._codec_of = codec_of
         self._announce = Announcer(repository, events).announce
+        # Set in a worker's child, whose new jobs then share the worker's commits.
+        self.channel: Channel | None = None
 
     def submit(self, job: NewJob, connection: Any = None) -> tuple[Job, bool]:
         """Store a job. Returns it and True, or False with the job that has its key or is its waiting twin."""
@@ -49,7 +52,7 @@ class Submitter:
             return postponed(connection, [job], lambda: [self.submit(job)[0]])[0], True
         with ExitStack() as hooks:
             job = self._enter_hooks(job, hooks)
-            receipt = self._repository().intake.add(job, connection)
+            receipt = self._through_worker(job, connection) or self._repository().intake.add(job, connection)
         if receipt.created:
             self._announce([(job, receipt)], connection)
         return self._answer(job, receipt, connection)
@@ -149,6 +152,22 @@ class Submitter:
             raise DuplicateJobError(
                 f"The key {job.key!r} belongs to job {holder.id}, which has another task or other arguments."
             )
+
+    def traced(self, job: NewJob) -> NewJob:
+        """Pass a child through the hooks. It is stored later, together with its parent's outcome."""
+        if not self._hooks.around_enqueue:
+            return job
+        with ExitStack() as hooks:
+            return self._enter_hooks(job, hooks)
+
+    def _through_worker(self, job: NewJob, connection: Any) -> Receipt | None:
+        # A key may be held by an open transaction, and only its own job should wait for that.
+        if self.channel is None or connection is not None or job.key is not None or job.unique is not None:
+            return None
+        answer = self.channel.ask(Enqueue(job))
+        if answer and answer.error:
+            raise StorageError(answer.error)
+        return answer.receipt if answer else None
 
     def _enter_hooks(self, job: NewJob, entered: ExitStack) -> NewJob:
         for hook in self._hooks.around_enqueue:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import Context
 from datetime import datetime
+from itertools import takewhile
 from typing import Any, Protocol, Unpack, get_args
 
 import msgspec
@@ -23,7 +24,8 @@ from tickwatch.jobs.enqueue import Submitted, Submitter
 from tickwatch.jobs.following import JobFollower
 from tickwatch.jobs.options import MAX_KEY_LENGTH, JobOptions
 from tickwatch.jobs.waiting import Waiting
-from tickwatch.models import ErrorInfo, Execution, ExecutionError, Job, JobState, Page
+from tickwatch.jobs.workflows import children_page, steps_of
+from tickwatch.models import ErrorInfo, Execution, ExecutionError, Job, JobState, Page, Step
 from tickwatch.monitoring.explain_jobs import explain_job
 from tickwatch.monitoring.explanation import Explanation
 from tickwatch.monitoring.queries.jobs import JobQueries
@@ -33,6 +35,7 @@ from tickwatch.runtime.bus import Events
 from tickwatch.runtime.checks import check_limit, check_name, is_id
 
 Executions = list[Execution]
+Steps = list[Step]
 
 
 class Tasks(Protocol):
@@ -88,15 +91,41 @@ class JobManager:
         return job
 
     def list(
-        self, state: JobState | None = None, task: str | None = None, *, limit: int = 100, after: str | None = None
+        self,
+        state: JobState | None = None,
+        task: str | None = None,
+        *,
+        parent: int | None = None,
+        step: int | None = None,
+        limit: int = 100,
+        after: str | None = None,
     ) -> Page[Job]:
-        """Return unfinished jobs, newest first, and then finished ones, last finished first."""
+        """Return unfinished jobs, newest first, and then finished ones, last finished first.
+
+        With `parent`, return its children, or those of the step with the number `step`: the failed ones first, then
+        cancelled, running, pending and completed ones, each in the order in which they were given.
+        """
         states = get_args(JobState)
         if state is not None and state not in states:
             hint = did_you_mean(str(state), states) or f" Choose from {', '.join(states)}."
             raise InvalidArgumentError(f"There is no state {state!r}.{hint}", "state")
         task = None if task is None else check_name(task, "task", 200)
-        return self._repository().jobs.page(state, task, check_limit(limit), None if after is None else str(after))
+        limit, after = check_limit(limit), None if after is None else str(after)
+        if parent is not None:
+            return children_page(self._repository(), self.get(parent).id, step, state, task, limit, after)
+        if step is not None:
+            raise InvalidArgumentError("step picks among the children of a job, so give parent too.", "step")
+        return self._repository().jobs.page(state, task, limit, after)
+
+    def steps(self, id: int) -> Steps:
+        """Return a job's steps in the order in which they began, and then the messages that it has not received."""
+        return steps_of(self._repository(), self.get(id))
+
+    def send(self, id: int, name: str, value: Any = None) -> None:
+        """Give an unfinished job a message for `flow.receive`. It is kept until the job asks for it."""
+        to_plain_json({"value": value}, "message")
+        if not self._repository().steps.send(self.get(id).id, check_name(name), to_json(value, "value")):
+            raise self._conflict(id, "a pending or running job can be sent a message")
 
     def explain(self, id: int) -> Explanation:
         """Say what became of a job, or what it waits for. Times are written in UTC."""
@@ -111,7 +140,10 @@ class JobManager:
         job, history = self.get(id), self._repository().history
         if job.state == "running":
             return history.live_log(id) or ""
-        return next((execution.log or "" for execution in reversed(history.attempts(id))), "")
+        runs = history.attempts(id)[::-1]
+        # The runs of a workflow between its waits belong to one attempt.
+        runs[1:] = takewhile(lambda run: run.status == "parked", runs[1:])
+        return "".join(run.log or "" for run in reversed(runs))
 
     def follow(self, id: int, *, all_attempts: bool = False) -> JobFollower:
         """Follow a job's output through its retries, from the running or last attempt, or from the first."""
@@ -162,6 +194,8 @@ class JobManager:
             return stored if added is None else to_json(msgspec.json.decode(stored or "{}") | added, "metadata")
 
         if not self._repository().jobs.reschedule(self.get(id).id, instant, merge):
+            if self.get(id).wait:
+                raise ConflictError(f"Job {id} is parked, and only the end of its wait can make it due.")
             raise self._conflict(id, "a pending job can be rescheduled")
         return self.get(id)
 

@@ -5,7 +5,16 @@ from typing import Any
 
 from tickwatch.cache import Cache
 from tickwatch.clock import SECOND, Instant
-from tickwatch.events import ExecutionEnded, TaskExecuted, TaskFailed, TaskProgressed, TaskSnoozed, TaskStarted
+from tickwatch.events import (
+    ExecutionEnded,
+    TaskDispatched,
+    TaskExecuted,
+    TaskFailed,
+    TaskParked,
+    TaskProgressed,
+    TaskSnoozed,
+    TaskStarted,
+)
 from tickwatch.models import ErrorInfo, ExecutionError, Progress
 from tickwatch.repository import ScheduleRepository
 from tickwatch.repository.records import Claim, Outcome
@@ -23,7 +32,7 @@ def record(
     """Store outcomes, then announce those whose claims still held. Returns the events, with the failures apart."""
     stored = repository.claims.finish(outcomes)
     executed: list[ExecutionEnded] = []
-    snoozed, failed = [], []
+    snoozed, parked, failed = [], [], []
     for outcome in stored:
         claim = outcome.claim
         fields: Any = (
@@ -43,6 +52,9 @@ def record(
         )
         if outcome.status == "success":
             executed.append(TaskExecuted(*fields))
+        elif park := outcome.park:
+            fields += ("children" if park.children or park.unfinished else "message" if park.message else "sleep",)
+            parked.append(TaskParked(*fields))
         elif outcome.status == "snoozed":
             fields += (outcome.retry_in,)
             snoozed.append(TaskSnoozed(*fields))
@@ -51,12 +63,28 @@ def record(
             error = ExecutionError(claim.task, claim.id, claim.attempt, outcome.status, cause)
             fields += (error, outcome.state == "pending", outcome.retry_requested, outcome.reported)
             failed.append(TaskFailed(*fields))
-    cache.executed({outcome.claim.task for outcome in stored})
+    cache.executed({outcome.claim.task for outcome in stored if not outcome.park})
     events.publish(executed)
     events.publish(failed)
     events.publish(snoozed)
-    executed += snoozed
+    if parked:
+        events.publish(parked)
+        _announce_children(events, stored)
+    executed += snoozed + parked
     return executed, failed
+
+
+def _announce_children(events: Events, stored: Sequence[Outcome]) -> None:
+    if events.has_subscribers(TaskDispatched.name):
+        events.publish(
+            [
+                TaskDispatched(receipt.task_id, group.job.task, group.job.handler, job_id, group.job.queue)
+                for outcome in stored
+                if outcome.park
+                for group, receipt in zip(outcome.park.children, outcome.receipts, strict=False)
+                for job_id in receipt.ids
+            ]
+        )
 
 
 def save_progress(repository: ScheduleRepository, events: Events, jobs: Sequence[tuple[Claim, Progress]]) -> set[int]:

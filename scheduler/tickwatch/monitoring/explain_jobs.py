@@ -72,6 +72,12 @@ class JobExplainer:
             case holds.RetryDelay(until):
                 last = f". Attempt {attempts[-1].attempt} {_ending(attempts[-1])}" if attempts else ""
                 return f"for a retry at {self._when(until)}{last}"
+            case holds.Sleeping(until):
+                return f"for the end of its sleep at {self._when(until)}"
+            case holds.ChildrenRunning(count):
+                return f"for {count:,} of its children to end"
+            case holds.NoMessage(name, until):
+                return f"for the message {name!r}" + (f", until {self._when(until)}" if until else "")
             case holds.InMaintenance(since):
                 return f"for the end of maintenance, on since {local_time(since, self._zone)}"
             case holds.Paused(queue, since):

@@ -9,10 +9,12 @@ from typing import ClassVar, Literal
 from msgspec import Struct
 
 from tickwatch.clock import SECOND, Instant
-from tickwatch.models import Options, StartFailure, WorkerInfo
+from tickwatch.models import Options, StartFailure, Wait, WorkerInfo
 from tickwatch.repository.records import Maintenance
 
-HoldReason = Literal["time", "retry", "maintenance", "paused", "key", "worker", "earlier_job", "limit", "slot"]
+HoldReason = Literal[
+    "time", "retry", "maintenance", "paused", "key", "worker", "earlier_job", "limit", "slot", "children", "message"
+]
 
 
 class NotDue(Struct, frozen=True):
@@ -23,6 +25,26 @@ class NotDue(Struct, frozen=True):
 class RetryDelay(Struct, frozen=True):
     reason: ClassVar[HoldReason] = "retry"
     until: Instant
+
+
+class Sleeping(Struct, frozen=True):
+    reason: ClassVar[HoldReason] = "time"
+    until: Instant
+
+
+class ChildrenRunning(Struct, frozen=True):
+    """The job is parked until this many children have ended."""
+
+    reason: ClassVar[HoldReason] = "children"
+    count: int
+
+
+class NoMessage(Struct, frozen=True):
+    """The job is parked until it is sent a message of this name, or `until` its wait runs out."""
+
+    reason: ClassVar[HoldReason] = "message"
+    name: str
+    until: Instant | None
 
 
 class InMaintenance(Struct, frozen=True):
@@ -82,7 +104,21 @@ class Slot(Struct, frozen=True):
     limited: bool
 
 
-Hold = NotDue | RetryDelay | InMaintenance | Paused | KeyBusy | NoWorker | CannotStart | EarlierJob | Limit | Slot
+Hold = (
+    NotDue
+    | RetryDelay
+    | Sleeping
+    | ChildrenRunning
+    | NoMessage
+    | InMaintenance
+    | Paused
+    | KeyBusy
+    | NoWorker
+    | CannotStart
+    | EarlierJob
+    | Limit
+    | Slot
+)
 
 
 class Candidate(Struct, frozen=True, kw_only=True):
@@ -93,6 +129,7 @@ class Candidate(Struct, frozen=True, kw_only=True):
     options: Options
     run_at: Instant
     attempted: bool = False
+    wait: Wait | None = None
     earlier_job: int | None = None
     ahead_on_key: list[int] = []
     # The task's limits that were seen to have room, by option name. They are not what holds the job.
@@ -138,6 +175,10 @@ class FleetState:
 
 def decide(job: Candidate, fleet: FleetState) -> Hold:
     """Say what a job waits for. Of several things, the one named is the first that has to change."""
+    if (wait := job.wait) and (wait.until is None or job.run_at > fleet.now):
+        if wait.kind == "message":
+            return NoMessage(wait.name or "", job.run_at if wait.until else None)
+        return ChildrenRunning(wait.children) if wait.kind == "children" else Sleeping(job.run_at)
     if job.run_at > fleet.now:
         return RetryDelay(job.run_at) if job.attempted else NotDue(job.run_at)
     if maintenance := fleet.maintenance_hold(job.options):

@@ -3,7 +3,7 @@
 A repository serves one app. Each method is atomic, durable before it returns, safe to call from any thread, and raises
 `StorageError` when it cannot do its work. "Now" is always the storage's clock, never the caller's.
 
-The protocols are in `queue` and `reporting`. Those in `fast_paths` are optional.
+The protocols are in `queue`, `reporting` and `steps`. Those in `fast_paths` are optional.
 """
 
 from typing import Protocol
@@ -23,6 +23,7 @@ from tickwatch.repository.queue import (
     TickStore,
 )
 from tickwatch.repository.reporting import FleetReports, HistoryStore, JobReports, NoteStore, TaskReports
+from tickwatch.repository.steps import StepStore
 
 __all__ = [
     "Applied",
@@ -37,6 +38,7 @@ __all__ = [
     "Meanwhile",
     "NoteStore",
     "ScheduleRepository",
+    "StepStore",
     "TaskStore",
     "TickStore",
     "Watcher",
@@ -75,6 +77,8 @@ class ScheduleRepository(Protocol):
     def fleet(self) -> FleetStore: ...
     @property
     def notes(self) -> NoteStore: ...
+    @property
+    def steps(self) -> StepStore: ...
 
     def migrate(self) -> int:
         """Bring the storage to the current format and return its version. Any other method does so on first use."""

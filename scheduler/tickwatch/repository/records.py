@@ -1,13 +1,14 @@
 """What passes between the core and a repository. Arguments, results and the like are JSON text here."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
 from tickwatch.clock import Instant
-from tickwatch.models import ErrorInfo, JobState, Options, Progress, Skip, Status
+from tickwatch.models import ErrorInfo, JobState, Options, Progress, Skip, Status, StepKind
 
 # Seconds. A worker renews its leases every 2 s, and a dead worker's jobs are taken over within 15 s.
 LEASE = 10.0
@@ -28,7 +29,7 @@ class AttemptKind(IntEnum):
     LAST_AFTER_LOSS = 2
 
 
-class NewJob(Struct, frozen=True, kw_only=True):
+class NewJob(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """A job to store. An `exclusive` job never runs beside another exclusive job of its task."""
 
     task: str
@@ -53,6 +54,9 @@ class NewJob(Struct, frozen=True, kw_only=True):
     # Like `delay`, these two are in microseconds.
     debounce: int = 0
     expires: int | None = None
+    # For a child: its parent, and the JSON list of the concurrency keys that the jobs above it hold.
+    parent_id: int | None = None
+    parent_keys: str | None = None
 
     @property
     def has_rules(self) -> bool:
@@ -139,7 +143,7 @@ class ClaimRequest(Struct, frozen=True, kw_only=True):
     rate: Rate | None = None
 
 
-class Claim(Struct, frozen=True, gc=False, array_like=True):
+class Claim(Struct, frozen=True, gc=False, array_like=True, omit_defaults=True):
     """A leased job. Every later write names `token`, and does nothing if the job has another by then."""
 
     id: int
@@ -164,6 +168,57 @@ class Claim(Struct, frozen=True, gc=False, array_like=True):
     lost: bool | None
     concurrency_key: str | None = None
     expires: int | None = None
+    parent_id: int | None = None
+    parent_keys: str | None = None
+    has_steps: bool | None = None
+    # The job's saved steps. The store leaves this out, and `flow.journals` adds it for a job that has some.
+    journal: str | None = None
+
+
+class SavedStep(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    """A step of a job, numbered from 1, or a message that the job was sent, numbered from -1 down.
+
+    It is "open" while it waits or for as long as its children's own rows tell its outcome. A failure is "caught" if the
+    handler went on, and is then replayed. One that ended the attempt is "failed", and its step is tried again.
+    """
+
+    number: int
+    kind: StepKind
+    name: str
+    # How many steps of this kind and name came before it.
+    occurrence: int
+    state: Literal["open", "done", "caught", "failed"]
+    # JSON: a result or an error, a message's value, which message was received, or the ids of the failed children.
+    data: str | None = None
+    # Stands for the arguments of the children, whose ids the store writes into `children`.
+    digest: str | None = None
+    children: str | None = None
+    started_at: Instant | None = None
+    ends_at: Instant | None = None
+    # In place of those two instants: it started so many microseconds before it is saved, and ends so many after.
+    took: int = 0
+    lasts: int | None = None
+
+
+class Children(Struct, frozen=True, array_like=True, gc=False):
+    """A copy of `job` for each of `args`, as children of the step with this number."""
+
+    step: int
+    job: NewJob
+    args: list[str]
+
+
+class Park(Struct, frozen=True, omit_defaults=True, gc=False):
+    """What a job waits for: new `children` and `unfinished` earlier ones, or else a time or a message or either."""
+
+    children: Sequence[Children] = ()
+    unfinished: Sequence[int] = ()
+    until: Instant | None = None
+    # In place of `until`: so many microseconds from now.
+    lasts: int | None = None
+    message: str | None = None
+    # How many messages the job had been sent when it was claimed.
+    messages_seen: int = 0
 
 
 class Outcome(Struct, frozen=True, gc=False):
@@ -186,6 +241,10 @@ class Outcome(Struct, frozen=True, gc=False):
     # These two are not stored, only passed on to `TaskFailed`.
     retry_requested: bool = False
     reported: bool = False
+    # The steps to save with it. A job that parks is "pending", and as stored has a receipt for each of `park.children`.
+    steps: Sequence[SavedStep] = ()
+    park: Park | None = None
+    receipts: Sequence[Receipt] = ()
 
 
 class LogPiece(NamedTuple):

@@ -33,6 +33,7 @@ class Events:
         self.task_executed = self._signal("task.executed")
         self.task_failed = self._signal("task.failed")
         self.task_snoozed = self._signal("task.snoozed")
+        self.task_parked = self._signal("task.parked")
         self.task_progressed = self._signal("task.progressed")
         self.task_expired = self._signal("task.expired")
         self.task_skipped = self._signal("task.skipped")

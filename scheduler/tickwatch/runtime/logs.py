@@ -25,6 +25,7 @@ LINES = {
     "task.failed": 50,
     "task.expired": 20,
     "task.snoozed": 20,
+    "task.parked": 20,
     "task.skipped": 20,
     "task.error": 20,
     "scheduler.failed": 3,
@@ -108,6 +109,9 @@ def _sentence(event: Event) -> tuple[int, str]:
             return level, f"{event.task_name} {what} ({job}){where}: {error.cause}"
         case events.TaskExpired():
             return logging.WARNING, f"{event.task_name} expired before it could start (job {event.job_id})"
+        case events.TaskParked():
+            what = {"children": "its children", "sleep": "the end of a sleep", "message": "a message"}[event.waits_for]
+            return logging.INFO, f"{event.task_name} waits for {what} (job {event.job_id})"
         case events.TaskSnoozed():
             return logging.INFO, f"{event.task_name} snoozed for {format_duration(event.after)} (job {event.job_id})"
         case events.TaskSkipped():

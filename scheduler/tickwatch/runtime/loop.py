@@ -12,7 +12,18 @@ from tickwatch.runtime.bus import Events
 
 # The loops of a worker. Their names appear in `SchedulerFailed.loop`, in health's reasons and as a metric's label.
 WorkerLoop = Literal[
-    "children", "claims", "heartbeat", "leases", "listener", "logs", "outcomes", "pruner", "reaper", "ticks"
+    "children",
+    "claims",
+    "heartbeat",
+    "leases",
+    "listener",
+    "logs",
+    "outcomes",
+    "pruner",
+    "reaper",
+    "requests",
+    "resumer",
+    "ticks",
 ]
 
 FIRST_BACKOFF = 0.1

@@ -12,6 +12,7 @@ from tickwatch.repository import (
     JobStore,
     LeaseStore,
     NoteStore,
+    StepStore,
     TaskStore,
     TickStore,
     Watcher,
@@ -30,6 +31,7 @@ from tickwatch.store.jobs import SqlJobs
 from tickwatch.store.leases import SqlLeases
 from tickwatch.store.notes import SqlNotes
 from tickwatch.store.router import IntakeRouter
+from tickwatch.store.steps import SqlSteps
 from tickwatch.store.tasks import SqlTasks
 from tickwatch.store.ticks import SqlTicks
 
@@ -90,6 +92,10 @@ class SqlRepository:
     @cached_property
     def notes(self) -> NoteStore:
         return SqlNotes(self.db)
+
+    @cached_property
+    def steps(self) -> StepStore:
+        return SqlSteps(self.db)
 
     @cached_property
     def diagnostics(self) -> Diagnostics:

@@ -12,6 +12,7 @@ from sqlalchemy import (
     Update,
     case,
     func,
+    null,
     select,
     true,
     update,
@@ -44,7 +45,8 @@ _REQUEST: dict[str, Any] = {"lane": Text, "queue": Text} | dict.fromkeys(
 
 
 def claim_columns(tables: Tables) -> list[Any]:
-    return [tables.jobs.c["attempts" if name == "attempt" else name] for name in Claim.__struct_fields__]
+    names = ["attempts" if name == "attempt" else name for name in Claim.__struct_fields__ if name != "journal"]
+    return [tables.jobs.c[name] for name in names]
 
 
 class SqlClaims(SqlLanes):
@@ -124,6 +126,7 @@ class SqlClaims(SqlLanes):
                 claimed_at=now,
                 lease=lease,
                 lease_until=now + lease,
+                waits_for=null(),
             )
         )
 

@@ -11,6 +11,7 @@ from tickwatch.store.archive import ENTRY_TYPES, Archive, Entry, entry_size
 from tickwatch.store.chunks import in_chunks
 from tickwatch.store.database import Database, Part
 from tickwatch.store.dialects.tx import Tx
+from tickwatch.store.family import Family
 from tickwatch.store.router import IntakeRouter
 
 
@@ -21,12 +22,15 @@ class Closed(Struct, gc=False, array_like=True):
     token: int
     concurrency_key: str | None
     key_limit: int | None
+    parent_id: int | None
+    has_steps: bool | None
 
 
 class Closing(Part):
     def __init__(self, db: Database, intake: IntakeRouter) -> None:
         super().__init__(db)
-        self._intake = intake
+        self.intake = intake
+        self._family = Family(db)
         self._admission = Admission(db)
 
     def close(
@@ -35,14 +39,28 @@ class Closing(Part):
         """Move jobs into history, and return those that moved. An entry whose token is out of date closes nothing.
 
         Whatever must happen exactly once when a job ends belongs here, where it shares the transaction. So far that is
-        storing the `follow_ups`, which are given by the id and token of the job that they follow, and admitting the
-        next jobs of the concurrency keys.
+        storing the `follow_ups`, which are given by the id and token of the job that they follow, cancelling the
+        descendants of a cancelled job, counting children off, and admitting the next jobs of the concurrency keys.
         """
-        closed = [job for chunk in in_chunks(entries, entry_size) for job in self._move(tx, chunk)]
+        closed = self._move_all(tx, entries)
+        descendants = self._cancel_descendants(tx, entries, closed)
+        self._family.count_off(tx, [job.parent_id for job in closed if job.parent_id])
         if follow_ups:
-            self._intake.add(tx, [new for job in closed if (new := follow_ups.get((job.id, job.token)))])
-        self._admission.admit(tx, limits_of(closed))
+            self.intake.add(tx, [new for job in closed if (new := follow_ups.get((job.id, job.token)))])
+        self._admission.admit(tx, limits_of(closed + descendants))
         return closed
+
+    def _move_all(self, tx: Tx, entries: Sequence[Entry]) -> list[Closed]:
+        return [job for chunk in in_chunks(entries, entry_size) for job in self._move(tx, chunk)]
+
+    def _cancel_descendants(self, tx: Tx, entries: Sequence[Entry], closed: list[Closed]) -> list[Closed]:
+        descendants: list[Closed] = []
+        while with_steps := {job.id for job in closed if job.has_steps}:
+            parents = [each.job for each in entries if each.closed_as == "cancelled" and each.job in with_steps]
+            entries = self._family.cancel_children(tx, parents)
+            closed = self._move_all(tx, entries)
+            descendants += closed
+        return descendants
 
     @cached_property
     def _move(self) -> Callable[[Tx, Sequence[Entry]], list[Closed]]:

@@ -11,12 +11,12 @@ from tickwatch.store.admission import without_place
 from tickwatch.store.database import Part
 from tickwatch.store.dialects.base import Query
 from tickwatch.store.dialects.tx import Tx
-from tickwatch.store.schema import BLOCKED, HELD, READY, RUNNING, WAITING, phase
+from tickwatch.store.schema import AWAITING, BLOCKED, HELD, READY, RUNNING, WAITING, phase
 from tickwatch.store.task_ids import TaskIds
 
 # Tasks per statement, and the most whose lines are moved on in one transaction.
 BATCH = 1_000
-_PHASES = (WAITING, READY, RUNNING, BLOCKED, HELD)
+_PHASES = (WAITING, READY, RUNNING, BLOCKED, HELD, AWAITING)
 
 
 class _InLine(NamedTuple):
@@ -67,7 +67,9 @@ class ExclusiveJobs(Part):
 
     def _columns(self) -> Query:
         j = self.t.jobs.c
-        return select(j.run_at, j.id, j.phase, j.task)
+        # A job that sleeps keeps its turn, unlike one that waits for a retry.
+        asleep = (j.phase == phase(WAITING)) & j.waits_for.is_not(None)
+        return select(j.run_at, j.id, case((asleep, phase(AWAITING)), else_=j.phase), j.task)
 
     def _of(self, jobs: Any, task: ColumnElement[str]) -> ColumnElement[bool]:
         return and_(jobs.c.exclusive == true(), jobs.c.task == task, jobs.c.app == self.db.app)
@@ -81,8 +83,13 @@ class ExclusiveJobs(Part):
         jobs, line, given = self.t.jobs, self.t.jobs.alias("line"), self.dialect.rows(name=Text)
 
         def first(number: int) -> ColumnElement[int]:
-            own = select(line.c.id).where(self._of(line, given.c.name), line.c.phase == phase(number))
-            return own.order_by(line.c.run_at, line.c.id).limit(1).scalar_subquery()
+            own = select(line.c.id).where(self._of(line, given.c.name))
+            if number == AWAITING:
+                # One search covers both phases of a parked job.
+                return own.where(line.c.phase >= phase(number)).order_by(line.c.phase).limit(1).scalar_subquery()
+            return (
+                own.where(line.c.phase == phase(number)).order_by(line.c.run_at, line.c.id).limit(1).scalar_subquery()
+            )
 
         return union_all(*(self._columns().select_from(given.join(jobs, jobs.c.id == first(n))) for n in _PHASES))
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, delete, func, null, select, text, tuple_
+from sqlalchemy import ColumnElement, and_, delete, func, null, select, text, tuple_
 
 from tickwatch.clock import SECOND, Instant, optional_datetime, to_datetime
 from tickwatch.models import FAILURES, WAITS, Activity, Execution, Job, Skip, Totals
@@ -195,14 +195,14 @@ class SqlHistory(Part):
 
     @reading
     def count_older(self, tx: Tx, seconds: float) -> int:
-        h, s = self.t.history.c, self.t.skips.c
-        old = (self._older(h.app, h.finished_at, seconds), self._older(s.app, s.last_tick, seconds))
+        s = self.t.skips.c
+        old = (self._prunable(seconds), self._older(s.app, s.last_tick, seconds))
         return sum(tx(select(func.count()).where(condition)).scalar_one() for condition in old)
 
     @writing
     def prune(self, tx: Tx, seconds: float, limit: int) -> int:
         t, h, s = self.t, self.t.history.c, self.t.skips.c
-        old = self._older(h.app, h.finished_at, seconds)
+        old = self._prunable(seconds)
         oldest = (
             select(h.job_id, h.token, h.key, h.job_state, h.task, h.unique_text)
             .where(old)
@@ -213,6 +213,8 @@ class SqlHistory(Part):
         if rows:
             exact = tuple_(h.job_id, h.token).in_([(row.job_id, row.token) for row in rows])
             tx(delete(t.history).where(self.dialect.among(h.job_id), exact), ids=[row.job_id for row in rows])
+        if ended := [row.job_id for row in rows if row.job_state]:
+            tx(delete(t.steps).where(self.dialect.among(t.steps.c.job_id)), ids=ended)
         if keys := [row.key for row in rows if row.key is not None and row.job_state]:
             tx(delete(t.keys).where(t.keys.c.app == self.db.app, self.dialect.among_names(t.keys.c.key)), names=keys)
         if twins := {
@@ -232,6 +234,20 @@ class SqlHistory(Part):
         tx(delete(t.workers).where(self._older(t.workers.c.app, t.workers.c.seen_at, 86400)))
         return len(rows) + len(ids)
 
+    def _prunable(self, seconds: float) -> ColumnElement[bool]:
+        """Match old rows of history, but not those of a child whose parent is unfinished or could be retried."""
+        h, j, parent = self.t.history.c, self.t.jobs.c, self.t.history.alias("parent").c
+        unfinished = select(j.id).where(j.id == h.parent_id)
+        # Concatenating hides the index of unsuccessful jobs, so that the parent is found by its id.
+        retriable = select(parent.job_id).where(
+            parent.job_id == h.parent_id, parent.job_state.concat("") != "completed"
+        )
+        # Unlike EXISTS, a scalar subquery is never planned as a pass over the whole table.
+        unneeded = [
+            each.correlate(self.t.history).limit(1).scalar_subquery().is_(None) for each in (unfinished, retriable)
+        ]
+        return self._older(h.app, h.finished_at, seconds) & (h.parent_id.is_(None) | and_(*unneeded))
+
     def _older(self, app: ColumnElement[str], time: ColumnElement[int], seconds: float) -> ColumnElement[bool]:
         return (app == self.db.app) & (time < self.db.now - round(seconds * SECOND))
 
@@ -241,5 +257,10 @@ class SqlHistory(Part):
 
     def _latest(self, task: str | None, limit: int, *columns: Any) -> Query:
         h = self.t.history.c
-        latest = self._executions(*columns).order_by(h.finished_at.desc(), h.started_at.desc()).limit(limit)
+        latest = (
+            self._executions(*columns)
+            .where(h.status != "parked")
+            .order_by(h.finished_at.desc(), h.started_at.desc())
+            .limit(limit)
+        )
         return latest if task is None else latest.where(h.task == task)

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import asdict
 from sqlalchemy import (
     BigInteger,
@@ -19,7 +21,7 @@ from sqlalchemy import (
     select,
 )
 
-from tickwatch.repository.records import NewJob, Receipt
+from tickwatch.repository.records import Children, NewJob, Receipt
 from tickwatch.store.chunks import in_chunks
 from tickwatch.store.database import Database, Part
 from tickwatch.store.dialects.base import param
@@ -28,13 +30,20 @@ from tickwatch.store.dialects.tx import Tx
 from tickwatch.store.keys import Keys, key_taken
 from tickwatch.store.schema import BLOCKED, HELD, READY, UNPLACED, WAITING, phase
 
-_NUMBERS = ("priority", "run_at", "enqueued_at", "delay", "tick", "exclusive", "max_attempts", "blocked")
-_TEXTS = ("task", "handler", "queue", "lane", "args", "key", "metadata", "overrides", "trace")
+_NUMBERS = ("priority", "run_at", "enqueued_at", "delay", "tick", "exclusive", "max_attempts", "blocked", "parent_id")
+_TEXTS = ("task", "handler", "queue", "lane", "args", "key", "metadata", "overrides", "trace", "parent_keys")
 _FIELDS = dict.fromkeys(_NUMBERS, BigInteger) | dict.fromkeys(_TEXTS, Text)
 # Only the statement for jobs with rules has these, so that other jobs do not pay for them.
 _RULES = dict.fromkeys(("key_limit", "debounce", "expires", "follows"), BigInteger) | dict.fromkeys(
     ("concurrency_key", "unique"), Text
 )
+
+
+class _Child(Struct, omit_defaults=True, gc=False):
+    args: str
+    parent_id: int | None
+    parent_keys: str | None = None
+    trace: str | None = None
 
 
 def _mark_followers(jobs: Sequence[NewJob], given: Sequence[dict[str, Any]]) -> None:
@@ -89,6 +98,19 @@ class Inserts(Part):
         chunks = in_chunks(given, lambda values: len(values["args"]) + 400)
         return [Receipt([row[0]], *row[1:4]) for chunk in chunks for row in run(tx, {"rows": chunk})]
 
+    def children(self, tx: Tx, job: NewJob, groups: Sequence[Children]) -> list[Receipt]:
+        """Like `like`, for the children of any number of parents. Returns a receipt for each group."""
+        given = [
+            _Child(args, each.job.parent_id, each.job.parent_keys, each.job.trace)
+            for each in groups
+            for args in each.args
+        ]
+        values = self._values(job, False)
+        chunks = in_chunks(given, lambda child: len(child.args) + 100)
+        rows = iter([row for chunk in chunks for row in self._children(tx, values | {"rows": chunk})])
+        stored = [list(islice(rows, len(group.args))) for group in groups]
+        return [Receipt([row[0] for row in own], *own[0][1:4]) for own in stored]
+
     def with_key(self, job: NewJob) -> Receipt | None:
         """Take a job's key and insert the job with one statement. None if the general way must be taken."""
         if (run := self._with_key) is None:
@@ -139,6 +161,11 @@ class Inserts(Part):
     @cached_property
     def _unlike(self) -> Inserter:
         return self._inserter(self._statement(dict(self.dialect.rows(**self._fields).c.items())), None)
+
+    @cached_property
+    def _children(self) -> Inserter:
+        given = self.dialect.rows(args=Text, parent_id=BigInteger, parent_keys=Text, trace=Text).c
+        return self._inserter(self._from_parameters(**dict(given.items())), None)
 
     @cached_property
     def _with_rules(self) -> Inserter:

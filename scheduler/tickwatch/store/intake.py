@@ -8,7 +8,7 @@ from sqlalchemy import Connection, select
 from tickwatch.errors import KeyHeldError, StorageError
 from tickwatch.repository import Meanwhile
 from tickwatch.repository.fast_paths import add_one_by_one
-from tickwatch.repository.records import NewJob, Receipt
+from tickwatch.repository.records import Children, NewJob, Receipt
 from tickwatch.store import borrowed, commits
 from tickwatch.store.admission import Admission
 from tickwatch.store.chunks import STATEMENT_BYTES
@@ -132,6 +132,12 @@ class SqlIntake(Part):
         if own_transaction:
             self._admission.admit(tx, left_keys)
         return [receipts.get(at) or joined(receipts[first_with[names[at]]].ids[0]) for at in range(len(jobs))]
+
+    def store_alike(self, tx: Tx, job: NewJob, groups: Sequence[Children]) -> list[Receipt]:
+        """Insert children that differ from `job` only in their arguments and in what they get from their parents."""
+        if len(groups) == 1 and len(groups[0].args) >= self.dialect.copy_from:
+            return [self._inserts.in_bulk(tx, groups[0].job, groups[0].args, lambda _: None)]
+        return self._inserts.children(tx, job, groups)
 
     def _insert(self, tx: Tx, jobs: Sequence[NewJob]) -> list[Receipt]:
         busy = set(self._exclusive.oldest(tx, [job.task for job in jobs if job.exclusive]))

@@ -6,12 +6,12 @@ from functools import cached_property
 from typing import Any
 
 import msgspec
-from sqlalchemy import ColumnElement, Executable, case, delete, func, insert, literal_column, null, select, update
+from sqlalchemy import ColumnElement, Executable, case, func, literal_column, null, select, update
 
 from tickwatch.clock import Instant, optional_datetime, to_datetime
 from tickwatch.errors import InvalidArgumentError
 from tickwatch.jobs.digits import decode_arguments
-from tickwatch.models import Backlog, ErrorInfo, Job, JobState, Page
+from tickwatch.models import Backlog, ErrorInfo, Job, JobState, Page, Wait
 from tickwatch.store import borrowed
 from tickwatch.store.admission import Admission, limits_of, without_place
 from tickwatch.store.archive import Entry
@@ -20,10 +20,22 @@ from tickwatch.store.closing import Closing
 from tickwatch.store.database import Database, Part, peeking, reading, writing
 from tickwatch.store.dialects.base import Query, param
 from tickwatch.store.dialects.tx import Tx
-from tickwatch.store.exclusive import ExclusiveJobs
+from tickwatch.store.family import Family
 from tickwatch.store.keys import Keys
 from tickwatch.store.progress import read_progress
-from tickwatch.store.schema import BLOCKED, HELD, JOB_COLUMNS, READY, RUNNING, SEPARATOR, UNPLACED, WAITING, phase
+from tickwatch.store.retrying import Retrying
+from tickwatch.store.schema import (
+    AWAITING,
+    BLOCKED,
+    HELD,
+    LISTENING,
+    READY,
+    RUNNING,
+    SEPARATOR,
+    UNPLACED,
+    WAITING,
+    phase,
+)
 
 _SHOWN = (
     "task",
@@ -39,13 +51,33 @@ _SHOWN = (
     "trace",
     "progress",
 )
-_SHOWN_TOO = ("handler", "concurrency_key", "unique_text")
+_SHOWN_TOO = ("handler", "concurrency_key", "unique_text", "parent_id")
+_ONLY_LIVE = ("expires_at", "waits_for", "awaited")
 _FEW = 5_000
-_COUNTED_AS = {READY: "due", WAITING: "scheduled", BLOCKED: "scheduled", RUNNING: "running", HELD: "held"}
+_COUNTED_AS = {
+    READY: "due",
+    WAITING: "scheduled",
+    BLOCKED: "scheduled",
+    RUNNING: "running",
+    HELD: "held",
+    AWAITING: "parked",
+    LISTENING: "parked",
+}
 
 
 def read_error(text: str | None) -> ErrorInfo | None:
     return None if text is None else msgspec.json.decode(text, type=ErrorInfo)
+
+
+def _is_parked(row: Any) -> bool:
+    return row.waits_for is not None and row.phase in (WAITING, AWAITING, LISTENING)
+
+
+def _wait(row: Any) -> Wait | None:
+    if not _is_parked(row):
+        return None
+    kind, _, name = row.waits_for.partition(":")
+    return Wait(kind, row.awaited or 0, name or None, to_datetime(row.run_at) if row.phase == WAITING else None)
 
 
 def _job(row: Any) -> Job:
@@ -73,6 +105,8 @@ def _job(row: Any) -> Job:
         concurrency_key=row.concurrency_key,
         unique=row.unique_text,
         expires_at=optional_datetime(row.expires_at if state == "pending" else None),
+        parent_id=row.parent_id,
+        wait=_wait(row),
     )
 
 
@@ -82,7 +116,8 @@ class SqlJobs(Part):
         self._closing = closing
         self._keys = Keys(db)
         self._admission = Admission(db)
-        self._exclusive = ExclusiveJobs(db)
+        self._family = Family(db)
+        self._retrying = Retrying(db)
 
     def get(self, job_id: int, connection: object = None) -> Job | None:
         row = borrowed.read(self.db, connection, lambda tx: tx(self._select_one, job=job_id).first())
@@ -135,6 +170,8 @@ class SqlJobs(Part):
 
     @writing
     def cancel(self, tx: Tx, job_id: int) -> bool:
+        # Children first, in the order of a worker that is storing their outcomes, so that the two cannot deadlock.
+        self._family.lock_children(tx, [job_id])
         row = self._lock(tx, job_id)
         if row and row.phase == RUNNING:
             self._update(tx, job_id, cancelled=True)
@@ -144,35 +181,14 @@ class SqlJobs(Part):
 
     @writing
     def retry(self, tx: Tx, job_id: int) -> bool:
-        history, h = self.t.history, self.t.history.c
-        closing = (h.job_id == job_id) & (h.app == self.db.app) & h.job_state.is_not(None)
-        row = tx(select(history).where(closing).with_for_update()).first()
-        if row is None or row.job_state == "completed":
-            return False
-        if row.exclusive:
-            self._exclusive.lock_task(tx, row.task)
-        blocked = row.exclusive and self._exclusive.oldest(tx, [row.task])
-        values = {name: getattr(row, name) for name in JOB_COLUMNS} | {
-            "id": job_id,
-            "token": row.token + 1,
-            "phase": BLOCKED if blocked else READY if row.concurrency_key is None else WAITING,
-            "place": None if row.concurrency_key is None else UNPLACED,
-            "lane": self.db.lane(row.handler, row.queue),
-            "run_at": self.db.now,
-            "error": row.error,
-            "progress": None,
-        }
-        tx(insert(self.t.jobs).values(values))
-        tx(update(history).where(closing).values(job_state=None) if row.status else delete(history).where(closing))
-        self.db.notify(tx)
-        return True
+        return self._retrying.retry(tx, job_id)
 
     @writing
     def reschedule(
         self, tx: Tx, job_id: int, run_at: Instant | None, merge: Callable[[str | None], str | None]
     ) -> bool:
         row = self._lock(tx, job_id)
-        if row is None or row.phase == RUNNING:
+        if row is None or row.phase == RUNNING or (run_at is not None and _is_parked(row)):
             return False
         self._update(tx, job_id, metadata=merge(row.metadata))
         if run_at is not None:
@@ -183,6 +199,7 @@ class SqlJobs(Part):
                 run_at=run_at,
                 phase=BLOCKED if row.phase == BLOCKED else WAITING,
                 place=without_place(j.place),
+                waits_for=None,
                 expires_at=case((j.expires_at.is_not(None), j.expires + run_at)),
             )
             self._admission.admit(tx, limits_of([row]), arrived=[job_id])
@@ -195,10 +212,14 @@ class SqlJobs(Part):
         ours = self.db.lanes(j.lane)
         lanes: dict[str, dict[str, Any]] = {}
         for number, field in _COUNTED_AS.items():
-            counted = select(j.lane, func.count(), func.min(j.run_at)).where(j.phase == phase(number))
-            for lane, count, oldest in tx(counted.where(ours if number == READY else j.app == app).group_by(j.lane)):
+            sleeping = func.count(j.waits_for) if number == WAITING else literal_column("0")
+            counted = select(j.lane, func.count(), func.min(j.run_at), sleeping).where(j.phase == phase(number))
+            for lane, count, oldest, asleep in tx(
+                counted.where(ours if number == READY else j.app == app).group_by(j.lane)
+            ):
                 entry = lanes.setdefault(lane, dict(zip(("handler", "queue"), lane.split(SEPARATOR)[1:], strict=True)))
-                entry[field] = entry.get(field, 0) + count
+                entry[field] = entry.get(field, 0) + count - asleep
+                entry["parked"] = entry.get("parked", 0) + asleep
                 if number == READY:
                     entry["oldest_due"] = to_datetime(oldest)
         return [Backlog(**entry) for _, entry in sorted(lanes.items())]
@@ -212,7 +233,10 @@ class SqlJobs(Part):
         # A due job is either in a lane of the handler with its task's name, or in the index of stored tasks' jobs.
         places = [(READY, self.db.lanes(j.lane, task)), (READY, (j.task == task) & (j.task != j.handler))]
         ids: list[int] = []
-        for number, own in (*places, *((number, j.task == task) for number in (WAITING, RUNNING, BLOCKED, HELD))):
+        for number, own in (
+            *places,
+            *((number, j.task == task) for number in (WAITING, RUNNING, BLOCKED, HELD, AWAITING, LISTENING)),
+        ):
             ids += tx(select(j.id).where(j.phase == phase(number), own).limit(_FEW)).scalars().all()
             if len(ids) >= _FEW:
                 return None
@@ -220,7 +244,7 @@ class SqlJobs(Part):
 
     def _lock(self, tx: Tx, job_id: int) -> Any:
         j = self.t.jobs.c
-        job = select(j.phase, j.token, j.metadata, j.concurrency_key, j.key_limit)
+        job = select(j.phase, j.token, j.metadata, j.concurrency_key, j.key_limit, j.waits_for)
         return tx(job.where(j.id == job_id, j.app == self.db.app).with_for_update()).first()
 
     def _update(self, tx: Tx, job_id: int, **values: Any) -> None:
@@ -241,15 +265,15 @@ class SqlJobs(Part):
         j = self.t.jobs.c
         missing = (null().label(name) for name in ("job_state", "result", "finished_at"))
         return select(
-            j.id, j.phase, *missing, j.error, j.worker, j.expires_at, *(j[name] for name in _SHOWN + _SHOWN_TOO)
+            j.id, j.phase, *missing, j.error, j.worker, *(j[name] for name in _ONLY_LIVE + _SHOWN + _SHOWN_TOO)
         ).where(j.app == self.db.app)
 
     def _closed(self, *conditions: ColumnElement[bool]) -> Query:
         h = self.t.history.c
         own = (h.job_id.label("id"), null().label("phase"), h.job_state, h.result, h.finished_at, h.error, h.worker)
-        return select(*own, null().label("expires_at"), *(h[name] for name in _SHOWN + _SHOWN_TOO)).where(
-            h.app == self.db.app, h.job_state.is_not(None), *conditions
-        )
+        return select(
+            *own, *(null().label(name) for name in _ONLY_LIVE), *(h[name] for name in _SHOWN + _SHOWN_TOO)
+        ).where(h.app == self.db.app, h.job_state.is_not(None), *conditions)
 
     def _live_page(self, state: JobState | None, task: str | None, before: int | None) -> Query:
         j, jobs = self.t.jobs.c, self._live()

@@ -10,6 +10,7 @@ from sqlalchemy import BigInteger, Executable, Text, case, select, update
 from tickwatch.clock import SECOND
 from tickwatch.models import WAITS
 from tickwatch.repository.records import Outcome
+from tickwatch.repository.steps import Checkpoint
 from tickwatch.store.admission import Admission, without_place
 from tickwatch.store.archive import Archive, Entry
 from tickwatch.store.chunks import in_chunks
@@ -18,8 +19,10 @@ from tickwatch.store.database import Database, Part, writing
 from tickwatch.store.dialects.tx import Tx
 from tickwatch.store.live_logs import LiveLogs
 from tickwatch.store.migrations.guard import despite_newer_schema
+from tickwatch.store.parking import Parking
 from tickwatch.store.progress import StoredProgress
 from tickwatch.store.schema import WAITING
+from tickwatch.store.steps import StepRows
 from tickwatch.store.tallies import Tallies
 
 
@@ -47,7 +50,7 @@ def _key(outcome: Outcome) -> tuple[int, int]:
 
 
 def _cancelled(outcome: Outcome) -> Outcome:
-    return replace(outcome, status="cancelled", state="cancelled", follow_up=None)
+    return replace(outcome, status="cancelled", state="cancelled", follow_up=None, park=None, steps=())
 
 
 class SqlOutcomes(Part):
@@ -57,6 +60,8 @@ class SqlOutcomes(Part):
         self._archive = Archive(db)
         self._admission = Admission(db)
         self._tallies = Tallies(db)
+        self._parking = Parking(db, closing.intake)
+        self._steps = StepRows(db)
         self._logs = LiveLogs(db)
         self._progress = StoredProgress(db)
 
@@ -70,9 +75,16 @@ class SqlOutcomes(Part):
         others = self._with_saved_logs(tx, [outcome for outcome in outcomes if outcome.state != "completed"])
         others = self._apply_cancels(tx, others)
         stored = self._close(tx, completed + [outcome for outcome in others if outcome.state != "pending"])
-        if again := [outcome for outcome in others if outcome.state == "pending"]:
+        if again := [outcome for outcome in others if outcome.state == "pending" and not outcome.park]:
             self._put_back(tx, again)
             stored += again
+        if stepped := [outcome for outcome in stored if outcome.steps]:
+            self._steps.write(tx, [Checkpoint(*_key(outcome), outcome.steps) for outcome in stepped])
+            self._steps.flag(tx, [outcome.claim.id for outcome in stepped])
+        if parked := [outcome for outcome in others if outcome.park]:
+            # A run that ends in a wait gets a row of history only if there is a log to keep.
+            self._archive.add_attempts(tx, _entries([outcome for outcome in parked if outcome.log]))
+            stored += self._parking.park(tx, parked)
         self._logs.discard(tx, [outcome.claim.id for outcome in stored if outcome.log is not None])
         repeated = []
         if len(stored) < len(outcomes):

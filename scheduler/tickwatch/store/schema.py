@@ -36,6 +36,8 @@ VERSION = 2
 # The phases of an unfinished job: not yet due; in its lane; leased; behind another exclusive job of its task;
 # due, but without a place on its concurrency key.
 WAITING, READY, RUNNING, BLOCKED, HELD = range(5)
+# A parked job waits for its children, or for a message however long it takes. One that waits until a time is WAITING.
+AWAITING, LISTENING = 5, 6
 
 # The phase of a backfilled job that waits until its task has no other exclusive job.
 DEFERRED = 6
@@ -95,6 +97,8 @@ def _job_columns() -> list[Column[Any]]:
         Column("key_limit", Integer),
         Column("unique_text", _name(255)),
         Column("expires", BigInteger),
+        Column("parent_id", BigInteger),
+        Column("parent_keys", TEXT),
         Column("backfill", Boolean),
     ]
 
@@ -188,6 +192,13 @@ class Tables:
             Column("place", SmallInteger),
             # Cleared when the job is put back, since only a job that has never started can expire.
             Column("expires_at", BigInteger),
+            Column("has_steps", Boolean),
+            # From a park until the next claim: "children", "sleep", or "message:" and a name.
+            Column("waits_for", _name()),
+            # How many children have still to be counted off.
+            Column("awaited", Integer),
+            *([self._phase_index("awaiting", AWAITING, "app", "run_at", "id")] if partial_indexes else []),
+            *([self._phase_index("listening", LISTENING, "app", "task")] if partial_indexes else []),
             # The error with which a running job is cancelled, if its cancel has a reason.
             Column("cancel_reason", TEXT),
             # Set on a tick's job that had to wait because of a backfill.
@@ -234,6 +245,22 @@ class Tables:
             Column("starts_at", BigInteger, primary_key=True, autoincrement=False),
             Column("ends_at", BigInteger, nullable=False),
             Column("data", LargeBinary, nullable=False),
+        )
+        # The fields of `SavedStep`, and the token that the job had when the row was written.
+        self.steps = self._table(
+            "steps",
+            Column("job_id", BigInteger, primary_key=True, autoincrement=False),
+            Column("number", Integer, primary_key=True, autoincrement=False),
+            Column("token", BigInteger, nullable=False),
+            Column("kind", String(16), nullable=False),
+            Column("name", _name(), nullable=False),
+            Column("occurrence", Integer, nullable=False),
+            Column("state", String(16), nullable=False),
+            Column("data", TEXT),
+            Column("digest", String(64)),
+            Column("children", TEXT),
+            Column("started_at", BigInteger, nullable=False),
+            Column("ends_at", BigInteger),
         )
         self.keys = self._table(
             "keys",

@@ -1,28 +1,36 @@
 """The two forms of a task: what `@app.task` returns, and the class to subclass."""
 
-from collections.abc import Callable, Iterable, Mapping
-from functools import update_wrapper
-from typing import Any, ClassVar, Generic, ParamSpec, TypeVar, Unpack
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from functools import cached_property, update_wrapper
+from typing import Any, ClassVar, Generic, Literal, ParamSpec, TypeVar, Unpack, overload
 
 from msgspec.structs import replace
 
 from tickwatch.errors import ConfigurationError, InvalidArgumentError
+from tickwatch.flow import Bound, ChildFailed
+from tickwatch.flow.children import Errors
+from tickwatch.flow.gathering import aresults_of, results_of
 from tickwatch.jobs.enqueue import Submitter
 from tickwatch.jobs.options import JobOptions, with_keys, with_options
 from tickwatch.models import ExecutionError, Job, Options
 from tickwatch.repository.records import NewJob
+from tickwatch.runtime.checks import check_name
 from tickwatch.scheduling.rules import checked
+from tickwatch.tasks.callee import TaskCallee
 from tickwatch.tasks.handlers import Handler, OnFailure, checked_name, codec_for, first_paragraph
 from tickwatch.tasks.options import TaskOptions, build_options
 
 P = ParamSpec("P")
-R = TypeVar("R")
+R = TypeVar("R", covariant=True)
+T = TypeVar("T")
+Each = Iterable[Mapping[str, Any]]
 
 
-class Enqueuer(Generic[P]):
-    """Enqueues one task's jobs with fixed options."""
+class Enqueuer(Generic[P, R]):
+    """Enqueues one task's jobs with fixed options, or runs them as children of a workflow."""
 
-    def __init__(self, submitter: Submitter, handler: Handler, options: JobOptions) -> None:
+    def __init__(self, submitter: Submitter, handler: Handler, options: JobOptions, step: str | None = None) -> None:
+        self._step = None if step is None else check_name(step, "step")
         self._submitter = submitter
         self._handler = handler
         self._options = options
@@ -30,8 +38,9 @@ class Enqueuer(Generic[P]):
         self._connection = options.get("connection")
         self._has_rules = self._job.has_rules or self._job.debounce > 0 or handler.has_templates
 
-    def using(self, **options: Unpack[JobOptions]) -> "Enqueuer[P]":
-        return Enqueuer(self._submitter, self._handler, self._options | options)
+    def using(self, *, step: str | None = None, **options: Unpack[JobOptions]) -> "Enqueuer[P, R]":
+        """`step` names a child's step, in place of its task's name."""
+        return Enqueuer(self._submitter, self._handler, self._options | options, self._step if step is None else step)
 
     def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Job:
         return self._submitter.submit(self._with_args(args, kwargs), self._connection)[0]
@@ -57,6 +66,64 @@ class Enqueuer(Generic[P]):
             lambda given: self._submit_many(encoded, keys, given), self._connection
         )
 
+    @overload
+    def call(self: "Enqueuer[P, Coroutine[Any, Any, T]]", /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+    @overload
+    def call(self: "Enqueuer[P, T]", /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+    def call(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Run the task as a child job, and return its result. The calling job is parked meanwhile."""
+        return results_of([self._callee.call(args, kwargs)])[0]
+
+    @overload
+    async def acall(self: "Enqueuer[P, Coroutine[Any, Any, T]]", /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+    @overload
+    async def acall(self: "Enqueuer[P, T]", /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+    async def acall(self, /, *args: Any, **kwargs: Any) -> Any:
+        return (await aresults_of([self._callee.call(args, kwargs)]))[0]
+
+    @overload
+    def map(
+        self: "Enqueuer[P, Coroutine[Any, Any, T]]", args: Each, *, errors: Literal["raise"] = "raise"
+    ) -> list[T]: ...
+    @overload
+    def map(
+        self: "Enqueuer[P, Coroutine[Any, Any, T]]", args: Each, *, errors: Literal["return"]
+    ) -> list[T | ChildFailed]: ...
+    @overload
+    def map(self: "Enqueuer[P, T]", args: Each, *, errors: Literal["raise"] = "raise") -> list[T]: ...
+    @overload
+    def map(self: "Enqueuer[P, T]", args: Each, *, errors: Literal["return"]) -> list[T | ChildFailed]: ...
+    def map(self, args: Each, *, errors: Errors = "raise") -> list[Any]:
+        """Run a child job for each mapping of arguments, and return the results in order."""
+        return results_of(self._callee.map(args), errors)
+
+    @overload
+    async def amap(
+        self: "Enqueuer[P, Coroutine[Any, Any, T]]", args: Each, *, errors: Literal["raise"] = "raise"
+    ) -> list[T]: ...
+    @overload
+    async def amap(
+        self: "Enqueuer[P, Coroutine[Any, Any, T]]", args: Each, *, errors: Literal["return"]
+    ) -> list[T | ChildFailed]: ...
+    @overload
+    async def amap(self: "Enqueuer[P, T]", args: Each, *, errors: Literal["raise"] = "raise") -> list[T]: ...
+    @overload
+    async def amap(self: "Enqueuer[P, T]", args: Each, *, errors: Literal["return"]) -> list[T | ChildFailed]: ...
+    async def amap(self, args: Each, *, errors: Errors = "raise") -> list[Any]:
+        return await aresults_of(self._callee.map(args), errors)
+
+    @overload
+    def bind(self: "Enqueuer[P, Coroutine[Any, Any, T]]", /, *args: P.args, **kwargs: P.kwargs) -> Bound[T]: ...
+    @overload
+    def bind(self: "Enqueuer[P, T]", /, *args: P.args, **kwargs: P.kwargs) -> Bound[T]: ...
+    def bind(self, /, *args: Any, **kwargs: Any) -> Bound[Any]:
+        """Give the task its arguments, for `flow.gather`."""
+        return self._callee.bind(args, kwargs)
+
+    @cached_property
+    def _callee(self) -> TaskCallee:
+        return TaskCallee(self._submitter, self._handler, self._job, self._options, self._step)
+
     def _submit_many(self, encoded: Iterable[str], keys: Iterable[str | None] | None, connection: Any) -> list[Job]:
         if self._job.key is not None:
             raise InvalidArgumentError("A key names one job. Give enqueue_many a key for each, as keys=[…].", "key")
@@ -79,7 +146,7 @@ class Enqueuer(Generic[P]):
         return self._with_rules(job) if self._has_rules else job
 
 
-class Task(Enqueuer[P], Generic[P, R]):
+class Task(Enqueuer[P, R]):
     """Calling it runs the function here and now, as if it had not been decorated."""
 
     def __init__(self, submitter: Submitter, handler: Handler) -> None:

@@ -14,8 +14,10 @@ from tickwatch.execution.event_loop import EventLoop
 from tickwatch.execution.execute import Executor
 from tickwatch.execution.progress import ProgressSender
 from tickwatch.execution.results import outcome_of
+from tickwatch.flow.journals import Journals
 from tickwatch.jobs.expiry import expire_due
 from tickwatch.jobs.outcomes import record, save_progress, started_event
+from tickwatch.jobs.requests import DirectChannel
 from tickwatch.models import Job, Progress
 from tickwatch.repository.records import Claim, Outcome
 from tickwatch.scheduler import Scheduler
@@ -39,7 +41,8 @@ def run_jobs(app: Scheduler) -> list[Job]:
     if app not in _started:
         _start(app)
     ran: dict[int, None] = {}
-    while claims := _claim_next(app):
+    journals = Journals(app.repository)
+    while claims := journals.attach(list(_claim_next(app))):
         record(app.repository, app.events, app.cache, [copy_context().run(_run, app, claims[0])])
         ran[claims[0].id] = None
     app.events.flush()
@@ -94,7 +97,9 @@ def _run(app: Scheduler, claim: Claim) -> Outcome:
     # The handler's thread must not save progress: it may be holding SQLite's only write lock.
     sender = ProgressSender(save, at_once=False)
     # Ctrl-C, and a test framework's own exceptions, end the test and not only the job.
-    executor = Executor(lambda _: handler, app.hooks.middleware, sender, caught=(Exception, SystemExit))
+    executor = Executor(
+        lambda _: handler, app.hooks.middleware, sender, DirectChannel(app.repository), caught=(Exception, SystemExit)
+    )
     app.events.publish([started_event(claim, claim.claimed_at)])
     began = time.monotonic()
     ending = _loop.run(executor.execute(claim)) if handler.is_async else executor.execute_blocking(claim, _loop)

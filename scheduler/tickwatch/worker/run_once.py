@@ -19,6 +19,7 @@ class RunOnce:
         self._ids: list[int] = []
         self._handlers: set[str] | None = None
         self._since = 0.0
+        self._takes_children = False
 
     def prepare(self, supervisor: Supervisor, configuration: WorkerConfiguration, daemon: bool) -> None:
         if self._tasks is None:
@@ -38,11 +39,18 @@ class RunOnce:
             raise error
         if not supervisor.idle_since(self._since):
             return False
-        waiting = [job for job in self.jobs() if job.state == "running" or not (job.attempts or job.finished)]
+        jobs = self.jobs()
+        if self._handlers and not self._takes_children and any(job.wait for job in jobs):
+            # Children inherit the top priority, which sets them apart too.
+            supervisor.tell_claimer(Scope(None, -MAX_PRIORITY))
+            self._takes_children, self._since = True, time.monotonic()
+            return False
+        waiting = [job for job in jobs if job.state == "running" or not (job.attempts or job.finished or job.wait)]
         if waiting:
             # Another worker has them, or they are behind an earlier job of their task, which must then run first.
             if any(job.state == "pending" for job in waiting):
                 supervisor.tell_claimer(Scope(self._handlers))
+                self._takes_children = False
             self._since = time.monotonic() + 0.1
         return not waiting
 

@@ -21,6 +21,7 @@ from tickwatch.scheduling.ticker import Ticker
 from tickwatch.worker.booting import boot_message, refuse_green_threads
 from tickwatch.worker.claiming.claimer import Claimer
 from tickwatch.worker.claiming.messages import Hinted, LookAgain, Message, Stored
+from tickwatch.worker.committer import Committer
 from tickwatch.worker.configuration import WorkerConfiguration
 from tickwatch.worker.pool.pool import Pool
 from tickwatch.worker.pool.process import EXIT_GRACE
@@ -32,6 +33,7 @@ from tickwatch.worker.services.listener import Listener
 from tickwatch.worker.services.live import LiveSaver
 from tickwatch.worker.services.pruner import Pruner
 from tickwatch.worker.services.reaper import Reaper
+from tickwatch.worker.services.resumer import Resumer
 
 # A step that has taken this long while the database was taking heartbeats is stuck: any call would have timed out.
 STALLED_AFTER = 35.0
@@ -61,7 +63,10 @@ class Supervisor:
         self._idle_at = -inf
         self._record = partial(record, repository, events, app.cache)
         self._recorder = Recorder(repository, events, self._record, self._stored)
-        self.pool = Pool(configuration, registry, events, self._recorder, partial(boot_message, app), self._look_again)
+        committer = Committer(repository, events)
+        self.pool = Pool(
+            configuration, registry, events, self._recorder, committer, partial(boot_message, app), self._look_again
+        )
         self._claimer = Claimer(
             worker, configuration, repository, registry, events, self.pool, self._recorder, self._idle
         )
@@ -78,9 +83,10 @@ class Supervisor:
             self._intake.append(self._loop("ticks", Ticker(repository, events, lambda _: self._hint([None])).step))
             self._intake.append(self._loop("pruner", Pruner(repository, configuration.keep_days).step))
         if configuration.run_jobs:
-            self._intake += [self._claimer.loop, self._listening]
+            self._intake += [self._claimer.loop, self._listening, self._loop("resumer", Resumer(repository).step)]
             self._support += [
                 self._children,
+                committer.loop,
                 self._loop("logs", LiveSaver(repository, events, self.pool).step),
                 self._loop("leases", Leases(repository, worker, self.pool, self._recorder).step),
             ]
@@ -164,8 +170,8 @@ class Supervisor:
     def _failing(self) -> list[str]:
         """Name the loops whose work keeps failing although the database takes heartbeats. A restart may not help."""
         now, steady = time.monotonic(), self._heartbeat.steady_for()
-        # Jobs go on without the listener and the pruner.
-        needed = [loop for loop in self._support + self._intake if loop.name not in ("listener", "pruner")]
+        # Jobs go on without the listener, the pruner and the resumer.
+        needed = [loop for loop in self._support + self._intake if loop.name not in ("listener", "pruner", "resumer")]
         failing = [(loop.name, loop.failing_since) for loop in needed] + [("outcomes", self._recorder.refused_since)]
         return [name for name, since in failing if since and min(now - since, steady) > FAILING_AFTER]
 

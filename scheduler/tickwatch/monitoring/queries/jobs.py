@@ -104,10 +104,19 @@ class JobQueries:
             options=options,
             run_at=to_instant(job.run_at),
             attempted=job.attempts > 0 or job.error is not None,
+            wait=job.wait,
             earlier_job=self._earlier_job(job) if job.tick and options.without_overlapping else None,
             ahead_on_key=self._repository().jobs.ahead_on_key(job.id) if job.concurrency_key else [],
         )
         return decide(candidate, fleet or self.fleet_state())
+
+    def stalled_parents(self, seconds: float) -> list[int]:
+        """Return jobs that have been parked this long, and still are although all their children have ended.
+
+        Each call examines some hundreds of parked jobs, and the next goes on after them.
+        """
+        steps = getattr(self._repository(), "steps", None)
+        return steps.stalled(seconds) if steps else []
 
     def overdue(self) -> Overdue:
         """No read here grows with the number of jobs or with history."""

@@ -89,7 +89,10 @@ class Claimer:
             case Stored(events):
                 cooldown_ended = self._cooldowns.stored(events, time.monotonic())
                 if not any(
-                    event.claim.exclusive or event.claim.concurrency_key or event.status != "success"
+                    event.claim.exclusive
+                    or event.claim.concurrency_key
+                    or event.claim.parent_id
+                    or event.status != "success"
                     for event in events
                 ):
                     return cooldown_ended or self._waits_for_recorder

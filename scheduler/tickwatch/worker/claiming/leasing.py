@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping, Sequence
 
 from tickwatch.clock import SECOND, Instant
+from tickwatch.flow.journals import Journals
 from tickwatch.repository import ScheduleRepository
 from tickwatch.repository.records import AttemptKind, Claim, ClaimRequest
 from tickwatch.tasks.handlers import Handler
@@ -21,6 +22,7 @@ class Leasing:
         self._worker = worker
         self._pool = pool
         self._recorder = recorder
+        self._journals = Journals(repository)
         self._claimed = 0
         # The database's clock less the monotonic clock.
         self._clock_offset: Instant = 0
@@ -35,7 +37,7 @@ class Leasing:
     def lease(self, requests: Sequence[ClaimRequest], handlers: Mapping[str, Handler]) -> list[Claim]:
         asked_at, self._unanswered = time.monotonic(), True
         claims = self._repository.claims.claim(self._worker, requests)
-        claims = ready_to_run(self._repository, claims, handlers)
+        claims = self._journals.attach(ready_to_run(self._repository, claims, handlers))
         if claims:
             self._pool.add(self._assignments(claims, requests, handlers, asked_at))
         self._unanswered = False

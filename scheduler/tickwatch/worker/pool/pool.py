@@ -5,13 +5,15 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 
-from tickwatch.child.protocol import Boot
+from tickwatch.child.protocol import Ask, Boot, Reply
 from tickwatch.errors import ConfigurationError
 from tickwatch.models import StartFailure, Status
 from tickwatch.repository.records import LEASE, LogPiece
 from tickwatch.runtime.bus import Events
 from tickwatch.tasks.registry import Registry
+from tickwatch.worker.committer import Committer
 from tickwatch.worker.configuration import WorkerConfiguration
 from tickwatch.worker.pool.assignment import Assignment
 from tickwatch.worker.pool.async_check import check_async
@@ -39,16 +41,18 @@ class Pool:
         registry: Registry,
         events: Events,
         recorder: Recorder,
+        committer: Committer,
         boot: Callable[[bool], Boot],
         on_room: Callable[[], None],
     ) -> None:
         self._registry = registry
         self._recorder = recorder
+        self._committer = committer
         self._on_room = on_room
         self._watched: dict[bool, Room] = {}
         self._durations: dict[str, Durations] = defaultdict(Durations)
         self._lock = threading.RLock()
-        self._tracker = Tracker(events, configuration.max_memory_growth * 2**20, recorder.add)
+        self._tracker = Tracker(events, configuration.max_memory_growth * 2**20, recorder.add, self._asked)
         self._slots: dict[bool, Slots] = {
             False: SerialSlots(configuration.concurrency),
             True: AsyncSlots(configuration.async_concurrency, self._tracker.suspects),
@@ -98,7 +102,7 @@ class Pool:
                 self._hand_back(jobs)
                 return
             for job in jobs:
-                job.durations.observe_size(len(job.claim.args))
+                job.durations.observe_size(len(job.claim.args) + len(job.claim.journal or ""))
             for is_async, slots in self._slots.items():
                 slots.add([job for job in jobs if job.handler.is_async is is_async])
                 self._hand_out(slots, time.monotonic())
@@ -185,6 +189,17 @@ class Pool:
         if out > NAP_ABOVE:
             time.sleep(NAP)
         return 0.0
+
+    def _asked(self, child: Child, ask: Ask) -> None:
+        self._committer.add(ask, partial(self._reply, child))
+
+    def _reply(self, child: Child, reply: Reply) -> None:
+        with self._lock:
+            # The descriptors of a child that has gone may be another's by now.
+            if child.inbox >= 0 and child in self._slots[child.is_async].children:
+                child.send(reply)
+                if child.unsent:
+                    self._waiter.wake()
 
     def _children(self) -> list[Child]:
         return [child for slots in self._slots.values() for child in slots.children]

@@ -17,6 +17,7 @@ from tickwatch.child.protocol import (
     END,
     GUARD,
     SPAWN,
+    Ask,
     Batch,
     Boot,
     Lines,
@@ -159,7 +160,7 @@ class Child:
             self.unsent.clear()
         return bool(self.unsent)
 
-    def read(self) -> list[Ready | Output | Progressed | Result | Subprocess] | None:
+    def read(self) -> list[Ask | Ready | Output | Progressed | Result | Subprocess] | None:
         """Return what it has reported, or None if it can report no more."""
         try:
             data = os.read(self.outbox, 1 << 17)

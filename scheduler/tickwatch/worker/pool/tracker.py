@@ -5,7 +5,7 @@ import signal
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
-from tickwatch.child.protocol import Output, Progressed, Ready, Result, Stop, Subprocess
+from tickwatch.child.protocol import Ask, Output, Progressed, Ready, Result, Stop, Subprocess
 from tickwatch.events import ChildReplaced
 from tickwatch.execution.results import Stopped
 from tickwatch.models import Status
@@ -25,7 +25,14 @@ _REASONS: dict[Status | None, str] = {
 
 
 class Tracker:
-    def __init__(self, events: Events, max_growth: int, ended: Callable[[list[Outcome], bool], None]) -> None:
+    def __init__(
+        self,
+        events: Events,
+        max_growth: int,
+        ended: Callable[[list[Outcome], bool], None],
+        asked: Callable[[Child, Ask], None],
+    ) -> None:
+        self._asked = asked
         self._events = events
         self._max_growth = max_growth
         self._ended = ended
@@ -49,6 +56,8 @@ class Tracker:
                     job.stop_report, child.retiring = report, True
                 else:
                     results.append((child.jobs.pop(report.number), report))
+            elif type(report) is Ask:
+                self._asked(child, report)
             elif type(report) is Output:
                 self._print(
                     child.jobs.get(report.number) if child.is_async else child.current, report.stream, report.data
@@ -166,7 +175,7 @@ class Tracker:
                 outcome = job.reported(result)
             outcomes.append(outcome)
             taken[job.durations].append(outcome.duration)
-            urgent = urgent or job.limited or bool(job.claim.lost)
+            urgent = urgent or job.limited or bool(job.claim.lost or job.claim.parent_id or outcome.park)
         for job, _ in results if self.suspects.groups else ():
             self.suspects.clear(job.claim.id)
         for durations, seconds in taken.items():
