@@ -8,15 +8,22 @@ import sys
 import time
 
 import sentry_sdk
+import sqlalchemy
+from sentry_sdk.integrations.sqlalchemy import SqlalchemyIntegration
 
-from tickwatch import Fail, Retry, Scheduler, Snooze, Worker, current_job
+from tickwatch import Fail, Retry, Scheduler, Snooze, Worker, current_job, flow
 from tickwatch.runtime.log_setup import configure_logging
 
 app = Scheduler("sqlite:///shop.db", defaults={"max_attempts": 1, "retry_delay": 0})
 
 
 def set_up_sentry():
-    sentry_sdk.init(os.environ["DSN"], auto_enabling_integrations=False, **json.loads(os.environ["OPTIONS"]))
+    sentry_sdk.init(
+        os.environ["DSN"],
+        auto_enabling_integrations=False,
+        integrations=[SqlalchemyIntegration()],
+        **json.loads(os.environ["OPTIONS"]),
+    )
     sentry_sdk.set_tag("region", "eu")
 
 
@@ -36,6 +43,23 @@ def charge(card: str, password: str = ""):
     sentry_sdk.set_tag("plan", "gold")
     sentry_sdk.add_breadcrumb(message="Asking the bank")
     ask_bank(card)
+
+
+@app.task
+def query_and_raise(card: str):
+    with sqlalchemy.create_engine("sqlite://").connect() as connection:
+        connection.execute(sqlalchemy.text("SELECT :card"), {"card": card})
+    raise KeyError
+
+
+@app.task
+def park():
+    flow.sleep(0.01)
+
+
+@app.task
+async def apark():
+    await flow.asleep(0.01)
 
 
 @app.task

@@ -64,9 +64,10 @@ def test_each_failure_arrives_once_in_its_own_scope_and_without_arguments(major,
     jobs = [("charge", CARD), ("refuse", {}), ("crash", CARD), ("hang", CARD), ("log_and_raise", CARD)]
     jobs += [("steer", {"how": how}) for how in ("snooze", "once", "always")]
     jobs += [("side_by_side", {"user": user}) for user in "abc"]
-    jobs += [(task, {}) for task in ("ahang", "soft", "leave", "await_cancelled", "cancel_itself")]
-    work(major, jobs, options=PRIVATE[major])
+    jobs += [(task, {}) for task in ("park", "apark", "ahang", "soft", "leave", "await_cancelled", "cancel_itself")]
+    runs = work(major, jobs, options=PRIVATE[major])
 
+    assert dict(runs)["park"] == dict(runs)["apark"] == "completed"
     assert kinds(sentry) == {
         ("charge", "ConnectionError"): 2,
         ("refuse", "Fail"): 1,
@@ -152,3 +153,22 @@ def test_an_app_without_sentry_does_not_import_it(define):
     script = f"import sys, {module.__name__} as m; m.Worker(m.app).execute(); print(m.modules())"
     assert run_cli(module.HERE, "-c", script, command=[sys.executable]).stdout.strip() == "[]"
     assert module.app.jobs.get(job.id).result == []
+
+
+@both_versions
+def test_with_tracing_on_each_attempt_is_a_trace_and_the_workers_polling_is_not(major, sentry, work):
+    jobs = [("query_and_raise", CARD), ("steer", {"how": "once"}), ("hang", CARD)]
+    work(major, jobs, options=PRIVATE[major] | {"traces_sample_rate": 1})
+    [event] = sentry.events("query_and_raise")
+    assert (event["transaction"], crumbs(event)[-1]) == ("query_and_raise", "SELECT ?")
+    assert CARD["card"] not in json.dumps(sentry.events())
+    assert sentry.events("hang")[-1]["transaction"] == "hang"
+    traces = sentry.traces()
+    failed = {2: "internal_error", 3: "error"}[major]
+    assert sorted(each for each in traces if each[0] in ("query_and_raise", "steer")) == [
+        ("query_and_raise", failed),
+        ("steer", "ok"),
+        ("steer", "ok"),
+    ]
+    # Only the worker's loops write these.
+    assert [name for name, _ in traces if name.startswith("INSERT INTO tickwatch_history")] == []

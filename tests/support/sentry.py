@@ -23,11 +23,16 @@ class SentryServer(Receiver):
     def dsn(self):
         return f"http://key@{self.address}/1"
 
+    def items(self, kind):
+        envelopes = [gzip.decompress(request.body).splitlines() for request in list(self.requests)]
+        return [json.loads(lines[2]) for lines in envelopes if json.loads(lines[1])["type"] == kind]
+
+    def traces(self):
+        """Return the name and status of each outermost span, which version 2 sends as a transaction."""
+        spans = [span for batch in self.items("span") for span in batch["items"] if span["is_segment"]]
+        spans += [each["contexts"]["trace"] | {"name": each["transaction"]} for each in self.items("transaction")]
+        return [(span["name"], span.get("status") or "ok") for span in spans]
+
     def events(self, task=None):
         """Return the error events and messages so far, or those of one task."""
-        found = []
-        for request in list(self.requests):
-            lines = gzip.decompress(request.body).splitlines()
-            if json.loads(lines[1])["type"] == "event":
-                found.append(json.loads(lines[2]))
-        return [event for event in found if task in (None, event.get("tags", {}).get("tickwatch.task"))]
+        return [event for event in self.items("event") if task in (None, event.get("tags", {}).get("tickwatch.task"))]

@@ -1,5 +1,7 @@
 """The one runner behind every background service: it owns sleeping, errors, progress stamps and shutdown."""
 
+import secrets
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -79,6 +81,7 @@ class Loop:
             self._thread.join(max(0.0, timeout))
 
     def _run(self) -> None:
+        _keep_out_of_sentrys_traces()
         backoff = FIRST_BACKOFF
         while not self._stopped.is_set():
             self.busy_since = started = time.monotonic()
@@ -92,3 +95,9 @@ class Loop:
             else:
                 self.busy_since, self.failing_since, backoff = None, None, FIRST_BACKOFF
                 self._sleeper.sleep(pause)
+
+
+def _keep_out_of_sentrys_traces() -> None:
+    """Put this thread in a trace that is not sampled. Version 3 of the SDK would send each query as a new trace."""
+    if sentry_sdk := sys.modules.get("sentry_sdk"):
+        sentry_sdk.continue_trace({"sentry-trace": f"{secrets.token_hex(16)}-{secrets.token_hex(8)}-0"})

@@ -15,7 +15,7 @@ from tickwatch.execution.raised import ending_of
 from tickwatch.execution.results import Raised
 from tickwatch.execution.steering import JobStopped
 from tickwatch.runtime.flusher import STOPPED_WAIT, Flusher
-from tickwatch.sentry.sdk import MECHANISM, capture_failure, is_ours, job_scope
+from tickwatch.sentry.sdk import MECHANISM, capture_failure, is_ours, job_scope, job_span
 
 # The next job may crash the process, so an attempt waits up to this long for its events to leave.
 SEND_WAIT = 1.0
@@ -31,7 +31,7 @@ class _Attempt:
 
     @contextmanager
     def reporting(self) -> Iterator[None]:
-        with job_scope(self._job.claim) as scope:
+        with job_scope(self._job.claim) as scope, job_span(self._job.claim) as fail_span:
             scope.add_event_processor(self._note)
             try:
                 yield
@@ -39,6 +39,8 @@ class _Attempt:
             except (Exception, SystemExit) as error:
                 with capture_internal_exceptions():
                     self._report(error)
+                if self._job._reported:
+                    fail_span()
                 raise
 
     def send_wait(self) -> float:

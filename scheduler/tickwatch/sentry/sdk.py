@@ -1,7 +1,8 @@
 """What the worker's and the children's reports share, and all that differs between the SDK's versions 2 and 3."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -43,9 +44,12 @@ def job_scope(claim: Claim) -> Iterator[sentry_sdk.Scope]:
             if scrubber := options.get("event_scrubber"):
                 scrubber.scrub_dict(job["args"])
         else:
-            # The arguments are the handler's local variables, and those of whatever it passes them to.
+            # The arguments are the handler's local variables, and they reach whatever it calls or queries.
             for frame in frames_of(event):
                 frame.pop("vars", None)
+            for crumb in (event.get("breadcrumbs") or {}).get("values", ()):
+                if "db.params" in (crumb.get("data") or ()):
+                    del crumb["data"]["db.params"]
         event.setdefault("contexts", {})["tickwatch"] = job
         return event
 
@@ -53,13 +57,38 @@ def job_scope(claim: Claim) -> Iterator[sentry_sdk.Scope]:
         for each in (scope, sentry_sdk.get_current_scope()):
             each.clear_breadcrumbs()
             each.set_new_propagation_context()
-        scope.set_transaction_name(claim.task, "task")
+            each.set_transaction_name(claim.task, "task")
         scope.set_tag("tickwatch.task", claim.task)
         scope.set_tag("tickwatch.job_id", str(claim.id))
         scope.set_tag("tickwatch.attempt", str(claim.attempt))
         scope.set_tag("tickwatch.queue", claim.queue)
         scope.add_event_processor(describe)
         yield scope
+
+
+@contextmanager
+def job_span(claim: Claim) -> Iterator[Callable[[], object]]:
+    """Enter the span of an attempt, and give the function that marks it as failed. An exception alone does not.
+
+    Without it, version 3 would make each query a trace of its own, and name the job's events after the last one.
+    """
+    sdk: Any = sentry_sdk
+    fail: Callable[[], object]
+    if not hasattr(sdk, "start_transaction"):
+        attributes = {"sentry.op": "queue.process", "messaging.destination.name": claim.queue}
+        span = sdk.start_span(name=claim.task, attributes=attributes, parent_span=None)
+        fail = partial(setattr, span, "status", "error")
+    elif sdk.get_client().options.get("trace_lifecycle") == "stream":
+        # In this mode version 2 refuses transactions.
+        span, fail = nullcontext(), lambda: None
+    else:
+        span = sdk.start_transaction(name=claim.task, op="queue.process", source="task")
+        fail = partial(span.set_status, "internal_error")
+    span.__enter__()
+    try:
+        yield fail
+    finally:
+        span.__exit__(None, None, None)
 
 
 def capture_failure(event: Any, hint: Any, status: str, will_retry: bool) -> None:
