@@ -7,10 +7,11 @@ from typing import Any, TypedDict
 from msgspec.structs import replace
 
 from tickwatch.clock import SECOND, Duration, to_instant, to_seconds
-from tickwatch.errors import InvalidArgumentError, did_you_mean
+from tickwatch.errors import InvalidArgumentError
 from tickwatch.jobs.codec import to_plain_json
 from tickwatch.models import MAX_PRIORITY
 from tickwatch.repository.records import NewJob
+from tickwatch.runtime import celery_names
 from tickwatch.runtime.checks import check_name
 from tickwatch.runtime.templates import own_text
 
@@ -37,9 +38,8 @@ def with_options(job: NewJob, options: JobOptions) -> NewJob:
     """Check the options of `using` and apply all but the connection."""
     changes: dict[str, Any] = {}
     for name in options.keys() - JobOptions.__optional_keys__:
-        raise InvalidArgumentError(
-            f"There is no job option {name!r}.{did_you_mean(name, JobOptions.__optional_keys__)}", name
-        )
+        hint = celery_names.hint_for(name, celery_names.JOB_OPTIONS, JobOptions.__optional_keys__)
+        raise InvalidArgumentError(f"There is no job option {name!r}.{hint}", name)
     if (run_at := options.get("run_at")) is not None:
         changes["run_at"] = to_instant(run_at)
     if (delay := options.get("delay")) is not None:

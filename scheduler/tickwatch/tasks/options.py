@@ -8,8 +8,9 @@ import msgspec
 
 from tickwatch.clock import Duration, to_instant, to_seconds
 from tickwatch.cron import Cron, find_zone
-from tickwatch.errors import ConfigurationError, InvalidArgumentError, did_you_mean
+from tickwatch.errors import ConfigurationError, InvalidArgumentError
 from tickwatch.models import Misfire, Options, RetryStrategy
+from tickwatch.runtime import celery_names
 from tickwatch.runtime.checks import check_name, import_name
 from tickwatch.scheduling.rates import parse_rate
 from tickwatch.scheduling.rules import DEBOUNCE_NEEDS_UNIQUE, templates_of
@@ -82,9 +83,7 @@ _FIELDS = {field.name: field.type for field in msgspec.structs.fields(Options)}
 
 def _converted(name: str, value: object) -> object:
     if name not in _FIELDS:
-        hint = (
-            " Use max_attempts, which counts the first run too." if "retries" in name else did_you_mean(name, _FIELDS)
-        )
+        hint = celery_names.hint_for("max_retries" if "retries" in name else name, celery_names.TASK_OPTIONS, _FIELDS)
         raise ConfigurationError(f"there is no option {name!r}.{hint}")
     if name in _CLASS_OPTIONS:
         return _class_names(name, value)

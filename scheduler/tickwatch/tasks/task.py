@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from functools import cached_property, update_wrapper
-from typing import Any, ClassVar, Generic, Literal, ParamSpec, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, ParamSpec, TypeVar, Unpack, overload
 
 from msgspec.structs import replace
 
@@ -14,6 +14,7 @@ from tickwatch.jobs.enqueue import Submitter
 from tickwatch.jobs.options import JobOptions, with_keys, with_options
 from tickwatch.models import ExecutionError, Job, Options
 from tickwatch.repository.records import NewJob
+from tickwatch.runtime import celery_names
 from tickwatch.runtime.checks import check_name
 from tickwatch.scheduling.rules import checked
 from tickwatch.tasks.callee import TaskCallee
@@ -163,6 +164,12 @@ class Task(Enqueuer[P, R]):
     def __repr__(self) -> str:
         return f"<Task {self.name}>"
 
+    # Hidden from type checkers, which would otherwise accept any attribute.
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            raise AttributeError(f"A task has no {name!r}.{celery_names.hint_for(name, celery_names.METHODS)}")
+
 
 class ScheduledTask:
     """Subclass it, define `handle`, and pass the class to `Scheduler.register`.
@@ -188,7 +195,7 @@ class ScheduledTask:
         """Prepare the instance before `handle` or `failed` is called."""
 
     def failed(self, error: ExecutionError) -> Any:
-        """Called once, after the last attempt at a job has failed."""
+        """Called after the last attempt at a job has failed. If it raises, it is retried as the task is."""
 
 
 def from_class(cls: type[ScheduledTask], defaults: Mapping[str, Any]) -> Handler:
