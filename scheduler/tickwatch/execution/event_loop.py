@@ -5,7 +5,7 @@ import threading
 from collections.abc import Awaitable
 from contextlib import suppress
 from contextvars import Context, copy_context
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -27,6 +27,9 @@ class EventLoop:
             return self.finish(self.start(awaitable, context))
         finally:
             adopt(context)
+
+    def create_future(self) -> "asyncio.Future[Any]":
+        return self._runner.get_loop().create_future()
 
     def start(self, awaitable: Awaitable[T], context: Context) -> "asyncio.Task[T]":
         return self._runner.get_loop().create_task(_awaited(awaitable), context=context)

@@ -78,18 +78,22 @@ class _AsyncAroundPlain:
 
     def __enter__(self) -> None:
         context = copy_context()
+        self._yielded: asyncio.Future[None] = self._loop.create_future()
+        self._ended: asyncio.Future[tuple[BaseException | None, Context]] = self._loop.create_future()
         self._task = self._loop.start(self._run(), context)
-        self._yielded: asyncio.Future[None] = self._task.get_loop().create_future()
-        self._ended: asyncio.Future[tuple[BaseException | None, Context]] = self._task.get_loop().create_future()
         self._loop.run(asyncio.wait([self._task, self._yielded], return_when=asyncio.FIRST_COMPLETED))
         if self._task.done():
             self._task.result()
         adopt(context)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if not self._ended.done():
-            self._ended.set_result((error, copy_context()))
+        # Under `arun_jobs` the loop is on another thread, and only that may set a future's result.
+        self._task.get_loop().call_soon_threadsafe(self._resume, error, copy_context())
         self._loop.finish(self._task)
+
+    def _resume(self, error: BaseException | None, context: Context) -> None:
+        if not self._ended.done():
+            self._ended.set_result((error, context))
 
     async def _run(self) -> None:
         async with self._middleware:

@@ -1,34 +1,14 @@
 """Helpers for testing an app's tasks without a worker, and without waiting."""
 
-from datetime import UTC, datetime
 from typing import Any, Self
 
-from tickwatch.clock import SECOND, Duration, Instant, to_datetime, to_instant, to_seconds
 from tickwatch.events import Event
 from tickwatch.scheduler import Scheduler
-from tickwatch.testing.running import run_jobs
+from tickwatch.testing.clock import Clock
+from tickwatch.testing.harness import Harness, isolated
+from tickwatch.testing.running import arun_jobs, run_jobs
 
-__all__ = ["Clock", "EventRecorder", "run_jobs"]
-
-
-class Clock:
-    """A clock that stands still until it is advanced. Use it with `app.configure(clock=clock)`."""
-
-    def __init__(self, start: datetime | None = None) -> None:
-        self._now = to_instant(start or datetime.now(UTC), "start")
-
-    def __call__(self) -> Instant:
-        return self._now
-
-    @property
-    def now(self) -> datetime:
-        return to_datetime(self._now)
-
-    def advance(self, duration: Duration | str) -> None:
-        self._now += round(to_seconds(duration, "duration") * SECOND)
-
-    def set(self, moment: datetime) -> None:
-        self._now = to_instant(moment, "moment")
+__all__ = ["Clock", "EventRecorder", "Harness", "arun_jobs", "isolated", "run_jobs"]
 
 
 class EventRecorder:

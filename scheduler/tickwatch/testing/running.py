@@ -1,31 +1,25 @@
 """Run jobs in the test's own process, as a child would."""
 
+import asyncio
 import atexit
-import time
 from collections.abc import Sequence
-from contextlib import suppress
-from contextvars import Context, copy_context
+from contextvars import Context
 from functools import partial
 from weakref import WeakKeyDictionary
 
-from tickwatch.errors import StorageError
 from tickwatch.execution import lifespan
-from tickwatch.execution.event_loop import EventLoop
-from tickwatch.execution.execute import Executor
-from tickwatch.execution.progress import ProgressSender
-from tickwatch.execution.results import outcome_of
 from tickwatch.flow.journals import Journals
 from tickwatch.jobs.expiry import expire_due
-from tickwatch.jobs.outcomes import record, save_progress, started_event
-from tickwatch.jobs.requests import DirectChannel
-from tickwatch.models import Job, Progress
-from tickwatch.repository.records import Claim, Outcome
+from tickwatch.models import Job
+from tickwatch.repository.records import Claim
 from tickwatch.scheduler import Scheduler
 from tickwatch.tasks.late_rules import ready_to_run
+from tickwatch.testing.attempt import Attempt
+from tickwatch.testing.loops import BorrowedLoop, OwnLoop, off_loop
 from tickwatch.worker.claiming.planner import request_for
 
 # One for all apps and all calls, since a module's async clients outlive both.
-_loop = EventLoop()
+_loop = OwnLoop()
 atexit.register(_loop.close)
 # The context variables that each app's `on_child_start` functions have set.
 _started: "WeakKeyDictionary[Scheduler, Context]" = WeakKeyDictionary()
@@ -37,16 +31,56 @@ def run_jobs(app: Scheduler) -> list[Job]:
     Arguments, results, retries, limits, middleware, `on_failure` and events are the real ones. `timeout` is not
     enforced. `on_child_start` functions run at the first call, and `on_child_stop` ones when the app is closed.
     """
-    app.run_due()
+    drain = _Drain(app)
     if app not in _started:
         _start(app)
-    ran: dict[int, None] = {}
-    journals = Journals(app.repository)
-    while claims := journals.attach(list(_claim_next(app))):
-        record(app.repository, app.events, app.cache, [copy_context().run(_run, app, claims[0])])
-        ran[claims[0].id] = None
-    app.events.flush()
-    return [app.jobs.get(job_id) for job_id in ran]
+    while attempt := drain.next(_started.get(app, Context())):
+        if attempt.handler.is_async:
+            attempt.finish(_loop.finish(_loop.start(attempt.execute(), attempt.context)))
+        else:
+            attempt.run_blocking(_loop)
+    return drain.jobs()
+
+
+async def arun_jobs(app: Scheduler) -> list[Job]:
+    """Like `run_jobs`, with async code on the caller's event loop and all that blocks on another thread.
+
+    The loop may end with the test, so `on_child_start` and `on_child_stop` functions run around each call.
+    """
+    loop, shared = BorrowedLoop(), Context()
+    await off_loop(_stop, app)
+    drain = await off_loop(_Drain, app)
+    await off_loop(shared.run, lifespan.start, app.hooks, loop)
+    try:
+        while attempt := await off_loop(drain.next, shared):
+            if attempt.handler.is_async:
+                await off_loop(attempt.finish, await asyncio.create_task(attempt.execute(), context=attempt.context))
+            else:
+                await off_loop(attempt.run_blocking, loop)
+    finally:
+        await off_loop(shared.run, lifespan.stop, app.hooks, loop)
+    return await off_loop(drain.jobs)
+
+
+class _Drain:
+    """Claims due jobs one by one, until there are none."""
+
+    def __init__(self, app: Scheduler) -> None:
+        app.run_due()
+        self._app = app
+        self._journals = Journals(app.repository)
+        self._ran: dict[int, None] = {}
+
+    def next(self, shared: Context) -> Attempt | None:
+        """`shared` has the context variables that `on_child_start` has set."""
+        for claim in self._journals.attach(list(_claim_next(self._app))):
+            self._ran[claim.id] = None
+            return Attempt(self._app, claim, shared)
+        return None
+
+    def jobs(self) -> list[Job]:
+        self._app.events.flush()
+        return [self._app.jobs.get(job_id) for job_id in self._ran]
 
 
 def _start(app: Scheduler) -> None:
@@ -82,26 +116,3 @@ def _claim_once(app: Scheduler) -> Sequence[Claim] | None:
         if handler and (claims := repository.claims.claim("inline", [request_for(lane, handler.options, 1)])):
             return ready_to_run(repository, claims, handlers) or None
     return []
-
-
-def _run(app: Scheduler, claim: Claim) -> Outcome:
-    for variable, value in _started.get(app, Context()).items():
-        variable.set(value)
-    handler, reported = app.registry.handlers[claim.handler], []
-
-    def save(claim: Claim, progress: Progress) -> None:
-        reported.append(progress)
-        with suppress(StorageError):
-            save_progress(app.repository, app.events, [(claim, progress)])
-
-    # The handler's thread must not save progress: it may be holding SQLite's only write lock.
-    sender = ProgressSender(save, at_once=False)
-    # Ctrl-C, and a test framework's own exceptions, end the test and not only the job.
-    executor = Executor(
-        lambda _: handler, app.hooks.middleware, sender, DirectChannel(app.repository), caught=(Exception, SystemExit)
-    )
-    app.events.publish([started_event(claim, claim.claimed_at)])
-    began = time.monotonic()
-    ending = _loop.run(executor.execute(claim)) if handler.is_async else executor.execute_blocking(claim, _loop)
-    duration = time.monotonic() - began
-    return outcome_of(claim, ending, handler, claim.claimed_at, duration, progress=reported[-1] if reported else None)
