@@ -6,7 +6,7 @@ import time
 from contextlib import contextmanager
 from functools import cache
 
-from tickwatch import Scheduler, current_job
+from tickwatch import Scheduler, current_job, flow
 
 app = Scheduler(defaults={"max_attempts": 50, "retry_delay": 0, "timeout": 300})
 
@@ -72,6 +72,27 @@ async def debounced(doc: int, version: int):
     with journalled(f"{doc}/{version}") as attempt:
         await asyncio.sleep(0.05)
         return attempt
+
+
+@app.task
+async def part(n: int) -> int:
+    with journalled() as attempt:
+        await asyncio.sleep(0.03 * n)
+        return attempt
+
+
+def prepare():
+    with journalled("step"):
+        pass
+
+
+@app.task
+def workflow():
+    with journalled() as attempt:
+        pass
+    flow.step("prepare", prepare)
+    part.map({"n": n} for n in range(5))
+    return attempt
 
 
 async def scheduled():

@@ -8,6 +8,8 @@ SECOND = 1_000_000
 # The longest job, plus time for its outcome to be stored on a busy machine.
 AT_RISK = 11.0
 QUICK_AT_RISK = 3.0
+# The children of each workflow.
+PARTS = 5
 
 
 @dataclass
@@ -46,8 +48,10 @@ def read_journal(path):
 def check(runs, accepted, requests, faults, query):
     """Return the figures of the run, and what went wrong in it."""
     by_job = defaultdict(list)
+    steps, runs = [run for run in runs if run.about == "step"], [run for run in runs if run.about != "step"]
     for run in runs:
         by_job[run.job].append(run)
+    workflows = [own for own in by_job.values() if own[0].task == "workflow"]
     closed = query("SELECT job_id, job_state, attempts, result FROM tickwatch_history WHERE job_state IS NOT NULL")
     ticks, tick_problems = _ticks(query)
     problems = {
@@ -57,10 +61,14 @@ def check(runs, accepted, requests, faults, query):
         "overlaps": _overlaps(runs, lambda run: run.task.startswith("scheduled") and run.task),
         "overlaps on a key": _overlaps(runs, lambda run: run.task.startswith("keyed") and run.about),
         "requests without a later run": _unanswered(requests, runs),
+        "miscounted fan-in": _miscounted(workflows, faults, query),
+        "saved steps that ran again": _run_again(steps, faults, query),
         "single attempts that started twice": [
             job for job, own in by_job.items() if own[0].task == "only_once" and own[1:]
         ],
-        "repeats that no fault explains": [own for own in by_job.values() if not _explained(own, faults)],
+        "repeats that no fault explains": [
+            own for own in by_job.values() if own[0].task != "workflow" and not _explained(own, faults)
+        ],
     }
     figures = {
         "accepted jobs": len(accepted),
@@ -68,7 +76,8 @@ def check(runs, accepted, requests, faults, query):
         "keyed runs": sum(run.task.startswith("keyed") for run in runs),
         "debounced requests": len(requests),
         "debounced runs": sum(run.task == "debounced" for run in runs),
-        "repeated runs": len(runs) - len(by_job),
+        "workflows": len(workflows),
+        "repeated runs": len(runs) - len(by_job) - len(workflows),
         "single attempts that failed": sum(state == "failed" for _, state, _, _ in closed),
         "faults": dict(Counter(fault.kind for fault in faults)),
     }
@@ -131,8 +140,34 @@ def _unanswered(requests, runs):
     ]
 
 
-def _explained(runs, faults):
-    return len(runs) == 1 or sum(any(_hit(run, fault, faults) for fault in faults) for run in runs) >= len(runs) - 1
+def _miscounted(workflows, faults, query):
+    """A workflow has its children once, and runs twice: to start them, and when the last has ended."""
+    ended, children = {}, defaultdict(list)
+    for job, parent, at in query(
+        "SELECT job_id, parent_id, finished_at FROM tickwatch_history WHERE job_state = 'completed'"
+    ):
+        ended[job] = at
+        children[parent].append(at)
+    return [
+        job
+        for own in workflows
+        if len(children[job := own[0].job]) != PARTS
+        or ended.get(job, 0) < max(children[job])
+        or not _explained(own, faults, expected=2)
+    ]
+
+
+def _run_again(steps, faults, query):
+    """Only a process that was frozen, and so did not know that it had lost its job, may start a step that is saved."""
+    saved = dict(query("SELECT job_id, ends_at FROM tickwatch_steps WHERE kind = 'step'"))
+    freezes = [fault for fault in faults if fault.kind.startswith("freeze")]
+    late = [run for run in steps if run.started * SECOND > saved.get(run.job, 0)]
+    return [run for run in late if not any(_hit(run, fault, faults) for fault in freezes)]
+
+
+def _explained(runs, faults, expected=1):
+    extra = len(runs) - expected
+    return extra <= 0 or sum(any(_hit(run, fault, faults) for fault in faults) for run in runs) >= extra
 
 
 def _hit(run, fault, faults):

@@ -20,7 +20,7 @@ from tickwatch.repository.records import NewJob
 PROCESS_FAULTS = ["freeze worker", "kill child", "kill worker", "freeze child", "freeze machine"]
 SERVER_FAULTS = ["crash postgres", "flush redis", "stop redis"]
 # The jobs of one round of enqueueing.
-MIX = {"quick": 160, "awaited": 36, "only_once": 3, "slow": 1}
+MIX = {"quick": 160, "awaited": 36, "only_once": 3, "slow": 1, "workflow": 3}
 TENANTS, DOCUMENTS = 12, 3
 
 

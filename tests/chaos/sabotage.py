@@ -4,6 +4,7 @@ from msgspec.structs import replace
 from sqlalchemy import select
 
 from tickwatch.store.admission import Admission
+from tickwatch.store.family import Family
 from tickwatch.store.outcomes import SqlOutcomes
 from tickwatch.store.schema import UNPLACED
 from tickwatch.store.ticks import SqlTicks
@@ -32,3 +33,9 @@ def keys():
     Admission._next = lambda self, tx, keys: dict(
         tx(select(self.t.jobs.c.id, self.t.jobs.c.concurrency_key).where(self.t.jobs.c.place == UNPLACED)).all()
     )
+
+
+def fan_in():
+    """Count each child off twice."""
+    count_off = Family.count_off
+    Family.count_off = lambda self, tx, parents: count_off(self, tx, [*parents, *parents])

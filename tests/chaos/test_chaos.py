@@ -12,6 +12,7 @@ def test_every_promise_holds_under_random_faults(database, kinds):
     assert problems == {}
     assert figures["accepted jobs"] >= 8_000
     assert figures["keyed runs"] > 100
+    assert figures["workflows"] > 100
     assert 0 < figures["debounced runs"] < figures["debounced requests"]
     assert len(figures["faults"]) >= kinds
 
@@ -39,6 +40,11 @@ def test_the_checker_notices_outcomes_that_are_not_fenced():
 def test_the_checker_notices_keys_that_are_not_kept_to():
     _, problems = chaos("sqlite", seed=1, jobs=2_000, schedules=0, seconds=1, nodes=1, faults=[], sabotage="keys")
     assert "overlaps on a key" in problems
+
+
+def test_the_checker_notices_fan_in_that_is_miscounted():
+    _, problems = chaos("sqlite", seed=1, jobs=1_000, schedules=0, seconds=1, nodes=1, faults=[], sabotage="fan_in")
+    assert list(problems) == ["miscounted fan-in"]
 
 
 def test_the_checker_notices_a_request_that_no_later_run_saw():
