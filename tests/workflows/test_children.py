@@ -5,8 +5,10 @@ from datetime import date
 
 import pytest
 
+from tests.support.schemas import execute
 from tickwatch import ChildFailed, ConflictError, InvalidArgumentError, Scheduler, flow
 from tickwatch.testing import EventRecorder, run_jobs
+from tickwatch.worker.services.resumer import Resumer
 
 
 @dataclass
@@ -244,3 +246,19 @@ def test_calling_a_task_as_a_function_runs_its_steps_and_children_in_place(app):
     with pytest.raises(ChildFailed, match="customer 2"):
         nightly(4)
     assert (ran, app.jobs.list()) == (["load", 0, 1, "load", 0, 1, 2, 3], [])
+
+
+def test_a_parent_resumes_although_its_child_was_closed_without_being_counted_off(anywhere, clock, database_url):
+    app = anywhere
+    child = app.task(name="child")(lambda: flow.receive("never"))
+    parent = app.task(name="parent")(lambda: child.call())
+    job, _ = parent.enqueue(), parent.enqueue()
+    run_jobs(app)
+    [first] = app.jobs.list(parent=job.id)
+    # An older release does not know the column, and so closes the job as one with no parent.
+    execute(database_url, f"UPDATE tickwatch_jobs SET parent_id = NULL WHERE id = {first.id}")
+    app.jobs.cancel(first.id)
+    clock.advance(5)
+    assert (run_jobs(app), app.queries.jobs.stalled_parents(2)) == ([], [job.id])
+    Resumer(app.repository).step()
+    assert [(each.id, each.error.type) for each in run_jobs(app)] == [(job.id, "ChildFailed")]

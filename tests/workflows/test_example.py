@@ -6,7 +6,7 @@ from tickwatch.testing import run_jobs
 
 
 def test_the_example_writes_its_manifest_only_after_approval(tmp_path, sqlite_url):
-    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "checksums.py"))
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples/checksums/checksums.py"))
     app, folder = example["app"], tmp_path / "files"
     app.configure(database=sqlite_url)
     folder.mkdir()

@@ -1,6 +1,6 @@
 """A workflow: hash a folder's files side by side, and write their manifest once someone has approved it.
 
-In this folder, with `tickwatch -A checksums serve` running:
+In this folder, with `tickwatch serve` running:
 
     python checksums.py start FOLDER
     python checksums.py approve JOB_ID
@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tickwatch import Scheduler, flow
 
-app = Scheduler(name="checksums")
+app = Scheduler()
 
 MANIFEST = "SHA256SUMS"
 
