@@ -17,18 +17,19 @@ SENTRY_2 := --quiet --disable-pip-version-check --upgrade --no-deps sentry-sdk==
 run: $(VENV)/.installed
 	exec $(BIN)/tickwatch serve --config examples/tickwatch.toml $(ARGS)
 
-test: lint $(VENV)/sentry-2
+test: lint $(VENV)/sentry-2 $(VENV)/django-6
 	$(BIN)/pytest -n $(JOBS) --dist worksteal $(ARGS)
 
 # pip cannot resolve to the lowest versions, so uv writes them as constraints. They get an environment of their own.
 test-lowest: LOWEST := $(VENV)/lowest
-test-lowest: $(VENV)/.created
+test-lowest: $(VENV)/.created $(VENV)/django-6
 	$(BIN)/python -m venv $(LOWEST)
 	$(LOWEST)/bin/python -m pip install --quiet 'pip>=25.1' uv
 	$(LOWEST)/bin/uv pip compile --quiet --python $(LOWEST)/bin/python --resolution lowest-direct --extra all \
 		--no-deps pyproject.toml > $(LOWEST)/floors.txt
 	$(LOWEST)/bin/python -m pip install --quiet --constraint $(LOWEST)/floors.txt --editable '.[all]' --group dev
 	$(LOWEST)/bin/python -m pip install $(SENTRY_2) --target $(LOWEST)/sentry-2
+	ln -sfn ../django-6 $(LOWEST)/django-6
 	$(LOWEST)/bin/pytest -n $(JOBS) --dist worksteal $(ARGS)
 
 lint: $(VENV)/.group-dev
@@ -64,6 +65,14 @@ $(VENV)/.installed: $(VENV)/.created $(INPUTS)
 
 $(VENV)/sentry-2: $(VENV)/.created Makefile
 	$(BIN)/python -m pip install $(SENTRY_2) --target $@
+	@touch $@
+
+# Django 6 needs Python 3.12, so it gets an environment of its own, with the same versions of all else.
+$(VENV)/django-6: $(VENV)/.created $(INPUTS) Makefile
+	python=$$(.ci/python-for-django-6 $(abspath $(VENV))/python-3.12) && "$$python" -m venv $@
+	grep -iv '^django==' constraints.txt > $@/constraints.txt
+	$@/bin/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint $@/constraints.txt \
+		--editable . django==6.1.4 pytest || { rm -rf $@; exit 1; }
 	@touch $@
 
 # pip has read dependency groups since 25.1.

@@ -130,6 +130,8 @@ class Job(Struct, frozen=True, gc=False):
     parent_id: int | None = None
     # Set while the job is parked. Its state is then "pending".
     wait: Wait | None = None
+    # Set while the job is running: when its worker took it, which is a moment before its handler starts.
+    claimed_at: datetime | None = None
 
     @property
     def finished(self) -> bool:

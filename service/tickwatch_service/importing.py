@@ -29,13 +29,19 @@ def search_first(*folders: Path) -> None:
     sys.path[:] = first + [entry for entry in sys.path if entry not in first]
 
 
-def import_app(reference: str) -> Scheduler:
+def find_app(reference: str) -> tuple[ModuleType, Scheduler]:
     """Load `module[:attr]` or `file.py[:attr]`."""
     target, _, attribute = reference.partition(":")
     module = _import_file(Path(target)) if target.endswith(".py") or os.sep in target else _import(target)
     app = _attribute(module, attribute) if attribute else _only_app(module)
     if not isinstance(app, Scheduler):
         raise ConfigurationError(f"{reference} is a {type(app).__name__}, not a Scheduler. Name the app object.")
+    return module, app
+
+
+def import_app(reference: str) -> Scheduler:
+    """Load an app for a command, whose children will import the same module."""
+    module, app = find_app(reference)
     if module.__name__ not in app.modules:
         app.modules.append(module.__name__)
     # Several modules may add their tasks to one app object, and each be run by workers of its own.

@@ -52,7 +52,7 @@ _SHOWN = (
     "progress",
 )
 _SHOWN_TOO = ("handler", "concurrency_key", "unique_text", "parent_id")
-_ONLY_LIVE = ("expires_at", "waits_for", "awaited")
+_ONLY_LIVE = ("expires_at", "waits_for", "awaited", "claimed_at")
 _FEW = 5_000
 _COUNTED_AS = {
     READY: "due",
@@ -107,6 +107,7 @@ def _job(row: Any) -> Job:
         expires_at=optional_datetime(row.expires_at if state == "pending" else None),
         parent_id=row.parent_id,
         wait=_wait(row),
+        claimed_at=optional_datetime(row.claimed_at if state == "running" else None),
     )
 
 
@@ -265,7 +266,13 @@ class SqlJobs(Part):
         j = self.t.jobs.c
         missing = (null().label(name) for name in ("job_state", "result", "finished_at"))
         return select(
-            j.id, j.phase, *missing, j.error, j.worker, *(j[name] for name in _ONLY_LIVE + _SHOWN + _SHOWN_TOO)
+            j.id,
+            j.phase,
+            *missing,
+            j.error,
+            j.worker,
+            *(j[name].label(name) for name in _ONLY_LIVE),
+            *(j[name] for name in _SHOWN + _SHOWN_TOO),
         ).where(j.app == self.db.app)
 
     def _closed(self, *conditions: ColumnElement[bool]) -> Query:

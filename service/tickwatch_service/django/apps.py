@@ -1,6 +1,5 @@
 """The entry for INSTALLED_APPS, which adds `manage.py tickwatch`."""
 
-# mypy: disable-error-code="import-untyped"
 from django.apps import AppConfig
 
 

@@ -1,6 +1,5 @@
 """Treat a job as Django treats a request: it gets working connections, and the default language and zone."""
 
-# mypy: disable-error-code="import-untyped"
 import asyncio
 import threading
 from collections.abc import Callable, Iterator

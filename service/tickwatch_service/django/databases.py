@@ -1,6 +1,5 @@
 """From Django's DATABASES to the URL of the same database."""
 
-# mypy: disable-error-code="import-untyped"
 from contextlib import closing
 from pathlib import Path
 from typing import Any

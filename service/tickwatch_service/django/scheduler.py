@@ -1,6 +1,5 @@
 """The app object for a Django project."""
 
-# mypy: disable-error-code="import-untyped"
 import os
 import sys
 import threading
@@ -13,12 +12,11 @@ from django.apps import apps
 from django.conf import ENVIRONMENT_VARIABLE, settings
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.backends.signals import connection_created
-from django.utils.module_loading import autodiscover_modules
 
 from tickwatch import ConfigurationError, CurrentJob, Scheduler
 from tickwatch.runtime.engine_urls import url_text
 from tickwatch.tasks.sources import module_source
-from tickwatch_service.django import attempts, databases, testing
+from tickwatch_service.django import attempts, databases, project, testing
 from tickwatch_service.django.transactions import AtomicBlocks, share_sqlite_file
 
 
@@ -42,6 +40,7 @@ class DjangoScheduler(Scheduler):
         connection_created.connect(self._connected)
         if settings.configured or os.environ.get(ENVIRONMENT_VARIABLE):
             self._follow_settings()
+        project.add_app(self)
 
     def setup(self, settings_module: str | None = None) -> None:
         """Load Django, and each installed app's `tasks` module. DJANGO_SETTINGS_MODULE wins over the argument.
@@ -54,7 +53,7 @@ class DjangoScheduler(Scheduler):
                 os.environ.setdefault(ENVIRONMENT_VARIABLE, settings_module)
             self._follow_settings()
             django.setup()
-            autodiscover_modules("tasks")
+            project.import_tasks()
 
     def configure(self, **settings: Any) -> None:
         self._aliases = {}
@@ -63,8 +62,9 @@ class DjangoScheduler(Scheduler):
             self._for_tests.choose(settings["database"])
 
     def _follow_settings(self) -> None:
-        if "timezone" not in self.defaults and self.registry.handlers:
-            raise ConfigurationError("Call app.setup() before defining a task, which takes its zone from TIME_ZONE.")
+        scheduled = any(each.options.cron or each.options.every for each in self.registry.handlers.values())
+        if scheduled and "timezone" not in self.defaults:
+            raise ConfigurationError("Call app.setup() before defining a schedule, whose zone comes from TIME_ZONE.")
         self.defaults.setdefault("timezone", settings.TIME_ZONE or "UTC")
         for connection in connections.all(initialized_only=True) if apps.loading else ():
             if connection.connection is not None:

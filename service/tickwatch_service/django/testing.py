@@ -3,7 +3,6 @@
 Django's test database cannot hold them: it may be in memory, and many tests have none or may not touch it.
 """
 
-# mypy: disable-error-code="import-untyped"
 import os
 import shutil
 import sqlite3

@@ -1,9 +1,10 @@
 """`manage.py tickwatch`: the `tickwatch` command, on the project's app."""
 
-# mypy: disable-error-code="import-untyped"
 import argparse
-from contextlib import ExitStack, redirect_stderr, redirect_stdout
-from typing import Any
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from io import BytesIO, TextIOWrapper
+from typing import Any, TextIO
 
 from django.core.management import BaseCommand, CommandError, CommandParser
 
@@ -34,12 +35,23 @@ class Command(BaseCommand):  # type: ignore[misc]
         with ExitStack() as stack:
             for name, redirect in (("stdout", redirect_stdout), ("stderr", redirect_stderr)):
                 if stream := options.get(name):
-                    stack.enter_context(redirect(stream))
+                    stack.enter_context(redirect(stack.enter_context(_copied_to(stream))))
             try:
                 _run(list(args))
             except SystemExit as leaving:
                 if leaving.code:
                     raise CommandError(f"tickwatch exited with {leaving.code}.", returncode=leaving.code) from None
+
+
+@contextmanager
+def _copied_to(stream: Any) -> Iterator[TextIO]:
+    """Commands also write bytes, which a StringIO does not take."""
+    with TextIOWrapper(BytesIO(), "utf-8") as text:
+        try:
+            yield text
+        finally:
+            text.flush()
+            stream.write(text.buffer.getvalue().decode())
 
 
 def _run(args: list[str]) -> None:
