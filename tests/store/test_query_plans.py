@@ -65,6 +65,7 @@ def one_cycle(rig, app):
     """Take a tick, a keyed job and a dated job through everything that a worker does."""
     rig.add(key=str(rig.clock()))
     rig.add(delay=1)
+    rig.store.intake.add(NewJob(task="line", handler="line", queue="main", exclusive=True))
     rig.add()
     rig.clock.advance(1)
     rig.store.ticks.crowd(rig.clock(), 10_000)

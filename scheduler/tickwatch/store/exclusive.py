@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Executable, Text, and_, case, select, true, union_all, update
+from sqlalchemy import ColumnElement, Executable, Text, and_, case, select, true, update
 
 from tickwatch.store.admission import without_place
 from tickwatch.store.database import Part
@@ -63,7 +63,9 @@ class ExclusiveJobs(Part):
     def _fronts(self, tx: Tx, tasks: Sequence[str]) -> dict[str, list[_InLine]]:
         """Read each task's first job in each phase. Only the blocked ones can be more than one."""
         batches = ([{"name": name} for name in tasks[at : at + BATCH]] for at in range(0, len(tasks), BATCH))
-        return _by_task([row for batch in batches for row in tx.rows(self._select_fronts, rows=batch)])
+        # The ids are read first, since PostgreSQL would join them to the jobs by reading every job.
+        ids = [job for batch in batches for row in tx.rows(self._select_front_ids, rows=batch) for job in row if job]
+        return _by_task(tx.rows(self._select_jobs, ids=ids)) if ids else {}
 
     def _columns(self) -> Query:
         j = self.t.jobs.c
@@ -79,8 +81,8 @@ class ExclusiveJobs(Part):
         return TaskIds(self.db)
 
     @cached_property
-    def _select_fronts(self) -> Executable:
-        jobs, line, given = self.t.jobs, self.t.jobs.alias("line"), self.dialect.rows(name=Text)
+    def _select_front_ids(self) -> Executable:
+        line, given = self.t.jobs.alias("line"), self.dialect.rows(name=Text)
 
         def first(number: int) -> ColumnElement[int]:
             own = select(line.c.id).where(self._of(line, given.c.name))
@@ -91,7 +93,7 @@ class ExclusiveJobs(Part):
                 own.where(line.c.phase == phase(number)).order_by(line.c.run_at, line.c.id).limit(1).scalar_subquery()
             )
 
-        return union_all(*(self._columns().select_from(given.join(jobs, jobs.c.id == first(n))) for n in _PHASES))
+        return select(*map(first, _PHASES)).select_from(given)
 
     @cached_property
     def _select_blocked_tasks(self) -> Executable:
@@ -116,8 +118,12 @@ class ExclusiveJobs(Part):
         return select(t.id).where(self.dialect.among(t.id)).order_by(t.id).with_for_update()
 
     @cached_property
+    def _select_jobs(self) -> Query:
+        return self._columns().where(self.dialect.among(self.t.jobs.c.id))
+
+    @cached_property
     def _lock_jobs(self) -> Executable:
-        return self._columns().where(self.dialect.among(self.t.jobs.c.id)).with_for_update()
+        return self._select_jobs.with_for_update()
 
     @cached_property
     def _take_turns(self) -> Executable:
