@@ -2,16 +2,19 @@
 
 import re
 import secrets
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import msgspec
 from sqlalchemy import (
     BigInteger,
     ColumnElement,
     Connection,
+    CursorResult,
     Double,
     Engine,
+    Executable,
     Insert,
     Table,
     Text,
@@ -24,6 +27,7 @@ from sqlalchemy import (
     text,
 )
 from sqlalchemy.dialects.mysql import insert
+from sqlalchemy.types import UserDefinedType
 
 from tickwatch.errors import StorageError
 from tickwatch.store.dialects.base import (
@@ -35,6 +39,7 @@ from tickwatch.store.dialects.base import (
     Line,
     Merge,
     Query,
+    T,
     param,
     transaction,
 )
@@ -49,15 +54,25 @@ _TYPES = {BigInteger: "BIGINT", Double: "DOUBLE", Text: _TEXT, Line: _TEXT}
 _LOCK_WAIT_TIMEOUT, _DEADLOCK, _LOCK_NOWAIT = 1205, 1213, 3572
 # A packet that is too large, a trigger's SIGNAL, and a failed CHECK on MySQL and on MariaDB.
 _ABOUT_VALUES = (1153, 1644, 3819, 4025)
-# Only MariaDB reads the comment. Its setting frees the row locks of a process that froze in mid-transaction.
+# Only MariaDB reads the comment. Its first setting frees the row locks of a process that froze in mid-transaction.
+# The second keeps it from turning a long list of ids into a table, which it may then join by scanning the jobs.
 _FOR_SESSION = (
     f"SET autocommit=1, lock_wait_timeout={LOCK_TIMEOUT}, innodb_lock_wait_timeout={LOCK_TIMEOUT}"
-    " /*M! , idle_transaction_timeout=5 */"
+    " /*M! , idle_transaction_timeout=5, in_predicate_conversion_threshold=0 */"
 )
 _FOR_UPGRADE = (
     f"SET lock_wait_timeout=1, innodb_lock_wait_timeout=1, wait_timeout={UPGRADE_IDLE_TIMEOUT}"
     f" /*M! , idle_transaction_timeout={UPGRADE_IDLE_TIMEOUT}, max_statement_time=0 */"
 )
+
+
+class _IntegerList(UserDefinedType[Iterable[int]]):
+    """Written into the statement in one go. An expanding parameter costs several Python calls for each item."""
+
+    cache_ok = True
+
+    def literal_processor(self, dialect: object) -> Callable[[Any], str]:
+        return lambda numbers: f"({','.join(map(str, map(int, numbers))) or 'NULL'})"
 
 
 class MySQL(QueueDialect):
@@ -111,7 +126,16 @@ class MySQL(QueueDialect):
         return Poller()
 
     def among(self, target: ColumnElement[int], name: str = "ids") -> ColumnElement[bool]:
-        return target.in_(bindparam(name + "_", expanding=True))
+        return target.bool_op("IN")(bindparam(name + "_", type_=_IntegerList, literal_execute=True))
+
+    def packed(self, query: Query) -> Executable:
+        # Each row comes as one JSON value, because PyMySQL parses every field in Python.
+        return query.with_only_columns(func.json_array(*query.selected_columns), maintain_column_froms=True)
+
+    def unpack(self, result: CursorResult[*tuple[Any, ...]], kind: type[T]) -> T:
+        with result:
+            rows = ",".join([row for (row,) in result.cursor.fetchall()])
+        return msgspec.json.decode(f"[{rows}]", type=kind, strict=False)
 
     def lines(self) -> ColumnElement[str]:
         table = text(f"SELECT * FROM JSON_TABLE(:lines_, '$[*]' COLUMNS (line {_TYPES[Text]} PATH '$')) AS r")
