@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import growth, heavy, keys, migration, races, schedules, service, workloads
+from benchmarks import growth, heavy, keys, limits, migration, races, schedules, service, workloads
 from benchmarks.report import chart
 from tests.support.servers import Postgres
 
@@ -12,6 +12,7 @@ OTHERS = [workloads.tracing, workloads.mixes, workloads.starts, service.http, se
 OTHERS += [growth.idle_pass, growth.growth, heavy.heavy_import]
 OTHERS += [schedules.stored_tasks, schedules.catch_up]
 OTHERS += [keys.keys]
+OTHERS += [limits.limits, limits.drain_mariadb, limits.concurrent_enqueue]
 MIGRATIONS = [migration.migration_sqlite, migration.migration_postgres, migration.migration_mariadb]
 OTHERS += MIGRATIONS
 SECTIONS = {section.__name__: [section] for section in RACES + OTHERS}

@@ -38,6 +38,16 @@ def capped(n: int) -> None:
     stamp(n)
 
 
+@app.task(max_concurrency=8)
+async def async_capped(n: int) -> None:
+    stamp(n)
+
+
+@app.task(rate_limit="1000000/s")
+def rated(n: int) -> None:
+    stamp(n)
+
+
 @app.task(concurrency_key="key:{key}")
 def keyed(n: int, key: int) -> None:
     stamp(n)
