@@ -82,7 +82,7 @@ class SQLite(QueueDialect):
         self._files.check_lately(connection.info)
 
     def after_write(self, connection: Connection) -> None:
-        if self._files.check(connection.info) > LOG_BYTES:
+        if self._files.check_after_write(connection.info) > LOG_BYTES:
             checkpoint(connection.connection.driver_connection, self._connect)
 
     def closed(self) -> None:

@@ -31,6 +31,7 @@ class Files:
         self._opened: _FileId | None = None
         self._lost: str | None = None
         self._checked_at = 0.0
+        self._log_size = 0
 
     def open(self, timeout: float) -> sqlite3.Connection:
         if self._opened is None:
@@ -52,12 +53,24 @@ class Files:
         if self._lost or _LOG not in info or time.monotonic() - self._checked_at > CHECKED_FOR:
             self.check(info)
 
+    def check_after_write(self, info: dict[Any, Any]) -> int:
+        """Like `check`, but between writes in quick succession a log that is there and has not shrunk will do.
+
+        After a `stat` of the log, Linux gives its next write a new time stamp, which slows that commit by a sixth.
+        """
+        if time.monotonic() - self._checked_at <= CHECKED_FOR and (size := _size_of(self._log)) >= self._log_size:
+            self.check_database()
+            self._log_size = size
+            return size
+        return self.check(info)
+
     def check(self, info: dict[Any, Any]) -> int:
         """Raise unless the connection with this `info` has the files that have our names. Return the log's size."""
         self.check_database()
         # The log comes and goes, but it stays for as long as any connection that has used it is open.
         log = self._same(self._log, info.get(_LOG))
         info[_LOG], self._checked_at = (log.st_dev, log.st_ino), time.monotonic()
+        self._log_size = log.st_size
         return log.st_size
 
     def _same(self, path: str, expected: _FileId | None) -> os.stat_result:
@@ -79,6 +92,18 @@ class Files:
             f"The database file {self._lost} while this process had it open, so nothing can be stored. "
             "Stop every process that uses it, put the right file in place, and start them again."
         ) from moved
+
+
+def _size_of(log: str) -> int:
+    """Return -1 if it cannot be opened. Closing a file drops the process's locks on it, but SQLite locks no log."""
+    try:
+        descriptor = os.open(log, os.O_RDONLY)
+    except OSError:
+        return -1
+    try:
+        return os.lseek(descriptor, 0, os.SEEK_END)
+    finally:
+        os.close(descriptor)
 
 
 def checkpoint(connection: Any, connect: Callable[[], sqlite3.Connection]) -> None:
