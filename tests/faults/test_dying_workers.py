@@ -190,3 +190,29 @@ def test_shutdown_lets_a_short_job_end_and_requeues_a_long_one(define, start, nu
     assert states == [("completed", 1, "success"), requeued, requeued, ("failed", 1, "interrupted")]
     assert not any(is_alive(process.pid) for process in family)
     assert not m.app.status().running
+
+
+def test_a_frozen_workers_child_starts_no_job_later_than_its_rate_limit_has_counted(define, start):
+    m = define("""
+        import signal
+
+        @app.task(rate_limit="1000000/s")
+        def work(n: int, worker: int):
+            if n == 0:
+                os.kill(worker, signal.SIGSTOP)
+                time.sleep(0.3)
+                mark(n, os.getpid())
+            elif (HERE / "watch").exists():
+                mark(n, os.getpid())
+    """)
+    node = start(m)
+    m.work.enqueue_many([{"n": -1, "worker": 0}] * 500)
+    wait_until(lambda: len(m.app.jobs.list("completed", limit=1000)) == 500)
+    (m.HERE / "watch").touch()
+    m.work.enqueue_many({"n": n, "worker": node.pid} for n in range(20))
+    [[_, child]] = wait_until(lambda: m.marks("0"))
+    wait_until(lambda: psutil.Process(int(child)).status() == psutil.STATUS_SLEEPING)
+    assert [n for n, pid in m.marks() if pid == child] == ["0"]
+    node.signal(signal.SIGCONT)
+    wait_until(lambda: len(m.app.jobs.list("completed", limit=1000)) == 520)
+    assert sorted(int(n) for n, _ in m.marks()) == list(range(20))

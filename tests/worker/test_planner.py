@@ -62,3 +62,13 @@ def test_an_urgent_lane_shuts_out_others_unless_it_ran_dry():
 def test_a_last_attempt_waits_for_a_child_that_is_ready_and_holds_nothing_up_meanwhile():
     lanes = [lane("last", max_attempts=1), lane("spare")]
     assert [request.handler for request in plan_requests(lanes, Room(4, 4, 0, 2000), {}, ())] == ["spare"]
+
+
+def test_short_limited_jobs_are_claimed_several_to_an_idle_slot_unless_it_is_their_last_attempt():
+    def request(seconds, **options):
+        [only] = plan_requests([lane("a", seconds, **options)], warm_room(4, 2, 2000), {}, ())
+        return only.limit, only.per_slot
+
+    assert request(0.002, max_concurrency=8) == request(0.002, rate_limit="100000/s") == (20, 10)
+    assert request(0.05, max_concurrency=8) == request(0.002, rate_limit="1000/s") == (2, 1)
+    assert request(0.002, max_concurrency=8, max_attempts=1) == (2, 1)

@@ -71,6 +71,8 @@ class Batch(Struct, frozen=True, tag=0, array_like=True):
     first: int
     recipes: list[Recipe]
     claims: list[Claim]
+    # On the monotonic clock. A `def` child takes no ticket after this time.
+    start_by: float | None = None
 
 
 class Stop(Struct, frozen=True, tag=1, array_like=True):
@@ -131,9 +133,13 @@ class Reply(Struct, frozen=True, tag=2, array_like=True, gc=False):
     answers: list[tuple[int, Answer]]
 
 
+class TooLate(Struct, frozen=True, tag=10, array_like=True):
+    """The batch's `start_by` has passed, so the child has left the rest of its tickets for the worker to take back."""
+
+
 _encode = msgspec.json.Encoder().encode
 decode_orders = msgspec.json.Decoder(Batch | Reply | Stop).decode_lines
-decode_reports = msgspec.json.Decoder(Ask | Ready | Output | Progressed | Result | Subprocess).decode_lines
+decode_reports = msgspec.json.Decoder(Ask | Ready | Output | Progressed | Result | Subprocess | TooLate).decode_lines
 
 
 def line(message: Struct) -> bytes:

@@ -3,12 +3,12 @@
 import os
 import signal
 from collections.abc import Iterator
-from time import monotonic_ns
+from time import monotonic, monotonic_ns
 
 from tickwatch.child.channels import SerialChannel
 from tickwatch.child.link import Link
 from tickwatch.child.loading import Loader
-from tickwatch.child.protocol import Batch, Pipes, decode_orders
+from tickwatch.child.protocol import Batch, Pipes, TooLate, decode_orders
 from tickwatch.execution import context
 from tickwatch.execution.event_loop import EventLoop
 from tickwatch.execution.execute import Executor
@@ -46,7 +46,7 @@ class SerialChild:
                 result = link.result(number, started, self._executor.execute_blocking(claim, self._loop))
                 link.wait_for_output()
                 # Take the ticket first: once the worker has the result, it may add the tickets of the next batch.
-                more = number < last and not process.stopping and self._take_ticket()
+                more = number < last and not process.stopping and self._take_ticket(batch.start_by)
                 if not more and not process.stopping:
                     self._channel.set_open(False)
                 link.send(result)
@@ -55,7 +55,10 @@ class SerialChild:
                 if not more:
                     break
 
-    def _take_ticket(self) -> bool:
+    def _take_ticket(self, start_by: float | None) -> bool:
+        if start_by is not None and monotonic() > start_by:
+            self._link.send(TooLate())
+            return False
         try:
             return bool(os.read(self._tickets, 1))
         except BlockingIOError:

@@ -14,6 +14,8 @@ from tickwatch.models import ErrorInfo, JobState, Options, Progress, Skip, Statu
 LEASE = 10.0
 # For jobs under an overlap or concurrency limit, which would be broken if a slow worker were taken for dead.
 LIMITED_LEASE = 60.0
+# Under a rate limit, jobs that are claimed several to a slot start within this time of the claim, or are handed back.
+START_WITHIN = 0.25
 
 # Stands in for stored options that cannot be decoded, so that one bad row does not hide the others.
 UNREADABLE = Options()
@@ -141,6 +143,12 @@ class ClaimRequest(Struct, frozen=True, kw_only=True):
     in_maintenance: bool = False
     max_concurrency: int | None = None
     rate: Rate | None = None
+    # The worker runs up to this many of the jobs one after another on a slot, where they take one place under
+    # `max_concurrency`. If it is above 1, `rate` must count their starts START_WITHIN after the claim.
+    per_slot: int = 1
+
+    def slots_for(self, jobs: int) -> int:
+        return -(-jobs // self.per_slot)
 
 
 class Claim(Struct, frozen=True, gc=False, array_like=True, omit_defaults=True):

@@ -1,6 +1,7 @@
 """Read the text of a `rate_limit`."""
 
 import re
+from functools import lru_cache
 
 from tickwatch.errors import ConfigurationError
 from tickwatch.repository.records import Rate
@@ -8,6 +9,7 @@ from tickwatch.repository.records import Rate
 _PERIODS = {"s": 1, "second": 1, "m": 60, "minute": 60, "h": 3600, "hour": 3600, "d": 86400, "day": 86400}
 
 
+@lru_cache
 def parse_rate(text: str) -> Rate:
     match = re.fullmatch(r"\s*([1-9]\d{0,8})\s*/\s*([1-9]\d{0,5})?\s*([a-z]+)\s*", text.lower())
     if not match or match[3] not in _PERIODS:

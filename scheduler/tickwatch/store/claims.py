@@ -58,12 +58,10 @@ class SqlClaims(SqlLanes):
 
     def claim(self, worker: str, requests: Sequence[ClaimRequest]) -> list[Claim]:
         def work(tx: Tx) -> list[Claim]:
-            allowed, windows = self._limits.apply(tx, requests)
-            if not allowed:
-                return []
+            allowed, usages = self._limits.apply(tx, worker, requests)
             limited = [{"handler": request.handler} for request in allowed if request.max_concurrency]
-            claims = self._leaser(tx, self._wanted(allowed), {"worker": worker, "limited": limited})
-            self._limits.spend(tx, windows, claims)
+            claims = self._leaser(tx, self._wanted(allowed), {"worker": worker, "limited": limited}) if allowed else []
+            self._limits.spend(tx, worker, allowed, usages, claims)
             return claims
 
         locks_limits = any(request.max_concurrency or request.rate for request in requests)

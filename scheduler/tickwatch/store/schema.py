@@ -319,6 +319,8 @@ class Tables:
             Column("app", _name(), primary_key=True),
             Column("handler", _name(), primary_key=True),
             Column("starts", TEXT, nullable=False),
+            # The JSON of what `places.py` keeps.
+            Column("places", TEXT),
         )
         self.pauses = self._table(
             "pauses",

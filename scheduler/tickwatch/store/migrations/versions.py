@@ -40,6 +40,7 @@ MIGRATIONS: dict[int, list[Step]] = {
         AddColumn("totals", "expired"),
         *(CreateIndex("jobs", index) for index in ("jobs_held", "jobs_key", "jobs_expiry")),
         CreateTable("pauses"),
+        AddColumn("limits", "places"),
         *(AddColumn("tasks", name) for name in ("source", "digest", "declared_start", "declared_at")),
         AddColumn("tasks", "origin"),
         AddColumn("apps", "inherit_after"),

@@ -127,7 +127,7 @@ class Claimer:
         is_async = handlers[candidates[0].lane.handler].is_async
         if self._pool.room([is_async])[is_async].idle < 2:
             return False
-        requests = [replace(request, limit=1) for request in self._plan(candidates, handlers)]
+        requests = [replace(request, limit=1, per_slot=1) for request in self._plan(candidates, handlers)]
         # The lane may hold more jobs, so the next step takes a real look. More room is no reason to take it sooner.
         self._anything_was_due = True
         self._pool.room([])
@@ -136,7 +136,7 @@ class Claimer:
     def _candidates(self, outlook: Outlook, handlers: Mapping[str, Handler]) -> list[Candidate]:
         queues, scope = self._configuration.queues, self._scope
         return [
-            Candidate(lane, handler.options, self._pool.durations(lane.handler))
+            Candidate(lane, handler.options, self._pool.durations(lane.handler), handler.is_async)
             for lane in outlook.lanes
             if (handler := handlers.get(lane.handler))
             and (not queues or lane.queue in queues)
@@ -158,7 +158,9 @@ class Claimer:
         requests: list[ClaimRequest] = []
         for is_async, room in self._pool.room(kinds).items():
             allowed = dataclasses.replace(room, units=min(room.units, most - sum(each.limit for each in requests)))
-            if not is_async and room.warm < 1 <= room.idle and any(each.must_start_at_once for each in kinds[is_async]):
+            # After a claim that came back full, more children would make the next one larger.
+            too_few = room.warm < room.idle and (room.warm < 1 or (self._due_lanes.reusable and not self._ran_dry))
+            if not is_async and too_few and any(each.must_start_at_once for each in kinds[is_async]):
                 self._pool.grow()
             requests += plan_requests(kinds[is_async], allowed, self._last_served, self._ran_dry)
         if self._scope.max_priority < MAX_PRIORITY:

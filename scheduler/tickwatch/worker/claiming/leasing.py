@@ -2,15 +2,17 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from math import inf
 
 from tickwatch.clock import SECOND, Instant
 from tickwatch.flow.journals import Journals
 from tickwatch.repository import ScheduleRepository
-from tickwatch.repository.records import AttemptKind, Claim, ClaimRequest
+from tickwatch.repository.records import START_WITHIN, AttemptKind, Claim, ClaimRequest
 from tickwatch.tasks.handlers import Handler
 from tickwatch.tasks.late_rules import ready_to_run
 from tickwatch.worker.pool.assignment import Assignment
 from tickwatch.worker.pool.pool import Pool
+from tickwatch.worker.pool.sequences import form_sequences
 from tickwatch.worker.recorder import Recorder
 
 
@@ -65,11 +67,16 @@ class Leasing:
         lanes = {}
         for request in requests:
             durations, limited = self._pool.durations(request.handler), bool(request.max_concurrency)
-            weight = durations.weight if request.attempt_kind == AttemptKind.SPARE and not limited else 1.0
+            ahead = request.attempt_kind == AttemptKind.SPARE and not limited and not request.rate
+            weight = durations.weight if ahead else 1.0
             lanes[request.handler, request.queue] = handlers[request.handler], durations, weight, limited
         jobs, offset = [], self._clock_offset
         for claim in claims:
             handler, durations, weight, limited = lanes[claim.handler, claim.queue]
             limited = limited or claim.exclusive or claim.concurrency_key is not None
             jobs.append(Assignment(claim, handler, durations, weight, limited, now, asked_at, offset))
+        for request in requests:
+            if request.per_slot > 1:
+                own = [job for job in jobs if (job.claim.handler, job.claim.queue) == (request.handler, request.queue)]
+                form_sequences(own, request.slots_for(len(own)), asked_at + START_WITHIN if request.rate else inf)
         return jobs

@@ -17,12 +17,21 @@ from tickwatch.worker.pool.slots import Room
 
 LaneKey = tuple[str, str, int]
 
+# A slot under a fleet-wide limit is given about this many seconds of short jobs with one claim.
+SLOT_WORK = 0.02
+# Async jobs that share a slot pass through the worker one by one, which takes about this long for each.
+ASYNC_HANDOVER = 0.0003
+# A slot takes at most this share of a rate's starts with one claim. Those of jobs that are handed back are wasted,
+# and all are counted a little late, so a low rate is claimed one job to a slot.
+RATE_SHARE = 0.0005
+
 
 @dataclass(slots=True)
 class Candidate:
     lane: Lane
     options: Options
     durations: Durations
+    is_async: bool = False
 
     @property
     def key(self) -> LaneKey:
@@ -44,6 +53,18 @@ class Candidate:
         """Say whether these jobs may be claimed before a slot is free for them."""
         limited = self.options.max_concurrency or self.options.rate_limit
         return self.attempt_kind == AttemptKind.SPARE and not limited and self.durations.weight < 1
+
+    @property
+    def per_slot(self) -> int:
+        """Return how many jobs may be claimed for each free slot, to run there one after another."""
+        options, seconds = self.options, self.durations.seconds
+        if self.attempt_kind != AttemptKind.SPARE or not (options.max_concurrency or options.rate_limit):
+            return 1
+        most = min(SLOT_WORK / (seconds + self.is_async * ASYNC_HANDOVER), self.durations.trusted)
+        if options.rate_limit:
+            # Async slots are so many that one job each makes a large claim.
+            most = 1 if self.is_async else min(most, parse_rate(options.rate_limit).count * RATE_SHARE)
+        return max(1, int(most))
 
 
 def plan_requests(
@@ -71,11 +92,15 @@ def plan_requests(
             limit = int(min(most, max(1, fair), max(idle, durations.trusted)))
             if candidate.attempt_kind == AttemptKind.LAST_AFTER_LOSS:
                 limit = 1
-            attempt_kind = (
-                max(candidate.attempt_kind, AttemptKind.LAST) if candidate.must_start_at_once else AttemptKind.SPARE
+            units_each = min(limit, candidate.options.max_concurrency or limit) * durations.units
+            per_slot = max(1, min(candidate.per_slot, int(min(units, room.units * share) / units_each)))
+            attempt_kind = AttemptKind.SPARE
+            if candidate.must_start_at_once and per_slot == 1:
+                attempt_kind = max(candidate.attempt_kind, AttemptKind.LAST)
+            requests.append(
+                request_for(candidate.lane, candidate.options, limit * per_slot, ceiling, attempt_kind, per_slot)
             )
-            requests.append(request_for(candidate.lane, candidate.options, limit, ceiling, attempt_kind))
-            slots, units = slots - limit * weight, units - limit * durations.units
+            slots, units = slots - limit * weight, units - per_slot * units_each
             if not candidate.ahead:
                 idle, warm = idle - limit, warm - limit
             if candidate.attempt_kind == AttemptKind.LAST_AFTER_LOSS:
@@ -101,6 +126,7 @@ def request_for(
     limit: int,
     max_priority: int = MAX_PRIORITY,
     attempt_kind: AttemptKind = AttemptKind.LAST_AFTER_LOSS,
+    per_slot: int = 1,
 ) -> ClaimRequest:
     return ClaimRequest(
         handler=lane.handler,
@@ -112,4 +138,5 @@ def request_for(
         in_maintenance=options.run_in_maintenance_mode,
         max_concurrency=options.max_concurrency,
         rate=parse_rate(options.rate_limit) if options.rate_limit else None,
+        per_slot=per_slot,
     )

@@ -32,6 +32,11 @@ class Assignment(Struct, eq=False, gc=False):
     claimed_at: float
     renewed_at: float
     clock_offset: Instant
+    # Set for jobs that were claimed to run one after another on one slot, and the same for all of them.
+    sequence: int = 0
+    followed: bool = False
+    # A rate limit has counted its start as being no later than this.
+    start_by: float = inf
     began: float | None = None
     deadline: float = inf
     stop: Status | None = None

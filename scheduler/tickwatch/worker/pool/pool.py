@@ -20,7 +20,7 @@ from tickwatch.worker.pool.async_check import check_async
 from tickwatch.worker.pool.async_slots import AsyncSlots
 from tickwatch.worker.pool.durations import Durations
 from tickwatch.worker.pool.process import Child
-from tickwatch.worker.pool.slots import Room, SerialSlots, Slots
+from tickwatch.worker.pool.slots import GROUP_WAIT, Room, SerialSlots, Slots
 from tickwatch.worker.pool.spawner import Spawner
 from tickwatch.worker.pool.tracker import Tracker
 from tickwatch.worker.pool.waiter import Waiter
@@ -52,9 +52,12 @@ class Pool:
         self._watched: dict[bool, Room] = {}
         self._durations: dict[str, Durations] = defaultdict(Durations)
         self._lock = threading.RLock()
-        self._tracker = Tracker(events, configuration.max_memory_growth * 2**20, recorder.add, self._asked)
+        self._tracker = Tracker(
+            events, configuration.max_memory_growth * 2**20, recorder.add, self._asked, self._hand_back
+        )
+        self._serial = SerialSlots(configuration.concurrency)
         self._slots: dict[bool, Slots] = {
-            False: SerialSlots(configuration.concurrency),
+            False: self._serial,
             True: AsyncSlots(configuration.async_concurrency, self._tracker.suspects),
         }
         self._waiter = Waiter()
@@ -85,7 +88,7 @@ class Pool:
 
     def grow(self) -> None:
         """Start more children for `def` jobs, if there are slots for them."""
-        self._slots[False].in_demand = True
+        self._serial.in_demand = True
         self._waiter.wake()
 
     def busy(self, is_async: bool) -> int:
@@ -107,7 +110,8 @@ class Pool:
                 slots.add([job for job in jobs if job.handler.is_async is is_async])
                 self._hand_out(slots, time.monotonic())
             wanting = any(slots.queue and len(slots.children) < slots.size for slots in self._slots.values())
-            if wanting or self._pause != BUSY_CHECK or any(child.unsent for child in self._children()):
+            pause = GROUP_WAIT if self._serial.grouped else BUSY_CHECK
+            if wanting or self._pause > pause or any(child.unsent for child in self._children()):
                 self._waiter.wake()
 
     def stop_jobs(self, jobs: Collection[Assignment], status: Status) -> None:
@@ -170,6 +174,7 @@ class Pool:
             now = time.monotonic()
             self._waiter.call_back(ready, now)
             self._spawner.review(now)
+            self._requeue(self._serial, self._serial.held_up(now))
             checking = now - self._checked_at >= BUSY_CHECK
             for slots in self._slots.values():
                 if checking:
@@ -184,6 +189,8 @@ class Pool:
             out = sum([len(child.jobs) for child in children])
             more_room = self._has_more_room()
             self._pause = BUSY_CHECK if out or self._closing or self.held() else IDLE_CHECK
+            if self._serial.grouped:
+                self._pause = GROUP_WAIT
         if more_room:
             self._on_room()
         if out > NAP_ABOVE:
@@ -215,10 +222,13 @@ class Pool:
 
     def _requeue(self, slots: Slots, jobs: list[Assignment]) -> None:
         if jobs:
-            slots.requeue(jobs)
+            # What is left of a sequence has no slot of its own under the limit, so it must be claimed anew.
+            self._hand_back([job for job in jobs if job.sequence])
+            slots.requeue([job for job in jobs if not job.sequence])
             self._hand_back(slots.withdraw(lambda job: job.stop is not None))
 
     def _hand_out(self, slots: Slots, now: float) -> None:
+        slots.advance()
         if self._closing:
             self._hand_back(slots.withdraw(lambda _: True))
         elif slots.queue and now - slots.queue[0].renewed_at > LEASE:
@@ -226,7 +236,12 @@ class Pool:
             self._hand_back(slots.withdraw(lambda job: now - job.renewed_at > LEASE))
         elif slots.queue:
             for child, jobs in slots.hand_out(now):
-                self._tracker.give(child, jobs, now)
+                if jobs and time.monotonic() > jobs[0].start_by:
+                    # The next claim is then one job to a slot, so that a slow database cannot make every job late.
+                    jobs[0].durations.turned_slow()
+                    self._hand_back(jobs)
+                else:
+                    self._tracker.give(child, jobs, now)
 
     def _check(self, slots: Slots, now: float) -> None:
         for child in slots.children:
@@ -234,7 +249,7 @@ class Pool:
                 self._requeue(slots, check_async(child, self._tracker, now))
             if child.jobs:
                 self._requeue(slots, self._tracker.check(child, now))
-        if slots.queue:
+        if slots.queue or slots.followers:
             self._hand_out(slots, now)
             self._hand_back(slots.stale(now))
 

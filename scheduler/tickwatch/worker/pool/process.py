@@ -28,6 +28,7 @@ from tickwatch.child.protocol import (
     Recipe,
     Result,
     Subprocess,
+    TooLate,
     decode_reports,
     line,
 )
@@ -104,7 +105,8 @@ class Child:
         self.update_guard()
         if not self.is_async and len(jobs) > 1:
             os.write(self._ticket_writer, bytes(len(jobs) - 1))
-        self.send(Batch(first, recipes, [job.claim for job in jobs]))
+        start_by = None if not jobs or jobs[0].start_by == inf else jobs[0].start_by
+        self.send(Batch(first, recipes, [job.claim for job in jobs], start_by))
 
     def take_back(self) -> list[Assignment]:
         """Withdraw the jobs of the batch that have not started."""
@@ -160,7 +162,7 @@ class Child:
             self.unsent.clear()
         return bool(self.unsent)
 
-    def read(self) -> list[Ask | Ready | Output | Progressed | Result | Subprocess] | None:
+    def read(self) -> list[Ask | Ready | Output | Progressed | Result | Subprocess | TooLate] | None:
         """Return what it has reported, or None if it can report no more."""
         try:
             data = os.read(self.outbox, 1 << 17)

@@ -12,12 +12,16 @@ from operator import attrgetter
 from tickwatch.worker.pool.assignment import Assignment
 from tickwatch.worker.pool.durations import AHEAD
 from tickwatch.worker.pool.process import Child
+from tickwatch.worker.pool.sequences import Followers
 
 # The most jobs of ordinary size to hold unstarted. Larger claims are no faster.
 MOST_HELD = 2_000
 # A child is given about this much work at a time: the cost of a hand-over is then small, and little waits behind a
 # job that turns out slow.
 SLICE = 0.01
+# Jobs that were claimed for free slots must start at once. They share a child only if all should end within
+# GROUP_WORK, which is sooner than waking a child for each. Any that wait for GROUP_WAIT go to other children.
+GROUP_WORK, GROUP_WAIT = 0.001, 0.003
 # A job that has not started by now goes back to the database, for any worker to take.
 HAND_BACK_AFTER = 0.15
 IDLE_FOR = 30.0
@@ -26,7 +30,7 @@ SMALL_CLAIM = 6
 # Importing is bound by the processor, so more children than this start no sooner.
 STARTING_AT_ONCE = max(2, os.cpu_count() or 1)
 
-_WEIGHT, _CLAIMED_AT = attrgetter("weight"), attrgetter("claimed_at")
+_WEIGHT, _CLAIMED_AT, _SEQUENCE = attrgetter("weight"), attrgetter("claimed_at"), attrgetter("sequence")
 
 
 @dataclass(slots=True, frozen=True)
@@ -55,6 +59,7 @@ class Slots(ABC):
         self.size = size
         self.children: list[Child] = []
         self.queue: deque[Assignment] = deque()
+        self.followers = Followers()
         # Set while jobs stay unclaimed for want of a ready child.
         self.in_demand = False
         # Cleared while children fail to start. Only those that are ready then count as room.
@@ -96,7 +101,15 @@ class Slots(ABC):
         """Return how many more children are wanted."""
 
     def held(self) -> list[Assignment]:
-        return list(chain(self.queue, *(child.jobs.values() for child in self.children)))
+        return [*self._under_way(), *self.followers]
+
+    def advance(self) -> None:
+        """Queue the next job of each sequence whose last has ended or was withdrawn."""
+        if self.followers:
+            self.queue.extendleft(reversed(self.followers.take_next(self._under_way())))
+
+    def _under_way(self) -> Iterator[Assignment]:
+        return chain(self.queue, *(child.jobs.values() for child in self.children))
 
     def room(self) -> Room:
         # Claiming waits for the first child, so that an app that cannot be imported uses up no attempts.
@@ -117,7 +130,7 @@ class Slots(ABC):
     def add(self, jobs: list[Assignment]) -> None:
         """Queue jobs, putting those that were claimed for a free slot before those that were claimed ahead."""
         waiting = len(self.queue)
-        self.queue.extend(jobs)
+        self.queue.extend(self.followers.keep(jobs) if any(map(_SEQUENCE, jobs)) else jobs)
         if waiting and any(job.weight == 1 for job in jobs):
             self.queue = deque(sorted(self.queue, key=lambda job: job.weight < 1))
 
@@ -134,11 +147,11 @@ class Slots(ABC):
         gone = list(filter(matches, self.queue))
         if gone:
             self.queue = deque(filterfalse(matches, self.queue))
-        return gone
+        return gone + self.followers.withdraw(matches)
 
     def stale(self, now: float) -> list[Assignment]:
         """Withdraw the jobs that have waited too long. One that a starting child will take may wait for it."""
-        if now - min(map(_CLAIMED_AT, self.queue), default=now) <= HAND_BACK_AFTER:
+        if now - min(map(_CLAIMED_AT, chain(self.queue, self.followers)), default=now) <= HAND_BACK_AFTER:
             return []
         promised = self.promised()
         return self.withdraw(lambda job: now - job.claimed_at > HAND_BACK_AFTER and id(job) not in promised)
@@ -154,6 +167,11 @@ class SerialSlots(Slots):
 
     is_async = False
 
+    def __init__(self, size: int) -> None:
+        super().__init__(size)
+        # For each child with several jobs that must start at once: the last of them, and when to take them back.
+        self.grouped: dict[Child, tuple[Assignment, float]] = {}
+
     def busy(self) -> int:
         return len([child for child in self.children if child.jobs])
 
@@ -165,12 +183,33 @@ class SerialSlots(Slots):
         for child in self._free()[: max(0, self.size - self.busy())]:
             if not queue:
                 return
-            jobs = [queue.popleft()]
-            # Jobs that were claimed for a free slot do not share a child.
-            work = SLICE if jobs[0].weight == 1 else jobs[0].durations.seconds
-            while queue and (work := work + queue[0].durations.seconds) <= SLICE and queue[0].weight < 1:
-                jobs.append(queue.popleft())
+            first = queue.popleft()
+            jobs, work = [first], first.durations.seconds
+            if first.sequence:
+                jobs += self.followers.take_all(first)
+            elif first.weight < 1:
+                while queue and (work := work + queue[0].durations.seconds) <= SLICE and queue[0].weight < 1:
+                    jobs.append(queue.popleft())
+            else:
+                while queue and (work := work + queue[0].durations.seconds) <= GROUP_WORK and not queue[0].sequence:
+                    jobs.append(queue.popleft())
+                if len(jobs) > 1:
+                    self.grouped[child] = jobs[-1], now + GROUP_WAIT
             yield child, jobs
+
+    def held_up(self, now: float) -> list[Assignment]:
+        """Take back the jobs that were claimed for free slots and still wait behind another, for other children."""
+        jobs = []
+        for child, (last, deadline) in list(self.grouped.items()):
+            waits = len(child.jobs) > 1 and next(reversed(child.jobs.values())) is last
+            if waits and now < deadline:
+                continue
+            del self.grouped[child]
+            if waits:
+                jobs += child.take_back()
+        for job in jobs:
+            job.durations.turned_slow()
+        return jobs
 
     def _free(self) -> list[Child]:
         return [child for child in self.children if not child.jobs and child.ready and not child.retiring]

@@ -5,7 +5,7 @@ import signal
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
-from tickwatch.child.protocol import Ask, Output, Progressed, Ready, Result, Stop, Subprocess
+from tickwatch.child.protocol import Ask, Output, Progressed, Ready, Result, Stop, Subprocess, TooLate
 from tickwatch.events import ChildReplaced
 from tickwatch.execution.results import Stopped
 from tickwatch.models import Status
@@ -31,11 +31,13 @@ class Tracker:
         max_growth: int,
         ended: Callable[[list[Outcome], bool], None],
         asked: Callable[[Child, Ask], None],
+        hand_back: Callable[[list[Assignment]], None],
     ) -> None:
         self._asked = asked
         self._events = events
         self._max_growth = max_growth
         self._ended = ended
+        self._hand_back = hand_back
         self.echo = Echo()
         self.suspects = Suspects()
 
@@ -69,6 +71,8 @@ class Tracker:
                 for job in child.jobs.values():
                     if job.claim.id == report.job_id:
                         job.progress = report.progress
+            elif type(report) is TooLate:
+                self._hand_back(child.take_back())
             elif type(report) is Ready:
                 child.greeted(report, now)
         if results:
@@ -104,7 +108,8 @@ class Tracker:
         """Enforce timeouts, and return the jobs that should not wait in this child any longer."""
         behind: list[Assignment] = []
         for job in list(child.jobs.values()) if child.is_async else filter(None, [child.current]):
-            if job.weight < 1 and now - (job.began or now) > AHEAD + 2 * job.durations.seconds:
+            delays_others = job.weight < 1 or (not child.is_async and len(child.jobs) > 1)
+            if delays_others and now - (job.began or now) > AHEAD + 2 * job.durations.seconds:
                 job.weight = 1.0
                 job.durations.turned_slow()
                 behind += child.take_back()
@@ -175,7 +180,8 @@ class Tracker:
                 outcome = job.reported(result)
             outcomes.append(outcome)
             taken[job.durations].append(outcome.duration)
-            urgent = urgent or job.limited or bool(job.claim.lost or job.claim.parent_id or outcome.park)
+            frees_a_place = job.limited and not job.followed
+            urgent = urgent or frees_a_place or bool(job.claim.lost or job.claim.parent_id or outcome.park)
         for job, _ in results if self.suspects.groups else ():
             self.suspects.clear(job.claim.id)
         for durations, seconds in taken.items():
