@@ -3,11 +3,13 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import growth, heavy, keys, limits, migration, races, schedules, service, workloads
+from benchmarks import growth, heavy, keys, limits, migration, races, real_work, schedules, service, workloads
 from benchmarks.report import chart
 from tests.support.servers import Postgres
 
 RACES = [races.drain, races.drain_others, races.drain_sqlite, races.enqueue, races.latency, races.schedules]
+REAL_WORK = [real_work.chains, real_work.steps, real_work.fan_out, real_work.keyed]
+RACES += REAL_WORK
 OTHERS = [workloads.tracing, workloads.mixes, workloads.starts, service.http, service.footprint]
 OTHERS += [growth.idle_pass, growth.growth, heavy.heavy_import]
 OTHERS += [schedules.stored_tasks, schedules.catch_up]
@@ -16,7 +18,7 @@ OTHERS += [limits.limits, limits.drain_mariadb, limits.concurrent_enqueue]
 MIGRATIONS = [migration.migration_sqlite, migration.migration_postgres, migration.migration_mariadb]
 OTHERS += MIGRATIONS
 SECTIONS = {section.__name__: [section] for section in RACES + OTHERS}
-SECTIONS |= {"migration": MIGRATIONS, "races": RACES, "all": RACES + OTHERS}
+SECTIONS |= {"migration": MIGRATIONS, "real_work": REAL_WORK, "races": RACES, "all": RACES + OTHERS}
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}; by default races")
