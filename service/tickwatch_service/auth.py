@@ -6,6 +6,7 @@ import hmac
 import re
 import time
 from collections.abc import Callable
+from functools import partial
 from urllib.parse import parse_qsl, quote, unquote, urlencode
 
 from starlette.requests import Request
@@ -51,6 +52,8 @@ class Auth:
         self._key = hashlib.sha256(_to_bytes(token)).digest() if token else None
         self._page = page
         self._delay, self._wrong_at = 0.0, 0.0
+        # Sentry's SDK sets an attribute on whatever is used as middleware, which a bound method does not allow.
+        self.guard = partial(self._guard)
 
     def routes(self) -> list[Route]:
         return [
@@ -58,7 +61,7 @@ class Auth:
             Route("/sign-out", self._sign_out, methods=["POST"], name="sign_out"),
         ]
 
-    def guard(self, app: ASGIApp, /, pages: bool = False) -> ASGIApp:
+    def _guard(self, app: ASGIApp, /, pages: bool = False) -> ASGIApp:
         """Wrap an app so that it needs the token. With `pages`, a refusal is the sign-in form, not JSON."""
 
         async def guarded(scope: Scope, receive: Receive, send: Send) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.nodes import run_cli
+from tests.support.nodes import Node, run_cli
 from tests.support.sentry import SentryServer, sdk_path
 
 CARD = {"card": "4000-1234"}
@@ -172,3 +172,19 @@ def test_with_tracing_on_each_attempt_is_a_trace_and_the_workers_polling_is_not(
     ]
     # Only the worker's loops write these.
     assert [name for name, _ in traces if name.startswith("INSERT INTO tickwatch_history")] == []
+
+
+@both_versions
+def test_serve_answers_with_all_of_the_sdks_integrations_on(major, sentry, tmp_path):
+    (tmp_path / "jobs.py").write_text(
+        f"import sentry_sdk, tickwatch\nsentry_sdk.init({sentry.dsn!r})\napp = tickwatch.Scheduler()\n"
+        "app.task(name='divide', max_attempts=1)(lambda: 1 / 0)"
+    )
+    with Node(tmp_path, "-A", "jobs", "serve", env={"PYTHONPATH": sdk_path(major)}) as node:
+        node.wait_ready()
+        assert node.request("POST", "/api/jobs", json={"task": "divide"}).is_success
+        node.wait_for("divide failed")
+        assert [node.get(path).status_code for path in ("/", "/api/tasks", "/metrics")] == [200] * 3
+        assert node.get("/api/tasks", headers={"Authorization": ""}).status_code == 401
+        assert node.stop() == 0
+    assert kinds(sentry) == {("divide", "ZeroDivisionError"): 1}
