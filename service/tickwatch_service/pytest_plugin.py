@@ -22,6 +22,7 @@ def tickwatch(
     with isolated(tickwatch_app, tickwatch_database, tickwatch_clock) as harness:
         # For the apps that the test makes, and the programs that it starts.
         monkeypatch.setenv(variable_of("database_url"), str(url_text(tickwatch_database)))
+        monkeypatch.setenv(variable_of("name"), tickwatch_app.name)
         yield harness
 
 

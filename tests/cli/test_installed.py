@@ -52,6 +52,8 @@ def test_an_installed_copy_serves_an_app_with_its_own_scheduler_and_health_modul
     (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     call(home / "bin/python", *PIP[1:], "install", *OFFLINE, "--no-compile", "--ignore-installed", requirement)
     shutil.rmtree(source)
+    [entry_points] = packages.glob("tickwatch-*/entry_points.txt")
+    assert "[pytest11]\ntickwatch = tickwatch_service.pytest_plugin" in entry_points.read_text()
 
     terminal.write("site/scheduler.py", USERS_SCHEDULER)
     terminal.write("site/health.py", "WORD = 'mine'")

@@ -132,3 +132,14 @@ def test_an_app_with_a_repository_of_its_own_is_refused(app, sqlite_url):
         isolated(Scheduler(repository=app.repository), sqlite_url),
     ):
         pass
+
+
+def test_tests_that_share_a_servers_database_share_no_jobs_or_keys(app, postgres_url):
+    @app.task
+    def greet(name: str): ...
+
+    for name in ("Ann", "Bo"):
+        with isolated(app, postgres_url) as tickwatch:
+            greet.using(key="first").enqueue(name)
+            assert [job.args for job in tickwatch.enqueued()] == [{"name": name}]
+    assert app.name == "default"

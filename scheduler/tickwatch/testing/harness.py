@@ -1,5 +1,6 @@
 """An app as one test sees it. The pytest plugin's `tickwatch` fixture is one of these."""
 
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from inspect import Parameter
@@ -8,6 +9,7 @@ from typing import Any, ParamSpec
 from tickwatch.errors import ConfigurationError, UnknownTaskError
 from tickwatch.jobs.digits import text_of
 from tickwatch.models import Job
+from tickwatch.runtime.engine_urls import checked_url
 from tickwatch.scheduler import Scheduler
 from tickwatch.tasks.task import Task
 from tickwatch.testing.clock import Clock
@@ -66,18 +68,24 @@ def _call(task: str, args: dict[str, Any]) -> str:
 
 @contextmanager
 def isolated(app: Scheduler, database: Any, clock: Clock | None = None) -> Iterator[Harness]:
-    """Point an app at another database and at a clock that stands still, and afterwards at its own again."""
+    """Point an app at another database and at a clock that stands still, and afterwards at its own again.
+
+    A server's database outlives the test, so there the app also gets a new name, and with it no earlier test's jobs.
+    """
     if app._own_repository is not None:
         raise ConfigurationError(
             "This app was given a repository, so it cannot be pointed at a test's database. "
             "Make the app with a repository of the test's own, and use tickwatch.testing.run_jobs."
         )
-    before = {"database": app.database, "clock": app.clock}
+    before, name = {"database": app.database, "clock": app.clock}, app.name
     harness = Harness(app, clock or Clock())
     app.configure(database=database, clock=harness.clock)
     try:
+        if not checked_url(database).startswith("sqlite"):
+            app.name = f"test-{secrets.token_hex(6)}"
         # Schedules count from when they are stored, so this must precede the test's first `clock.advance`.
         app.tasks.sync()
         yield harness
     finally:
+        app.name = name
         app.configure(**before)
