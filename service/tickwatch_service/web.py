@@ -17,12 +17,12 @@ from tickwatch.jobs.codec import MAX_BYTES
 from tickwatch_dashboards.console import console_routes, sign_in_page, static_routes
 from tickwatch_health import instrument
 from tickwatch_health.routes import health_routes
-from tickwatch_service.api import fleet, jobs, openapi, tasks
+from tickwatch_service.api import bulk, fleet, jobs, openapi, tasks
 from tickwatch_service.api.endpoints import Backend, Endpoints, keeping_escapes, routes
 from tickwatch_service.api.wire import ERROR_HANDLERS, EXPECTED_ERRORS, answer_error, json_response
 from tickwatch_service.auth import Auth
 
-API = Endpoints([*jobs.api, *tasks.api, *fleet.api])
+API = Endpoints([*bulk.api, *jobs.api, *tasks.api, *fleet.api])
 
 
 def assemble(app: Scheduler, token: str | None) -> Starlette:

@@ -15,7 +15,7 @@ from tests.console.shop import HOSTILE, TOKEN, add_hostile, live, start
 from tests.support.ports import HOST, free_port
 from tests.support.private_server import find_program
 from tests.support.waiting import wait_until
-from tickwatch_dashboards.console import jobs
+from tickwatch_dashboards.console import bulk
 from tickwatch_service import create_app
 
 PREFIX = "/ops/cron"
@@ -96,11 +96,11 @@ def test_actions_ask_first_and_bulk_changes_carry_on(app, page, site, monkeypatc
     page.get_by_role("button", name="Cancel").click()
     expect(page.locator("h1")).to_contain_text("Cancelled")
 
-    monkeypatch.setattr(jobs, "BULK_SECONDS", 0)
+    monkeypatch.setattr(bulk, "BULK_SECONDS", 0)
+    monkeypatch.setattr("tickwatch.jobs.bulk.BULK_BATCH", 12)
     for _ in range(30):
         app.enqueue("echo")
-    page.goto(f"{site}/jobs/changed?state=pending&after=1000&until={app.clock()}")
-    page.get_by_role("link", name="Stop").click()
+    page.goto(f"{site}/jobs")
     page.get_by_role("link", name="Cancel all pending").click()
     page.get_by_role("button", name="Cancel 30 pending jobs").click()
     expect(page.locator("h1")).to_have_text("Cancelled 30 jobs")

@@ -1,12 +1,9 @@
 import re
 from contextlib import nullcontext
 
-import pytest
-
 from tests.console.shop import find, pages, press, start, words
 from tests.support.staging import beat
 from tickwatch.testing import run_jobs
-from tickwatch_dashboards.console import jobs
 
 
 def listed(page):
@@ -92,39 +89,6 @@ def test_a_log_shows_colours_and_the_last_state_of_a_redrawn_line(app, client):
     [log] = re.findall(r'<pre id="log"[^>]*>(.*?)</pre>', client.get(f"/jobs/{job.id}").text, re.DOTALL)
     red = '<span class="ansi-red ansi-bold">'
     assert log == f"{red}red</span>\n{red}still</span> &lt;b&gt;\n50%\npassword=***\n99%"
-
-
-def test_retry_all_changes_only_what_matched_when_it_was_confirmed(app, client, clock):
-    app.tasks.add("other", "fail")
-    matching = [app.enqueue("fail").id for _ in range(3)]
-    app.enqueue("other")
-    run_jobs(app)
-    question = client.get("/jobs/all?state=failed&task=fail")
-    assert app.jobs.list("pending") == []
-    clock.advance(1)
-    app.enqueue("fail")
-    run_jobs(app)
-    assert "Retried 3 jobs No more" in words(press(client, question, "Retry 3 failed jobs"))
-    assert sorted(job.id for job in app.jobs.list("pending")) == matching
-
-
-def test_cancel_all_stops_when_its_time_is_up_and_can_go_on(app, client, monkeypatch):
-    monkeypatch.setattr(jobs, "BULK_SECONDS", 0)
-    monkeypatch.setattr(jobs, "COUNTED", 10)
-    for _ in range(30):
-        app.enqueue("echo")
-    page = press(client, client.get("/jobs/all?state=pending"), "Cancel more than 10 pending jobs")
-    assert "Cancelled 25 jobs so far" in words(page)
-    assert len(app.jobs.list("pending")) == 5
-    assert "Cancelled 30 jobs No more" in words(press(client, page, "Continue"))
-    assert app.jobs.list("pending") == []
-
-
-@pytest.mark.parametrize("query", ["state=pending", "until=999999999999999999", "state=completed&until=1"])
-def test_a_bulk_change_needs_a_state_and_a_confirmation(app, client, query):
-    job = app.enqueue("echo")
-    words(client.post(f"/jobs/all?{query}"), 400)
-    assert app.jobs.get(job.id).state == "pending"
 
 
 def test_a_due_job_says_when_no_worker_can_take_it(app, client):

@@ -9,7 +9,7 @@ from starlette.routing import BaseRoute, Route
 
 from tickwatch import errors
 from tickwatch.scheduler import Scheduler
-from tickwatch_dashboards.console import jobs, overview, queues, run_now, tasks, timeline
+from tickwatch_dashboards.console import bulk, jobs, overview, queues, run_now, tasks, timeline
 from tickwatch_dashboards.console.rendering import render
 from tickwatch_dashboards.console.visit import Visit
 
@@ -63,9 +63,9 @@ def console_routes(app: Scheduler) -> list[BaseRoute]:
         route("GET", "/timeline", timeline.timeline_page),
         route("GET", "/failures", overview.failures_page),
         route("GET", "/jobs", jobs.jobs_page),
-        route("GET", "/jobs/all", jobs.confirm_all),
-        route("POST", "/jobs/all", jobs.change_all),
-        route("GET", "/jobs/changed", jobs.changed_page),
+        route("GET", "/jobs/all", bulk.confirm_all),
+        route("POST", "/jobs/all", bulk.change_all),
+        route("GET", "/jobs/changed", bulk.changed_page),
         route("GET", "/jobs/{id}", jobs.job_page),
         route("POST", "/jobs/{id}/retry", jobs.retry),
         route("POST", "/jobs/{id}/cancel", jobs.cancel),

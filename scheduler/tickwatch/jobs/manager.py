@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import Context
 from datetime import datetime
 from itertools import takewhile
@@ -19,6 +19,7 @@ from tickwatch.errors import (
     did_you_mean,
 )
 from tickwatch.events import TaskDispatched
+from tickwatch.jobs.bulk import BulkChanges, Changeable, Changed, Selection, Verb
 from tickwatch.jobs.codec import to_json, to_plain_json
 from tickwatch.jobs.enqueue import Submitted, Submitter
 from tickwatch.jobs.following import JobFollower
@@ -60,6 +61,7 @@ class JobManager:
         self._events = events
         self._submitter = submitter
         self._tasks = tasks
+        self._bulk = BulkChanges(repository, events)
 
     def submit(
         self, task: str, args: Mapping[str, Any] | None = None, **options: Unpack[JobOptions]
@@ -184,6 +186,22 @@ class JobManager:
             [TaskDispatched(row.id if row else None, job.task, row.handler if row else job.task, id, job.queue)]
         )
         return job
+
+    def select(self, state: Changeable, task: str | None = None, *, limit: int | None = None) -> Selection:
+        """Fix which jobs `cancel_all` or `retry_all` will change: those in this state now, or the newest `limit`."""
+        return self._bulk.select(state, task, limit)
+
+    def cancel_all(self, selection: Selection) -> int:
+        """Cancel the selected jobs, and return how many of them are cancelled. A repeated call returns the same."""
+        return max((step.changed for step in self.change_in_steps("cancel", selection)), default=0)
+
+    def retry_all(self, selection: Selection) -> int:
+        """Retry the selected jobs, and return how many of them have been retried. No call retries one twice."""
+        return max((step.changed for step in self.change_in_steps("retry", selection)), default=0)
+
+    def change_in_steps(self, verb: Verb, selection: Selection) -> Iterator[Changed]:
+        """Cancel or retry the selected jobs in order of id, and yield the counts so far after each commit."""
+        return self._bulk.steps(verb, selection)
 
     def reschedule(self, id: int, run_at: datetime | None = None, metadata: Mapping[str, Any] | None = None) -> Job:
         """Move a pending job, and merge `metadata` into what it has."""

@@ -1,11 +1,12 @@
 """The operations that accept, schedule, lease and finish jobs."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from tickwatch.clock import Instant
 from tickwatch.models import (
     Job,
+    JobState,
     Progress,
     WorkerProfile,
 )
@@ -54,6 +55,14 @@ class Intake(Protocol):
         """Call back when the caller's transaction is about to commit. A rollback drops the callback."""
 
 
+class Retried(NamedTuple):
+    task_id: int | None
+    task: str
+    handler: str
+    job_id: int
+    queue: str
+
+
 class JobOperations(Protocol):
     def get(self, job_id: int, connection: object = None) -> Job | None: ...
 
@@ -68,6 +77,18 @@ class JobOperations(Protocol):
 
     def retry(self, job_id: int) -> bool:
         """Make a failed or cancelled job due again, keeping its id and its count of attempts."""
+
+    def matching(self, state: JobState, task: str | None, limit: int | None) -> list[tuple[int, str]]:
+        """Return the id and the task of each job in a state, newest first."""
+
+    def cancel_many(self, ids: Sequence[int], running_too: bool) -> int:
+        """Cancel jobs in one transaction. Returns how many of them are cancelled or flagged, by this call or before."""
+
+    def retry_many(self, ids: Sequence[int], ended_by: Instant) -> tuple[int, list[Retried]]:
+        """Retry, in one transaction, those of the jobs that have not ended again since `ended_by`.
+
+        Returns how many of them have been retried since then, and those that this call retried.
+        """
 
     def reschedule(self, job_id: int, run_at: Instant | None, merge: Callable[[str | None], str | None]) -> bool:
         """Move a pending job and pass its metadata through `merge`."""

@@ -12,15 +12,15 @@ from tickwatch.clock import Instant, optional_datetime, to_datetime
 from tickwatch.errors import InvalidArgumentError
 from tickwatch.jobs.digits import decode_arguments
 from tickwatch.models import Backlog, ErrorInfo, Job, JobState, Page, Wait
+from tickwatch.repository.queue import Retried
 from tickwatch.store import borrowed
 from tickwatch.store.admission import Admission, limits_of, without_place
-from tickwatch.store.archive import Entry
+from tickwatch.store.cancelling import Cancelling
 from tickwatch.store.chunks import in_chunks
 from tickwatch.store.closing import Closing
 from tickwatch.store.database import Database, Part, peeking, reading, writing
 from tickwatch.store.dialects.base import Query, param
 from tickwatch.store.dialects.tx import Tx
-from tickwatch.store.family import Family
 from tickwatch.store.keys import Keys
 from tickwatch.store.progress import read_progress
 from tickwatch.store.retrying import Retrying
@@ -114,10 +114,9 @@ def _job(row: Any) -> Job:
 class SqlJobs(Part):
     def __init__(self, db: Database, closing: Closing) -> None:
         super().__init__(db)
-        self._closing = closing
         self._keys = Keys(db)
         self._admission = Admission(db)
-        self._family = Family(db)
+        self._cancelling = Cancelling(db, closing)
         self._retrying = Retrying(db)
 
     def get(self, job_id: int, connection: object = None) -> Job | None:
@@ -169,20 +168,35 @@ class SqlJobs(Part):
         following = last and (f"{last.finished_at}-{last.id}" if last.job_state else str(last.id))
         return Page(map(_job, rows[:limit]), following)
 
+    @reading
+    def matching(self, tx: Tx, state: JobState, task: str | None, limit: int | None) -> list[tuple[int, str]]:
+        j, h, few = self.t.jobs.c, self.t.history.c, None
+        if state in ("pending", "running"):
+            jobs = self._live_page(state, task, None).with_only_columns(j.id, j.task)
+            if task is not None and (few := self._few(tx, task)) is not None:
+                jobs = jobs.where(self.dialect.among(j.id))
+        else:
+            jobs = self._closed_page(state, task, None, None).with_only_columns(h.job_id, h.task)
+        found = tx(jobs.limit(limit)) if few is None else tx(jobs.limit(limit), ids=few)
+        return [(job_id, name) for job_id, name in found.all()]
+
     @writing
     def cancel(self, tx: Tx, job_id: int) -> bool:
-        # Children first, in the order of a worker that is storing their outcomes, so that the two cannot deadlock.
-        self._family.lock_children(tx, [job_id])
-        row = self._lock(tx, job_id)
-        if row and row.phase == RUNNING:
-            self._update(tx, job_id, cancelled=True)
-        elif row:
-            self._closing.close(tx, [Entry(job_id, row.token, "cancelled")])
-        return row is not None
+        return self._cancelling.cancel(tx, [job_id], running_too=True) > 0
+
+    @writing
+    def cancel_many(self, tx: Tx, ids: Sequence[int], running_too: bool) -> int:
+        self._cancelling.cancel(tx, ids, running_too)
+        return self._cancelling.count_cancelled(tx, ids)
 
     @writing
     def retry(self, tx: Tx, job_id: int) -> bool:
-        return self._retrying.retry(tx, job_id)
+        return bool(self._retrying.retry(tx, [job_id]))
+
+    @writing
+    def retry_many(self, tx: Tx, ids: Sequence[int], ended_by: Instant) -> tuple[int, list[Retried]]:
+        retried = self._retrying.retry(tx, ids, ended_by)
+        return self._retrying.count_retried(tx, ids, ended_by), retried
 
     @writing
     def reschedule(

@@ -1,10 +1,13 @@
 """Make failed or cancelled jobs due again, on an operator's behalf."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, case, delete, exists, insert, literal, null, select, update
+from sqlalchemy import ColumnElement, case, delete, exists, func, insert, literal, null, select, update
 
+from tickwatch.clock import Instant
+from tickwatch.repository.queue import Retried
 from tickwatch.store.chunks import in_chunks
 from tickwatch.store.database import Database, Part
 from tickwatch.store.dialects.tx import Tx
@@ -13,6 +16,7 @@ from tickwatch.store.family import Family
 from tickwatch.store.schema import BLOCKED, JOB_COLUMNS, READY, SEPARATOR, UNPLACED, WAITING, phase
 
 _RETRIABLE = ("failed", "cancelled")
+_READ = ("job_id", "job_state", "finished_at", "exclusive", "parent_id", "task_id", "task", "handler", "queue")
 
 
 class Retrying(Part):
@@ -23,42 +27,62 @@ class Retrying(Part):
         self._exclusive = ExclusiveJobs(db)
         self._family = Family(db)
 
-    def retry(self, tx: Tx, job_id: int) -> bool:
-        job = self._lock(tx, job_id)
-        if job is None or job.job_state not in _RETRIABLE:
-            return False
-        self._reopen_one(tx, job)
-        ids = [job_id]
-        while ids := self._failed_children(tx, ids):
-            self._reopen(tx, ids)
-        while job.parent_id is not None and (job := self._parent_to_revive(tx, job)):
-            self._reopen_one(tx, job)
+    def retry(self, tx: Tx, ids: Sequence[int], ended_by: Instant | None = None) -> list[Retried]:
+        """Retry those of the jobs that failed or were cancelled, unless that was after `ended_by`."""
+        jobs = [job for job in self._lock(tx, ids) if job.job_state in _RETRIABLE]
+        if not (jobs := [job for job in jobs if ended_by is None or job.finished_at <= ended_by]):
+            return []
+        self._reopen_in_line(tx, jobs)
+        below = [job.job_id for job in jobs]
+        while below := self._failed_children(tx, below):
+            self._reopen(tx, below)
+        above = jobs
+        while above := self._parents_to_revive(tx, above):
+            self._reopen_in_line(tx, above)
         self.db.notify(tx)
-        return True
+        return [Retried(job.task_id, job.task, job.handler, job.job_id, job.queue) for job in jobs]
 
-    def _parent_to_revive(self, tx: Tx, child: Any) -> Any:
-        """Return the closing row of a retried child's parent, if no other child stands in that parent's way."""
-        self._family.add_awaited(tx, {child.parent_id: 1})
+    def count_retried(self, tx: Tx, ids: Sequence[int], ended_by: Instant) -> int:
+        """Count those of these jobs, which had ended by then, that have been made due since."""
+        j, h = self.t.jobs.c, self.t.history.c
+        live = (self.dialect.among(j.id), j.app.concat("") == self.db.app)
+        ended_again = (self._closing, h.finished_at > ended_by)
+        counts = (select(func.count()).where(*each).scalar_subquery() for each in (live, ended_again))
+        return sum(tx(select(*counts), ids=ids).one())
+
+    def _parents_to_revive(self, tx: Tx, retried: Sequence[Any]) -> list[Any]:
+        """Return the closing rows of the parents of retried jobs in whose way no other child stands."""
+        if not (awaited := Counter(job.parent_id for job in retried if job.parent_id is not None)):
+            return []
+        self._family.add_awaited(tx, awaited)
         # The lock makes retries of two siblings take turns, so that the second sees the first.
-        parent = self._lock(tx, child.parent_id)
-        if parent is None or parent.job_state != "failed":
-            return None
-        needed = self._family.children_of(tx, [parent.job_id], but_caught=True).get(parent.job_id, ())
-        return parent if child.job_id in needed and not self._failed_children(tx, [parent.job_id]) else None
+        failed = [parent for parent in self._lock(tx, list(awaited)) if parent.job_state == "failed"]
+        needed = self._family.children_of(tx, [parent.job_id for parent in failed], but_caught=True)
+        ids = {job.job_id for job in retried}
+        return [
+            parent
+            for parent in failed
+            if not ids.isdisjoint(needed.get(parent.job_id, ())) and not self._failed_children(tx, [parent.job_id])
+        ]
 
     def _failed_children(self, tx: Tx, parents: Sequence[int]) -> list[int]:
         ids = (each for own in self._family.children_of(tx, parents, but_caught=True).values() for each in own)
         return [child.id for child in self._family.read(tx, ids, False).values() if child.state in _RETRIABLE]
 
-    def _lock(self, tx: Tx, job_id: int) -> Any:
+    def _lock(self, tx: Tx, ids: Sequence[int]) -> list[Any]:
         h = self.t.history.c
-        job = select(h.job_id, h.job_state, h.exclusive, h.task, h.parent_id).where(self._closing)
-        return tx(job.with_for_update(), ids=[job_id]).first()
+        jobs = select(*(h[name] for name in _READ)).where(self._closing).order_by(h.job_id)
+        return list(tx(jobs.with_for_update(), ids=ids))
 
-    def _reopen_one(self, tx: Tx, job: Any) -> None:
-        if job.exclusive:
-            self._exclusive.lock_task(tx, job.task)
-        self._reopen(tx, [job.job_id], blocked=bool(job.exclusive and self._exclusive.oldest(tx, [job.task])))
+    def _reopen_in_line(self, tx: Tx, jobs: Sequence[Any]) -> None:
+        """Reopen jobs. An exclusive one is blocked unless it is the first unfinished one of its task."""
+        exclusive = [job for job in jobs if job.exclusive]
+        if tasks := sorted({job.task for job in exclusive}):
+            self._exclusive.lock_task(tx, *tasks)
+        fronts = self._exclusive.oldest(tx, tasks)
+        blocked = {job.job_id for job in exclusive if fronts.setdefault(job.task, job.job_id) != job.job_id}
+        self._reopen(tx, [job.job_id for job in jobs if job.job_id not in blocked])
+        self._reopen(tx, sorted(blocked), blocked=True)
 
     def _reopen(self, tx: Tx, ids: Sequence[int], blocked: bool = False) -> None:
         history, h = self.t.history, self.t.history.c

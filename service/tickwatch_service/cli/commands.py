@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from tickwatch_service.cli import fleet, history, jobs, queues, running, scaffold, schedules, tasks
+from tickwatch_service.cli import bulk, fleet, history, jobs, queues, running, scaffold, schedules, tasks
 from tickwatch_service.cli.wiring import command, with_flags
 
 
@@ -68,6 +68,8 @@ _jobs.command("list")(command(jobs.list_jobs, "app"))
 _jobs.command("show")(command(jobs.show, "app"))
 _jobs.command("retry")(command(jobs.retry, "app"))
 _jobs.command("cancel")(command(jobs.cancel, "app"))
+_jobs.command("retry-all")(command(bulk.retry_all, "app"))
+_jobs.command("cancel-all")(command(bulk.cancel_all, "app"))
 cli.add_typer(_jobs, name="jobs")
 
 _queues = _group("List, pause and resume queues.")

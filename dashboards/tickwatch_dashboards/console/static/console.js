@@ -140,19 +140,6 @@ function dismissNotice() {
   setTimeout(() => document.getElementById("notice")?.remove(), 6000);
 }
 
-// Only a tab in which the operator confirmed a bulk change carries it on, so that a mere link can change nothing.
-function continueBulkChange() {
-  const form = document.querySelector("[data-continue]");
-  const confirmed = sessionStorage.getItem("confirmed");
-  sessionStorage.removeItem("confirmed");
-  if (form && confirmed === selectionOf(form)) form.requestSubmit();
-}
-
-function selectionOf(form) {
-  const query = new URL(form.action).searchParams;
-  return JSON.stringify(["state", "task", "until"].map((name) => query.get(name)));
-}
-
 const sent = new WeakSet();
 document.addEventListener("submit", (event) => {
   const form = event.target;
@@ -161,7 +148,6 @@ document.addEventListener("submit", (event) => {
   // A second click would abandon the first request, and its answer with it.
   sent.add(form);
   setTimeout(() => sent.delete(form), 5000);
-  if (new URL(form.action).searchParams.has("until")) sessionStorage.setItem("confirmed", selectionOf(form));
 });
 
 document.addEventListener("keydown", (event) => {
@@ -176,6 +162,7 @@ followLogs(new Set());
 const zoneIsNew = shareZone();
 if (document.getElementById("page")) {
   dismissNotice();
-  continueBulkChange();
+  // Only the answer to a confirmed bulk change has this form, so no link can set one going.
+  document.querySelector("[data-continue]")?.requestSubmit();
   keepFresh(document.getElementById("page"), zoneIsNew && document.querySelector("svg.times"));
 }
