@@ -147,6 +147,8 @@ def cancel(project: "Project", job_id: JobId, as_json: AsJson = False) -> None:
     """Cancel a pending job, or stop a running one."""
     job = project.app.jobs.cancel(job_id)
     news = "will be stopped by its worker within two seconds" if job.state == "running" else f"is {job.state}"
+    if job.state == "running" and all(worker.id != job.worker for worker in project.app.queries.workers()):
+        news = "has a worker that is not reporting. A live worker will cancel it once its lease has run out"
     return show_json(job) if as_json else say(f"Job {job.id} of {job.task} {news}.")
 
 
