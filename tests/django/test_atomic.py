@@ -74,7 +74,9 @@ JOINED = """
     [("sqlite", "sqlite3.dbapi2"), ("postgres", "psycopg"), ("postgres", "psycopg2"), ("mariadb", "pymysql")],
 )
 def test_jobs_commit_and_roll_back_with_atomic_however_they_are_enqueued(site, request, server, driver):
-    site.use(request.getfixturevalue(f"{server}_url"), driver)
+    # At REPEATABLE READ, the first block's snapshot is older than Tickwatch's tables.
+    options = {"isolation_level": 3} if driver == "psycopg" else {}
+    site.use(request.getfixturevalue(f"{server}_url"), driver, OPTIONS=options)
     site.script(EVERY_WAY + JOINED + f"    assert connection.Database.__name__ == {driver!r}")
     assert site.databases() == []
 
@@ -90,6 +92,21 @@ def test_on_another_database_a_job_is_stored_at_the_commit_and_has_no_id_before(
     assert "tickwatch_jobs" not in connection.introspection.table_names()
     """
     site.script(EVERY_WAY + waits, env={"TICKWATCH_DATABASE_URL": sqlite_url})
+
+
+def test_using_names_the_alias_that_has_the_jobs_and_a_block_on_another_is_waited_for(site):
+    site.use(more="DATABASES['jobs'] = DATABASES['default'] | {'NAME': 'jobs.sqlite3'}")
+    jobs = site.folder / "mysite/jobs.py"
+    jobs.write_text(jobs.read_text().replace("DjangoScheduler()", "DjangoScheduler(using='jobs')"))
+    site.script("""
+        for alias in ("default", "jobs"):
+            with rolled_back(alias):
+                count.enqueue("undone")
+            with transaction.atomic(alias):
+                count.enqueue(alias)
+        assert [job.args["note"] for job in app.jobs.list()] == ["jobs", "default"]
+        assert app.storage.location.endswith("jobs.sqlite3")
+    """)
 
 
 def test_djangos_options_reach_tickwatchs_connections_and_a_url_of_the_same_place_joins(site, postgres_url):

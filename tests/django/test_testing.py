@@ -8,6 +8,7 @@ TESTS = """
     from mysite.jobs import app
     from shop.models import Order
     from shop.tasks import acount, count
+    from tickwatch import ConfigurationError, Worker
     from tickwatch.testing import run_jobs
 
     def notes():
@@ -47,7 +48,9 @@ TESTS = """
             self.assertEqual(Order.objects.count(), 1)
 
     class Simple(Isolated, SimpleTestCase):
-        pass
+        def test_a_worker_is_refused(self):
+            with self.assertRaisesMessage(ConfigurationError, "real DATABASES"):
+                Worker(app).start()
 
     class Flushed(WithRows, TransactionTestCase):
         pass
@@ -117,7 +120,7 @@ def test_djangos_runner_isolates_each_tests_jobs_and_never_reaches_the_real_data
     if not named:
         site.use(postgres_url)
     flags, env = (["--parallel", "2"], {"TICKWATCH_DATABASE_URL": postgres_url}) if named else ([], {})
-    assert "Ran 12 tests" in site.start("manage.py", "test", *flags, env=env)
+    assert "Ran 13 tests" in site.start("manage.py", "test", *flags, env=env)
     assert_untouched(postgres_url)
     assert site.databases() == []
 
@@ -127,5 +130,5 @@ def test_pytest_django_does_the_same_even_if_the_app_names_its_database(site, po
     jobs.write_text(jobs.read_text().replace("DjangoScheduler()", f"DjangoScheduler({postgres_url!r})"))
     site.write("test_classes.py", TESTS)
     site.write("test_functions.py", PYTESTS.replace("REAL", repr(postgres_url)))
-    assert "18 passed" in site.start("-m", "pytest", "-q", "--ds", "mysite.settings", "-p", "no:schemathesis")
+    assert "19 passed" in site.start("-m", "pytest", "-q", "--ds", "mysite.settings", "-p", "no:schemathesis")
     assert_untouched(postgres_url)

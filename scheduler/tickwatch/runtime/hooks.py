@@ -35,6 +35,8 @@ class Hooks:
     modules: list[str] = field(default_factory=list)
     # Each is called once, when the app is next closed.
     on_close: list[Callable[[], object]] = field(default_factory=list)
+    # Called as a worker starts. One that raises keeps it from starting.
+    before_worker: list[Callable[[], object]] = field(default_factory=list)
     # Called after the fork server has imported the app, to close what children must not share.
     before_fork: list[Callable[[], object]] = field(default_factory=list)
     transactions: Transactions = field(default_factory=Transactions)

@@ -80,6 +80,9 @@ def _reaches_server(db: Database, connection: Connection) -> bool:
     identity = db.identity()
     if identity not in connection.info:
         state = read_state(connection, db.tables)
+        # A lent connection has the same settings as ours. Its snapshot may just be older than the tables.
+        if state is None and connection.info is db.lent_info:
+            return True
         if state is None or state.identity != identity:
             return False
         connection.info[identity] = True

@@ -152,6 +152,8 @@ class Worker:
             if not daemon and not self.configuration.run_jobs:
                 raise ConfigurationError("A worker that runs no jobs can only run as a daemon. Use app.run_due().")
             self.app.repository.migrate()
+            for check in self.app.hooks.before_worker:
+                check()
             log_events(self.app.events)
             sentry.watch_worker(self.app.events)
             self.app.registry.log_notices()

@@ -3,7 +3,6 @@
 import os
 import sys
 import threading
-from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote
 
@@ -13,7 +12,7 @@ from django.conf import ENVIRONMENT_VARIABLE, settings
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.backends.signals import connection_created
 
-from tickwatch import ConfigurationError, CurrentJob, Scheduler
+from tickwatch import ConfigurationError, Scheduler
 from tickwatch.runtime.engine_urls import url_text
 from tickwatch.tasks.sources import module_source
 from tickwatch_service.django import attempts, databases, project, testing
@@ -35,7 +34,8 @@ class DjangoScheduler(Scheduler):
         self._aliases: dict[str, bool] = {}
         self._for_tests = _TestDatabases(self)
         self.hooks.transactions = AtomicBlocks(self._holds_jobs)
-        self.hooks.add_middleware(self._attempt, __name__)
+        self.hooks.add_middleware(attempts.attempt, __name__)
+        self.hooks.before_worker.append(testing.refuse_worker)
         self.hooks.before_fork.append(attempts.close_connections)
         connection_created.connect(self._connected)
         if settings.configured or os.environ.get(ENVIRONMENT_VARIABLE):
@@ -83,14 +83,6 @@ class DjangoScheduler(Scheduler):
             else:
                 self._aliases[alias] = alias == self._using
         return self._aliases[alias]
-
-    def _attempt(self, job: CurrentJob) -> Iterator[None]:
-        if testing.FOLDER_PREFIX in str(self.database) and not testing.tests_are_running():
-            raise ConfigurationError(
-                "A test's job cannot run in a worker, whose processes would use the project's real DATABASES. "
-                "Use tickwatch.testing.run_jobs."
-            )
-        yield from attempts.attempt(job)
 
     def _opened(self) -> Any:
         if testing.tests_are_running():

@@ -18,6 +18,8 @@ from weakref import WeakSet
 from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 
+from tickwatch import ConfigurationError
+
 FOLDER_PREFIX = "tickwatch-django-tests-"
 
 _testing = False
@@ -33,6 +35,14 @@ def tests_are_running() -> bool:
         or (sys.argv[1:2] == ["test"] and _is_django_command(sys.argv[0]))
     )
     return _testing
+
+
+def refuse_worker() -> None:
+    if tests_are_running():
+        raise ConfigurationError(
+            "A worker cannot run in Django's tests, because its processes would use the project's real DATABASES. "
+            "Use tickwatch.testing.run_jobs."
+        )
 
 
 def _is_django_command(program: str) -> bool:

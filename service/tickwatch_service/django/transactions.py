@@ -1,6 +1,5 @@
 """Let `enqueue` follow `atomic()`."""
 
-# mypy: disable-error-code="import-untyped"
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
