@@ -1,8 +1,10 @@
 """The one path by which jobs are accepted: store, then announce."""
 
+import asyncio
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack, suppress
-from contextvars import Context
+from contextlib import ExitStack, nullcontext, suppress
+from contextvars import Context, copy_context
 from functools import partial
 from itertools import repeat
 from typing import Any, TypeVar
@@ -11,10 +13,12 @@ import msgspec
 from msgspec.structs import replace
 
 from tickwatch.clock import to_datetime
-from tickwatch.errors import DuplicateJobError, InvalidArgumentError, StorageError
+from tickwatch.errors import DuplicateJobError, InvalidArgumentError, KeyHeldError, StorageError
 from tickwatch.jobs.announcer import Announcer
 from tickwatch.jobs.codec import Codec
 from tickwatch.jobs.digits import decode_arguments, have_same_values, text_of
+from tickwatch.jobs.grouping import Groups, Request
+from tickwatch.jobs.grouping import Submitted as Submitted
 from tickwatch.jobs.postponed import must_wait, postponed
 from tickwatch.jobs.requests import Channel, Enqueue
 from tickwatch.models import Job
@@ -24,9 +28,8 @@ from tickwatch.runtime.bus import Events
 from tickwatch.runtime.hooks import Hooks
 
 T = TypeVar("T")
-# A checked request, as `app.jobs.prepare` returns it and `submit_each` takes it.
-PreparedJob = NewJob
-Submitted = tuple[Job, bool] | Exception
+
+_NO_HOOKS = nullcontext()
 
 
 class Submitter:
@@ -45,40 +48,61 @@ class Submitter:
         self._announce = Announcer(repository, events).announce
         # Set in a worker's child, whose new jobs then share the worker's commits.
         self.channel: Channel | None = None
+        self._groups = Groups(self.submit_each, asyncio.to_thread)
+        # How many calls of `asubmit` are under way on each event loop.
+        self._calls: Counter[asyncio.AbstractEventLoop] = Counter()
 
     def submit(self, job: NewJob, connection: Any = None) -> tuple[Job, bool]:
         """Store a job. Returns it and True, or False with the job that has its key or is its waiting twin."""
         if must_wait(connection := self._or_current(connection)):
             return postponed(connection, [job], lambda: [self.submit(job)[0]])[0], True
-        with ExitStack() as hooks:
-            job = self._enter_hooks(job, hooks)
+        with ExitStack() if self._hooks.around_enqueue else _NO_HOOKS as hooks:
+            job = job if hooks is None else self._enter_hooks(job, hooks)
             receipt = self._through_worker(job, connection) or self._repository().intake.add(job, connection)
-        if receipt.created:
-            self._announce([(job, receipt)], connection)
-        return self._answer(job, receipt, connection)
+        return self._accepted(job, receipt, connection)
+
+    async def asubmit(self, prepare: Callable[[], NewJob], connection: Any) -> Job:
+        """Like `submit`. A call that finds others under way on its loop shares a commit with them."""
+
+        def alone(given: Any) -> Job:
+            return self.submit(prepare(), given)[0]
+
+        if connection is not None or self.channel or self._hooks.transactions.follows_coroutines:
+            return await self.without_blocking(alone, connection)
+        loop = asyncio.get_running_loop()
+        self._calls[loop] += 1
+        try:
+            if self._calls[loop] > 1:
+                # A job whose key an open transaction holds goes on to wait for that alone.
+                with suppress(KeyHeldError):
+                    return (await self._groups.submit(Request(prepare, copy_context())))[0]
+            return await asyncio.to_thread(alone, None)
+        finally:
+            self._calls[loop] -= 1
+            if not self._calls[loop]:
+                del self._calls[loop]
 
     def submit_each(self, requests: Sequence[tuple[NewJob, Context]]) -> list[Submitted]:
         """Store unrelated jobs with one commit. Each gets what `submit` would return, or the error that it would raise.
 
         Each job's hooks run in the context given with it, or its span would become the parent of the next job's.
         """
-        if not requests:
-            return []
+        answers: dict[int, Submitted] = {}
+        jobs: dict[int, NewJob] = {}
         with ExitStack() as all_hooks:
-            jobs = []
-            for job, context in requests:
-                hooks = ExitStack()
-                all_hooks.push(partial(_exit_in, context, hooks))
-                jobs.append(context.run(self._enter_hooks, job, hooks))
-            stored = list(zip(jobs, fast_paths.add_each(self._repository().intake, jobs), strict=True))
-        self._announce((job, receipt) for job, receipt in stored if isinstance(receipt, Receipt) and receipt.created)
-        answers: list[Submitted] = []
-        for job, receipt in stored:
+            for at, (job, context) in enumerate(requests):
+                try:
+                    jobs[at] = self._enter_hooks_in(context, job, all_hooks) if self._hooks.around_enqueue else job
+                except Exception as error:
+                    answers[at] = error
+            receipts = fast_paths.add_each(self._repository().intake, list(jobs.values())) if jobs else []
+        for (at, job), receipt in zip(jobs.items(), receipts, strict=True):
             try:
-                answers.append(receipt if isinstance(receipt, Exception) else self._answer(job, receipt, None))
+                run = requests[at][1].run
+                answers[at] = receipt if isinstance(receipt, Exception) else run(self._accepted, job, receipt, None)
             except Exception as error:
-                answers.append(error)
-        return answers
+                answers[at] = error
+        return [answers[at] for at in range(len(requests))]
 
     def submit_many(self, job: NewJob, args: Iterable[str], connection: Any = None) -> list[Job]:
         encoded = list(args)
@@ -174,6 +198,16 @@ class Submitter:
             if trace := entered.enter_context(hook(job)):
                 job = replace(job, trace=trace)
         return job
+
+    def _enter_hooks_in(self, context: Context, job: NewJob, entered: ExitStack) -> NewJob:
+        hooks = ExitStack()
+        entered.push(partial(_exit_in, context, hooks))
+        return context.run(self._enter_hooks, job, hooks)
+
+    def _accepted(self, job: NewJob, receipt: Receipt, connection: Any) -> tuple[Job, bool]:
+        if receipt.created:
+            self._announce([(job, receipt)], connection)
+        return self._answer(job, receipt, connection)
 
     def _answer(self, job: NewJob, receipt: Receipt, connection: Any) -> tuple[Job, bool]:
         if receipt.created:

@@ -25,6 +25,9 @@ class OpenTransaction(ABC):
 class Transactions:
     """This base class knows of none."""
 
+    # Whether a coroutine may be inside a transaction, so that its jobs must be stored by `in_thread`.
+    follows_coroutines = False
+
     def current(self) -> OpenTransaction | None:
         """Return the transaction that is open on this thread."""
         return None

@@ -48,9 +48,7 @@ class Enqueuer(Generic[P, R]):
 
     async def aenqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Job:
         job = self._with_args(args, kwargs)
-        return await self._submitter.without_blocking(
-            lambda connection: self._submitter.submit(job, connection)[0], self._connection
-        )
+        return await self._submitter.asubmit(lambda: job, self._connection)
 
     def enqueue_many(self, args: Iterable[Mapping[str, Any]], *, keys: Iterable[str | None] | None = None) -> list[Job]:
         """Store one job for each mapping of arguments: all of them, or none if any is refused.

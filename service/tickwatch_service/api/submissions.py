@@ -1,4 +1,4 @@
-"""Group commit: the submissions that arrive during one transaction share the next."""
+"""Store the jobs that are submitted over HTTP, in groups that share a commit."""
 
 import asyncio
 import threading
@@ -6,26 +6,22 @@ import time
 from contextlib import suppress
 from contextvars import Context, copy_context
 from functools import partial
-from itertools import islice
 from typing import Any, NamedTuple
 
 from cachetools import TTLCache
 
-from tickwatch import InvalidArgumentError, Job, Scheduler, StorageError, UnknownTaskError
+from tickwatch import InvalidArgumentError, Job, Scheduler, UnknownTaskError
 from tickwatch.errors import KeyHeldError
-from tickwatch.jobs.enqueue import PreparedJob, Submitted
+from tickwatch.jobs.grouping import Groups, Request
 from tickwatch.jobs.options import JobOptions
+from tickwatch.runtime.hooks import NewJob
 from tickwatch.tasks.handlers import check_task_name
 from tickwatch_health.tracing import is_tracing
 from tickwatch_service.api.threads import Threads
 
-# The most submissions in one transaction, so that it lasts only some milliseconds.
-LARGEST_GROUP = 256
 # Groups are stored one at a time. The spare threads take over when one hangs on a dead connection.
 THREADS = 4
-# With at least BUSY_CLIENTS submissions in flight, the next group waits up to FILL_WAIT seconds for those clients to
-# send again.
-BUSY_CLIENTS = 8
+# Under load, the next group waits up to this many seconds for its clients to send again.
 FILL_WAIT = 0.01
 # A submission whose key an open transaction holds is tried again alone, after growing pauses, for this long.
 KEY_WAIT = 10.0
@@ -39,30 +35,26 @@ class Submission(NamedTuple):
     context: Context
 
 
-Waiting = dict[asyncio.Future[tuple[Job, bool]], Submission]
-
-
 class Submissions:
     """Stores submissions in groups. A group waits to fill only under load, so a lone one is stored at once."""
 
     def __init__(self, app: Scheduler) -> None:
         self._app = app
-        self._threads = Threads(THREADS)
+        self._groups = Groups(app.jobs.submit_each, Threads(THREADS).run, FILL_WAIT)
         self._retry_threads = Threads(THREADS)
         # The keys that were lately found held, so that a client which repeats one stays out of the groups.
         self._held: TTLCache[str, bool] = TTLCache(10_000, 4 * LONGEST_PAUSE)
         self._held_lock = threading.Lock()
-        # Each event loop has its own queue: a future belongs to one loop, and a test client uses several.
-        self._queues: dict[asyncio.AbstractEventLoop, tuple[Waiting, asyncio.Task[None]]] = {}
 
     async def submit(self, submission: Submission) -> tuple[Job, bool]:
         """Return the job, once it is committed, and whether it is new."""
+        request = Request(partial(self._prepare, submission), submission.context)
         if not self._is_held(submission):
             with suppress(KeyHeldError):
-                return await self._in_group(submission)
+                return await self._groups.submit(request)
         deadline, pause = time.monotonic() + KEY_WAIT, FIRST_PAUSE
         while True:
-            [result] = await self._retry_threads.run(partial(self._store, [submission]))
+            [result] = await self._retry_threads.run(partial(self._groups.store, [request]))
             if not isinstance(result, Exception):
                 return result
             if not isinstance(result, KeyHeldError) or time.monotonic() > deadline:
@@ -77,50 +69,9 @@ class Submissions:
         with self._held_lock:
             return submission.options.get("key") in self._held
 
-    async def _in_group(self, submission: Submission) -> tuple[Job, bool]:
-        loop = asyncio.get_running_loop()
-        answer: asyncio.Future[tuple[Job, bool]] = loop.create_future()
-        if loop in self._queues:
-            self._queues[loop][0][answer] = submission
-        else:
-            waiting = {answer: submission}
-            self._queues[loop] = waiting, loop.create_task(self._serve(waiting), context=Context())
-        return await answer
-
-    async def _serve(self, waiting: Waiting) -> None:
-        try:
-            while waiting:
-                group = {answer: waiting.pop(answer) for answer in list(islice(waiting, LARGEST_GROUP))}
-                try:
-                    results = await self._threads.run(partial(self._store, list(group.values())))
-                except Exception as error:
-                    results = [error] * len(group)
-                for answer, result in zip(group, results, strict=True):
-                    if answer.done():
-                        continue
-                    if isinstance(result, Exception):
-                        answer.set_exception(result)
-                    else:
-                        answer.set_result(result)
-                await _wait_for_group(waiting, min(len(group) + len(waiting), LARGEST_GROUP))
-        finally:
-            del self._queues[asyncio.get_running_loop()]
-
-    def _store(self, group: list[Submission]) -> list[Submitted]:
-        prepared = [self._prepared(submission) for submission in group]
-        good = [(job, each.context) for job, each in zip(prepared, group, strict=True) if isinstance(job, PreparedJob)]
-        stored = iter(self._app.jobs.submit_each(good))
-        return [next(stored) if isinstance(job, PreparedJob) else job for job in prepared]
-
-    def _prepared(self, submission: Submission) -> PreparedJob | Exception:
-        try:
-            self._check_registered(submission.task)
-            return self._app.jobs.prepare(submission.task, submission.args, submission.options)
-        except StorageError:
-            # Fail the whole group now. In an outage each remaining submission would wait for the same error.
-            raise
-        except Exception as error:
-            return error
+    def _prepare(self, submission: Submission) -> NewJob:
+        self._check_registered(submission.task)
+        return self._app.jobs.prepare(submission.task, submission.args, submission.options)
 
     def _check_registered(self, task: str) -> None:
         """Refuse a task that is unknown or retired. Only `app.enqueue` may name one that nothing defines yet."""
@@ -129,13 +80,6 @@ class Submissions:
                 raise UnknownTaskError(f"Task {task!r} is retired: the code no longer defines it.")
         except (InvalidArgumentError, UnknownTaskError) as error:
             raise InvalidArgumentError(str(error), "task") from None
-
-
-async def _wait_for_group(waiting: Waiting, expected: int) -> None:
-    """Wait briefly for more submissions. Otherwise busy clients form two alternating groups, doubling the commits."""
-    deadline = time.monotonic() + FILL_WAIT
-    while expected >= BUSY_CLIENTS and len(waiting) < expected and time.monotonic() < deadline:
-        await asyncio.sleep(0.001)
 
 
 def trace_context(app: Scheduler, traceparent: str | None, tracestate: str | None) -> Context:

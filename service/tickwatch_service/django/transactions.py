@@ -26,6 +26,8 @@ def in_atomic_blocks() -> list[Any]:
 class AtomicBlocks(Transactions):
     """`holds_jobs` says whether the app's tables are in the database with a given alias."""
 
+    follows_coroutines = True
+
     def __init__(self, holds_jobs: Callable[[str], bool]) -> None:
         self._holds_jobs = holds_jobs
 
