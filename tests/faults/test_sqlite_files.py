@@ -1,6 +1,7 @@
 import os
 import shutil
 import sqlite3
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -39,6 +40,17 @@ def test_no_job_is_accepted_into_a_file_that_is_gone(app, fault, message):
         with pytest.raises(StorageError, match=message):
             attempt()
     assert path.exists() == there
+
+
+def test_a_log_that_is_replaced_between_quick_writes_is_noticed_at_once(app, monkeypatch):
+    monkeypatch.setattr(sqlite_files, "CHECKED_FOR", 60)
+    app.enqueue("work")
+    path = Path(app.repository.location)
+    wait_until(lambda: time.time() - path.parent.stat().st_ctime > sqlite_files.STAMP_TICK)
+    app.enqueue("work"), app.enqueue("work")
+    replace(Path(f"{path}-wal"))
+    with pytest.raises(StorageError, match="wal was replaced"):
+        app.enqueue("work")
 
 
 def test_a_callers_connection_to_a_deleted_file_is_refused(app, sqlite_url):

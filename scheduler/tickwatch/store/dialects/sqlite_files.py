@@ -14,24 +14,25 @@ from tickwatch.errors import StorageError
 LOG_BYTES = 16 * 1024 * 1024
 # Every write is followed by a check. Before a transaction, one that is this recent will do.
 CHECKED_FOR = 0.01
+# Longer than one tick of the clock that stamps files.
+STAMP_TICK = 0.05
 
 _FileId = tuple[int, int]
-_LOG = "tickwatch_log"
+_LOG, _FOLDER = "tickwatch_log", "tickwatch_folder"
 
 
 class Files:
     """An open file outlives its name, so SQLite goes on committing to one that no other process will ever see."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._log = str(path), f"{path}-wal"
+        self._path, self._log, self._folder = str(path), f"{path}-wal", str(path.parent)
         self.forget()
 
     def forget(self) -> None:
         """Accept whichever file is there next. Only for when no connection is open."""
         self._opened: _FileId | None = None
         self._lost: str | None = None
-        self._checked_at = 0.0
-        self._log_size = 0
+        self._checked_at = self._measured_at = 0.0
 
     def open(self, timeout: float) -> sqlite3.Connection:
         if self._opened is None:
@@ -54,14 +55,21 @@ class Files:
             self.check(info)
 
     def check_after_write(self, info: dict[Any, Any]) -> int:
-        """Like `check`, but between writes in quick succession a log that is there and has not shrunk will do.
+        """Like `check`, but between quick writes it is enough that no name in the folder has changed since the last.
 
         After a `stat` of the log, Linux gives its next write a new time stamp, which slows that commit by a sixth.
+        Without one the log's size is given as 0, which puts off a checkpoint until the next full check.
         """
-        if time.monotonic() - self._checked_at <= CHECKED_FOR and (size := _size_of(self._log)) >= self._log_size:
-            self.check_database()
-            self._log_size = size
-            return size
+        try:
+            folder = os.stat(self._folder)
+        except OSError:
+            return self.check(info)
+        state = folder.st_dev, folder.st_ino, folder.st_ctime_ns
+        if not self._lost and info.get(_FOLDER) == state and time.monotonic() - self._measured_at <= CHECKED_FOR:
+            return 0
+        self._measured_at = time.monotonic()
+        # A second change in the same tick of the file system's clock would not show, so a fresh stamp proves nothing.
+        info[_FOLDER] = state if time.time() - folder.st_ctime > STAMP_TICK else None
         return self.check(info)
 
     def check(self, info: dict[Any, Any]) -> int:
@@ -70,7 +78,6 @@ class Files:
         # The log comes and goes, but it stays for as long as any connection that has used it is open.
         log = self._same(self._log, info.get(_LOG))
         info[_LOG], self._checked_at = (log.st_dev, log.st_ino), time.monotonic()
-        self._log_size = log.st_size
         return log.st_size
 
     def _same(self, path: str, expected: _FileId | None) -> os.stat_result:
@@ -92,18 +99,6 @@ class Files:
             f"The database file {self._lost} while this process had it open, so nothing can be stored. "
             "Stop every process that uses it, put the right file in place, and start them again."
         ) from moved
-
-
-def _size_of(log: str) -> int:
-    """Return -1 if it cannot be opened. Closing a file drops the process's locks on it, but SQLite locks no log."""
-    try:
-        descriptor = os.open(log, os.O_RDONLY)
-    except OSError:
-        return -1
-    try:
-        return os.lseek(descriptor, 0, os.SEEK_END)
-    finally:
-        os.close(descriptor)
 
 
 def checkpoint(connection: Any, connect: Callable[[], sqlite3.Connection]) -> None:
