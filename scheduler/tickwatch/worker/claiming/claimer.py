@@ -28,6 +28,8 @@ from tickwatch.worker.recorder import Recorder
 POLL = 1.0
 # After a claim that emptied the lanes, the new jobs get this long to start before the next look.
 PAUSE_WHEN_EMPTIED = 0.003
+# The recorder keeps up as long as no batch of outcomes has been due for longer than this.
+KEEPING_UP = 0.08
 
 
 class Claimer:
@@ -148,7 +150,8 @@ class Claimer:
 
     def _plan(self, candidates: list[Candidate], handlers: Mapping[str, Handler]) -> list[ClaimRequest]:
         # Outcomes must be stored as fast as they come, or a crash would repeat ever more work.
-        most = 0 if self._recorder.batches > 1 else inf
+        # While that is so, one batch may be on its way to the database and the next filling up.
+        most = 0 if self._recorder.batches > (1 if self._recorder.overdue_by > KEEPING_UP else 2) else inf
         if self._configuration.limit is not None:
             most = min(most, self._configuration.limit - self._leasing.taken)
         self._waits_for_recorder = most < inf
