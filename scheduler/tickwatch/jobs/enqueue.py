@@ -17,8 +17,7 @@ from tickwatch.errors import DuplicateJobError, InvalidArgumentError, KeyHeldErr
 from tickwatch.jobs.announcer import Announcer
 from tickwatch.jobs.codec import Codec
 from tickwatch.jobs.digits import decode_arguments, have_same_values, text_of
-from tickwatch.jobs.grouping import Groups, Request
-from tickwatch.jobs.grouping import Submitted as Submitted
+from tickwatch.jobs.grouping import Groups, Request, Submitted
 from tickwatch.jobs.postponed import must_wait, postponed
 from tickwatch.jobs.requests import Channel, Enqueue
 from tickwatch.models import Job

@@ -21,8 +21,9 @@ from tickwatch.errors import (
 from tickwatch.events import TaskDispatched
 from tickwatch.jobs.bulk import BulkChanges, Changeable, Changed, Selection, Verb
 from tickwatch.jobs.codec import to_json, to_plain_json
-from tickwatch.jobs.enqueue import Submitted, Submitter
+from tickwatch.jobs.enqueue import Submitter
 from tickwatch.jobs.following import JobFollower
+from tickwatch.jobs.grouping import Submitted
 from tickwatch.jobs.options import MAX_KEY_LENGTH, JobOptions
 from tickwatch.jobs.waiting import Waiting
 from tickwatch.jobs.workflows import children_page, steps_of
