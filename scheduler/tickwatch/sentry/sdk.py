@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 import sentry_sdk
+from sentry_sdk.tracing_utils import has_tracing_enabled
 from sentry_sdk.utils import current_stacktrace
 
 from tickwatch.runtime.hooks import Claim
@@ -78,8 +79,8 @@ def job_span(claim: Claim) -> Iterator[Callable[[], object]]:
         attributes = {"sentry.op": "queue.process", "messaging.destination.name": claim.queue}
         span = sdk.start_span(name=claim.task, attributes=attributes, parent_span=None)
         fail = partial(setattr, span, "status", "error")
-    elif sdk.get_client().options.get("trace_lifecycle") == "stream":
-        # In this mode version 2 refuses transactions.
+    elif not has_tracing_enabled(options := sdk.get_client().options) or options.get("trace_lifecycle") == "stream":
+        # Version 2 takes time even over a transaction that it will not send, and refuses one in streaming mode.
         span, fail = nullcontext(), lambda: None
     else:
         span = sdk.start_transaction(name=claim.task, op="queue.process", source="task")
