@@ -20,6 +20,7 @@ WAITS: frozenset[Status] = frozenset({"snoozed", "parked"})
 
 RetryStrategy = Literal["exponential", "linear", "fixed"]
 Misfire = Literal["latest", "all", "skip"]
+OnOverlap = Literal["skip", "queue", "replace"]
 
 MAX_PRIORITY = 2**31 - 1
 # A task's `on_failure` runs as a job of its own, under the task's name with this added.
@@ -27,6 +28,8 @@ HOOK_SUFFIX = ":on_failure"
 
 # The `type` of the error that a job is cancelled with when it has not started in time.
 EXPIRED = "Expired"
+# The same, for a job that a later tick has cancelled under on_overlap="replace".
+REPLACED = "Replaced"
 
 # A "message" has been sent to the job, and no step has received it yet.
 StepKind = Literal["step", "call", "map", "sleep", "receive", "message"]
@@ -127,6 +130,8 @@ class Job(Struct, frozen=True, gc=False):
     concurrency_key: str | None = None
     unique: str | None = None
     expires_at: datetime | None = None
+    # Whether it was asked for afterwards, to make up for its tick or to run it again.
+    backfill: bool = False
     parent_id: int | None = None
     # Set while the job is parked. Its state is then "pending".
     wait: Wait | None = None
@@ -221,6 +226,7 @@ class Options(Struct, frozen=True, kw_only=True):
     retry_on: tuple[str, ...] | None = None
     no_retry_on: tuple[str, ...] = ()
     without_overlapping: bool = True
+    on_overlap: OnOverlap = "skip"
     max_concurrency: Count | None = None
     rate_limit: str | None = None
     concurrency_key: str | None = None
@@ -233,6 +239,7 @@ class Options(Struct, frozen=True, kw_only=True):
     jitter: float = 0.0
     start_at: datetime | None = None
     end_at: datetime | None = None
+    aliases: tuple[str, ...] = ()
 
     def delay_after(self, attempt: int) -> float:
         """Return the seconds to wait after this attempt failed."""

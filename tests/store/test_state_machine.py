@@ -6,9 +6,9 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
-from tickwatch.clock import SECOND
-from tickwatch.repository.records import LEASE, LIMITED_LEASE
-from tickwatch.testing.conformance.rig import Rig, ids, keys
+from tickwatch.clock import SECOND, to_instant
+from tickwatch.repository.records import LEASE, LIMITED_LEASE, NewJob
+from tickwatch.testing.conformance.rig import START, Rig, ids, keys
 
 
 @dataclass
@@ -29,10 +29,13 @@ class Expected:
     expires_at: int | None = None
     # Whether it has been put back or closed, after which no request joins it.
     used: bool = False
+    # For a backfilled job: its tick, and whether it still stands aside.
+    tick: int | None = None
+    deferred: bool = False
 
     @property
     def lease(self):
-        return (LIMITED_LEASE if self.tenant else LEASE) * SECOND
+        return (LIMITED_LEASE if self.tenant or self.tick else LEASE) * SECOND
 
 
 UNFINISHED = ("pending", "running")
@@ -92,6 +95,16 @@ class Jobs(RuleBasedStateMachine):
         if unique:
             self.twins[unique] = job_id
 
+    @rule(minutes=st.integers(1, 3), rerun=st.booleans())
+    def backfill(self, minutes, rerun):
+        tick = to_instant(START) - minutes * 60 * SECOND
+        fields = {"tick": tick, "run_at": tick, "exclusive": True, "backfill": True, "deferred": True}
+        stored = self.rig.store.ticks.backfill([NewJob(task="work", handler="work", queue="main", **fields)], rerun)
+        covering = UNFINISHED if rerun else (*UNFINISHED, "completed")
+        assert len(stored) == (not any(job.tick == tick and job.state in covering for job in self.jobs.values()))
+        for _, receipt in stored:
+            self.jobs[receipt.ids[0]] = Expected(0, tick, tick=tick, deferred=True)
+
     def admit(self, tenant, arrived=()):
         now = self.rig.clock()
         own = {i: j for i, j in self.jobs.items() if tenant and j.tenant == tenant and j.state in UNFINISHED}
@@ -113,6 +126,10 @@ class Jobs(RuleBasedStateMachine):
 
     def promote(self):
         now = self.rig.clock()
+        backfilled = [job for job in self.jobs.values() if job.tick and job.state in UNFINISHED]
+        if backfilled and all(job.deferred for job in backfilled):
+            oldest = min(backfilled, key=lambda job: job.tick)
+            oldest.deferred, oldest.run_at = False, now
         waiting = {i: j for i, j in self.jobs.items() if j.tenant and j.state == "pending" and not (j.placed or j.held)}
         arrived = {i: j for i, j in waiting.items() if j.run_at <= now}
         for tenant in {job.tenant for job in arrived.values()}:
@@ -155,7 +172,7 @@ class Jobs(RuleBasedStateMachine):
         due = sorted(
             (j.priority, j.run_at, i)
             for i, j in self.jobs.items()
-            if j.state == "pending" and j.run_at <= now and (j.placed or not j.tenant)
+            if j.state == "pending" and j.run_at <= now and (j.placed or not j.tenant) and not j.deferred
         )
         claims = self.rig.claim(limit=limit)
         assert ids(claims) == [
@@ -232,7 +249,7 @@ class Jobs(RuleBasedStateMachine):
         assert self.rig.store.jobs.retry(job_id) == allowed
         if allowed:
             job.state, job.run_at, job.cancelled = "pending", self.rig.clock(), False
-            job.used = job.executions > 0
+            job.used, job.deferred = job.executions > 0, job.tick is not None
 
     @invariant()
     def every_job_is_in_its_one_state(self):

@@ -6,7 +6,7 @@ from typing import assert_never
 from msgspec.structs import replace
 
 from tickwatch.clock import format_duration, to_instant
-from tickwatch.models import EXPIRED, Execution, Job
+from tickwatch.models import EXPIRED, REPLACED, Execution, Job
 from tickwatch.monitoring import holds
 from tickwatch.monitoring.explanation import Explanation, Verdict, local_time, span
 from tickwatch.monitoring.queries.jobs import JobQueries
@@ -36,7 +36,8 @@ class JobExplainer:
         def say(verdict: Verdict, summary: str) -> Explanation:
             return Explanation(task=job.task, verdict=verdict, summary=summary, job_id=job.id)
 
-        made = f"{subject} became job {job.id}, which" if subject else f"Job {job.id} of {job.task}"
+        became, ran_as = ("was made up for by",) * 2 if job.backfill else ("became", "ran as")
+        made = f"{subject} {became} job {job.id}, which" if subject else f"Job {job.id} of {job.task}"
         if job.state == "running":
             return replace(say("running", f"{made} {self.running(job)}"), worker=job.worker)
         attempts = self._repository.history.attempts(job.id)
@@ -46,10 +47,12 @@ class JobExplainer:
         if job.state == "cancelled" and job.error and job.error.type == EXPIRED:
             return say("cancelled", f"{made} expired. {job.error.message}")
         if not attempts or (job.state == "cancelled" and attempts[-1].status != "cancelled"):
-            return say("cancelled", f"{made} was cancelled while it waited.")
+            why = f" {job.error.message}" if job.error and job.error.type == REPLACED else ""
+            return say("cancelled", f"{made} was cancelled while it waited.{why}")
         last, lag = attempts[-1], attempts[0].lag
-        ran = f"{subject} ran as job {job.id}" if subject else f"{made} ran"
-        text = f"{ran} on {last.worker}, starting {format_duration(lag)} late. "
+        ran = f"{subject} {ran_as} job {job.id}" if subject else f"{made} ran"
+        late = span(to_instant(job.tick), to_instant(attempts[0].started_at)) if job.backfill and job.tick else None
+        text = f"{ran} on {last.worker}, starting {late or format_duration(lag)} late. "
         text += f"{'It' if last.attempt == 1 else f'Attempt {last.attempt}'} {_ending(last)}."
         found = say("cancelled" if job.state == "cancelled" else "ran", text)
         return replace(found, status=last.status, worker=last.worker, lag=lag)

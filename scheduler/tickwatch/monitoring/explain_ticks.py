@@ -52,7 +52,7 @@ class _TickExplainer:
         tick = schedule.previous(until)
         if at is None and not (task.options.cron or task.options.every):
             found = self._unscheduled()
-        elif tick is not None and task.next_tick is not None and tick >= task.next_tick:
+        elif tick is not None and task.next_tick is not None and tick >= task.next_tick and not self._has_job(tick):
             found = self._undecided(tick)
         else:
             found = self._recorded(until, tick) or self._unrecorded(at, tick)
@@ -78,11 +78,17 @@ class _TickExplainer:
             gap = "No tick is on record"
         return replace(found, summary=f"{gap} at {self._time(at)}. {found.summary}")
 
+    def _has_job(self, tick: Instant) -> bool:
+        job = self._repository.history.job_for_tick(self._task.name, tick)
+        return job is not None and job.tick == to_datetime(tick)
+
     def _recorded(self, until: Instant, scheduled: Instant | None) -> Explanation | None:
         history, name = self._repository.history, self._task.name
         job = history.job_for_tick(name, until)
         skip = next(iter(history.skips(name, 1, until)), None)
-        if job and job.tick and not (skip and skip.first_tick > job.tick):
+        # A backfill may have given jobs to only some of a skip's ticks.
+        skipped = skip and max(skip.first_tick, min(skip.last_tick, to_datetime(scheduled or until)))
+        if job and job.tick and not (skipped and skipped > job.tick):
             tick, found = to_instant(job.tick), self._jobs.explain(job, self._subject(to_instant(job.tick)))
         elif skip:
             first, last = to_instant(skip.first_tick), to_instant(skip.last_tick)

@@ -157,7 +157,8 @@ class LeaseStore(Protocol):
 
 
 class TaskOperations(Protocol):
-    def get(self, task: str | int, connection: object = None) -> TaskRow | None: ...
+    def get(self, task: str | int, connection: object = None) -> TaskRow | None:
+        """Find a task by its id or name, or else by one of its `aliases`."""
 
     def all(self) -> list[TaskRow]:
         """Return every task, retired ones included, by name."""
@@ -183,6 +184,9 @@ class TaskOperations(Protocol):
         If a task has the new name already, both tasks stay as they are, and only the rest is moved.
         """
 
+    def has_leftovers(self, name: str) -> bool:
+        """Say whether jobs or history have this name although no task does. Workers ask at every heartbeat."""
+
 
 class TickStore(Protocol):
     def due(self, limit: int) -> DueTasks: ...
@@ -192,6 +196,12 @@ class TickStore(Protocol):
 
         Advances that were planned during maintenance are dropped if it has ended since.
         """
+
+    def covered(self, task: str, first: Instant, last: Instant, rerun: bool) -> set[Instant]:
+        """Return the ticks in this range, ends included, with an unfinished job or, unless `rerun`, a completed one."""
+
+    def backfill(self, jobs: Sequence[NewJob], rerun: bool) -> list[tuple[NewJob, Receipt]]:
+        """Store those of one task's jobs whose ticks are not `covered`. Calls at the same time store no tick twice."""
 
     def set_maintenance(self, on: bool) -> None:
         """Open or close the window. Closing it makes the ticks that were held due again."""

@@ -59,9 +59,16 @@ class NewJob(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     # For a child: its parent, and the JSON list of the concurrency keys that the jobs above it hold.
     parent_id: int | None = None
     parent_keys: str | None = None
+    backfill: bool = False
+    # For an exclusive job: it starts only when its task has no other, and is due from then.
+    deferred: bool = False
+    # For a tick's exclusive job: it has to wait because of a backfill.
+    held_up: bool = False
 
     @property
     def has_rules(self) -> bool:
+        if self.backfill or self.held_up:
+            return True
         return self.concurrency_key is not None or self.unique is not None or self.expires is not None
 
 
@@ -334,13 +341,25 @@ class Maintenance(Struct, frozen=True):
         return self.since is not None and self.until is None
 
 
+class Line(Struct, frozen=True, kw_only=True):
+    """What a tick has to know of its task's unfinished exclusive jobs. Deferred ones are no part of it."""
+
+    # The first job that is not a backfill, and one that waits behind another job.
+    first: int | None = None
+    waiting: int | None = None
+    backfill_running: bool = False
+    # If a backfill held `first` up: when the job before it ended, and how long that ran unless it was a backfill.
+    moved_at: Instant | None = None
+    last_duration: int = 0
+
+
 class DueTasks(Struct, frozen=True, kw_only=True):
-    """`live_jobs` maps a task's name to its unfinished exclusive job."""
+    """`live_jobs` has the line of each of the tasks that has unfinished exclusive jobs."""
 
     now: Instant
     maintenance: Maintenance
     tasks: list[TaskRow]
-    live_jobs: dict[str, int]
+    live_jobs: dict[str, Line]
     next_due_at: Instant | None
     clock: ClockRecord = ClockRecord()
 
@@ -354,6 +373,8 @@ class Advance(Struct, frozen=True, kw_only=True):
     jobs: list[NewJob] = []
     skips: list[Skip] = []
     error: str | None = None
+    # The error with which to cancel the task's exclusive jobs first. Backfills are spared.
+    replaces: ErrorInfo | None = None
 
 
 class Note(Struct, frozen=True):

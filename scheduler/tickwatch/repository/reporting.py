@@ -38,6 +38,9 @@ class JobReports(Protocol):
     def ahead_on_key(self, job_id: int) -> list[int]:
         """Return the jobs that have the places on this job's concurrency key, or nothing if it need not wait."""
 
+    def ahead_in_line(self, job_id: int) -> int | None:
+        """Return the exclusive job that this one may not overlap, if it waits for one."""
+
     def backlog(self) -> list[Backlog]: ...
 
 
@@ -109,6 +112,9 @@ class HistoryStore(Protocol):
 
         Each row has a task's name, its handler, its last missed tick and the number missed.
         """
+
+    def made_up(self, tasks: Sequence[str], starts: Sequence[Instant], length: int) -> list[tuple[str, Instant, int]]:
+        """Return the task, tick and job of each task's last tick in each span, if a backfill has completed it."""
 
     def job_for_tick(self, task: str, until: Instant) -> Job | None:
         """Return the job of the task's latest tick at or before `until` that made one."""

@@ -3,10 +3,12 @@
 from contextlib import suppress
 
 import msgspec
+from msgspec.structs import replace
 
-from tickwatch.clock import SECOND, Instant
-from tickwatch.models import Skip
-from tickwatch.repository.records import UNREADABLE, Advance, DueTasks, Maintenance, NewJob, TaskRow
+from tickwatch.clock import SECOND, Instant, to_datetime
+from tickwatch.models import REPLACED, ErrorInfo, Skip
+from tickwatch.repository.records import UNREADABLE, Advance, DueTasks, Line, Maintenance, NewJob, TaskRow
+from tickwatch.scheduling.overlap import decide_overlap
 from tickwatch.scheduling.rules import with_fixed_rules, with_texts
 from tickwatch.scheduling.schedule import Schedule
 
@@ -76,17 +78,17 @@ def _with_zone(task: TaskRow) -> str:
     return msgspec.json.encode(own | {"timezone": task.options.timezone}).decode()
 
 
-def plan(task: TaskRow, now: Instant, maintenance: Maintenance, live_job: int | None) -> Advance:
+def plan(task: TaskRow, now: Instant, maintenance: Maintenance, line: Line | None) -> Advance:
     """Plan a due task's ticks. A task that cannot be planned keeps its cursor and carries the error."""
     try:
         if task.options is UNREADABLE:
             raise ValueError(task.error)
-        return _plan(task, now, maintenance, live_job)
+        return _plan(task, now, maintenance, line)
     except Exception as error:
         return Advance(task=task, next_tick=task.next_tick, due_at=now + ERROR_PAUSE, error=str(error))
 
 
-def _plan(task: TaskRow, now: Instant, maintenance: Maintenance, live_job: int | None) -> Advance:
+def _plan(task: TaskRow, now: Instant, maintenance: Maintenance, line: Line | None) -> Advance:
     schedule = Schedule(task.name, task.options)
     first, horizon = task.next_tick, now - schedule.offset
     if first is None or first > horizon:
@@ -104,10 +106,20 @@ def _plan(task: TaskRow, now: Instant, maintenance: Maintenance, live_job: int |
     if maintenance.on:
         # The cursor waits at the ticks that would run if maintenance ended now.
         return Advance(task=task, next_tick=kept[0], due_at=due_at, skips=skips)
-    if live_job is not None and task.options.without_overlapping:
-        skips += schedule.skip(kept[0], kept[-1], "overlap", live_job)
-        return Advance(task=task, next_tick=upcoming, due_at=due_at, skips=skips)
-    return Advance(task=task, next_tick=upcoming, due_at=due_at, skips=skips, jobs=[job_of(task, t) for t in kept])
+    overlap = decide_overlap(kept, line, task.options, schedule)
+    if overlap.skipped:
+        skips += schedule.skip(overlap.skipped[0], overlap.skipped[-1], "overlap", overlap.in_the_way)
+    jobs = [job_of(task, tick) for tick in overlap.run]
+    if overlap.held_up:
+        # Joining a waiting twin would drop the tick, which a backfill must not cause.
+        jobs = [replace(job, held_up=True, unique=None, debounce=0) for job in jobs]
+    replaces = _replaced_by(kept[-1]) if overlap.replaces else None
+    return Advance(task=task, next_tick=upcoming, due_at=due_at, skips=skips, jobs=jobs, replaces=replaces)
+
+
+def _replaced_by(tick: Instant) -> ErrorInfo:
+    when = f"{to_datetime(tick):%Y-%m-%d %H:%M:%S} UTC"
+    return ErrorInfo(REPLACED, f'The tick at {when} took its place, because the task has on_overlap="replace".')
 
 
 def _ticks_to_run(task: TaskRow, schedule: Schedule, first: Instant, horizon: Instant, held: bool) -> list[Instant]:

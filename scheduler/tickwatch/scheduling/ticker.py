@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from tickwatch.clock import SECOND, Instant, format_duration
 from tickwatch.events import SchedulerCompleted, SchedulerFailed, TaskDispatched, TaskError, TaskSkipped
 from tickwatch.repository import Applied, ScheduleRepository, fast_paths
-from tickwatch.repository.records import DueTasks, Maintenance
+from tickwatch.repository.records import Advance, DueTasks, Maintenance
 from tickwatch.runtime.bus import Events
 from tickwatch.scheduling.clock_steps import is_disbelieved, noted, was_fast
 from tickwatch.scheduling.plan import plan, plan_pass
@@ -77,6 +77,12 @@ class Ticker:
         finally:
             self._events.flush()
         return jobs
+
+    def apply(self, advance: Advance) -> bool:
+        """Store and announce one advance that was planned elsewhere. False if its task has changed since."""
+        applied = self._ticks.advance([advance], in_maintenance=False)
+        self._announce(applied)
+        return bool(applied)
 
     def _due(self) -> DueTasks:
         """Return what is due, once any step of the clock is on record and has been dealt with."""

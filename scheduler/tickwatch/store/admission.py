@@ -18,7 +18,7 @@ from tickwatch.store.dialects.base import Query, param
 from tickwatch.store.dialects.queue import Values
 from tickwatch.store.dialects.tx import Tx
 from tickwatch.store.limits import Limits
-from tickwatch.store.schema import BLOCKED, HELD, PLACED, READY, SEPARATOR, UNPLACED, WAITING, phase
+from tickwatch.store.schema import ASIDE, BLOCKED, HELD, PLACED, READY, SEPARATOR, UNPLACED, WAITING, phase
 
 # The row of the limits table that orders an app's admissions. No handler can have this name. One lock for all keys
 # costs one statement for a batch, and the outcomes of an app are already counted under one lock.
@@ -54,7 +54,7 @@ def _entitled(line: Sequence[_InLine]) -> Sequence[_InLine]:
     limit = line[0].limit
     for count, job in enumerate(line):
         limit = min(limit, job.limit)
-        if job.place == UNPLACED and (count >= limit or not job.due):
+        if job.place == ASIDE or (job.place == UNPLACED and (count >= limit or not job.due)):
             return line[:count]
     return line
 

@@ -1,9 +1,11 @@
-"""Cancel jobs on an operator's behalf."""
+"""Cancel jobs for an operator or for a tick that replaces them."""
 
 from collections.abc import Sequence
 
-from sqlalchemy import func, select, update
+import msgspec
+from sqlalchemy import func, select, true, update
 
+from tickwatch.models import ErrorInfo
 from tickwatch.store.archive import Entry
 from tickwatch.store.closing import Closing
 from tickwatch.store.database import Database, Part
@@ -18,17 +20,19 @@ class Cancelling(Part):
         self._closing = closing
         self._family = Family(db)
 
-    def cancel(self, tx: Tx, ids: Sequence[int], running_too: bool) -> int:
+    def cancel(self, tx: Tx, ids: Sequence[int], running_too: bool, reason: ErrorInfo | None = None) -> int:
         """Close the pending jobs, and flag the running ones for their workers to stop. Returns how many it found."""
-        j = self.t.jobs.c
+        j, failure = self.t.jobs.c, msgspec.json.encode(reason).decode() if reason else None
         # Children first, in the order of a worker that is storing their outcomes, so that the two cannot deadlock.
         self._family.lock_children(tx, ids)
         named = select(j.id, j.token, j.phase, j.app).where(self.dialect.among(j.id)).order_by(j.id)
         jobs = [job for job in tx(named.with_for_update(), ids=ids).all() if job.app == self.db.app]
         running = [job.id for job in jobs if running_too and job.phase == RUNNING]
         if running:
-            tx(update(self.t.jobs).where(self.dialect.among(j.id)).values(cancelled=True), ids=running)
-        entries = [Entry(job.id, job.token, "cancelled") for job in jobs if job.phase != RUNNING]
+            # A job that was flagged before keeps the reason for which it was.
+            unflagged = update(self.t.jobs).where(self.dialect.among(j.id), j.cancelled.is_not(true()))
+            tx(unflagged.values(cancelled=True, cancel_reason=failure), ids=running)
+        entries = [Entry(job.id, job.token, "cancelled", failure=failure) for job in jobs if job.phase != RUNNING]
         self._closing.close(tx, entries)
         return len(running) + len(entries)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, and_, delete, func, null, select, text, tuple_
+from sqlalchemy import BigInteger, ColumnElement, Text, and_, delete, func, null, select, text, true, tuple_
 
 from tickwatch.clock import SECOND, Instant, optional_datetime, to_datetime
 from tickwatch.models import FAILURES, WAITS, Activity, Execution, Job, Skip, Totals
@@ -133,6 +133,20 @@ class SqlHistory(Part):
         rows = tx(missed.group_by(s.task, t.handler))
         return mark, [(task, handler, tick, int(count)) for task, handler, tick, count in rows]
 
+    @reading
+    def made_up(
+        self, tx: Tx, tasks: Sequence[str], starts: Sequence[Instant], length: int
+    ) -> list[tuple[str, Instant, int]]:
+        h, last = self.t.history.c, self.t.history.alias("last").c
+        names, spans = self.dialect.rows("names", name=Text), self.dialect.rows(since=BigInteger)
+        own = select(last.job_id).where(last.app == self.db.app, last.task == names.c.name)
+        within = own.where(last.tick >= spans.c.since, last.tick < spans.c.since + length)
+        newest = select(within.order_by(last.tick.desc(), last.job_id.desc()).limit(1).scalar_subquery())
+        given = {"names": [{"name": name} for name in tasks], "rows": [{"since": at} for at in starts]}
+        ids = [job_id for (job_id,) in tx(newest.select_from(names.join(spans, true())), **given) if job_id]
+        done = select(h.task, h.tick, h.job_id).where(h.backfill.is_not(None), h.status == "success")
+        return [tuple(row) for row in tx(done.where(self.dialect.among(h.job_id)), ids=ids)] if ids else []
+
     def job_for_tick(self, task: str, until: Instant) -> Job | None:
         job_id = self._id_for_tick(task, until)
         return None if job_id is None else self._jobs().get(job_id)
@@ -143,7 +157,9 @@ class SqlHistory(Part):
         for columns, job_id in ((self.t.jobs.c, self.t.jobs.c.id), (self.t.history.c, self.t.history.c.job_id)):
             ticks = select(columns.tick, job_id).where(columns.app == self.db.app, columns.task == task)
             found += tx(
-                ticks.where(columns.tick.is_not(None), columns.tick <= until).order_by(columns.tick.desc()).limit(1)
+                ticks.where(columns.tick.is_not(None), columns.tick <= until)
+                .order_by(columns.tick.desc(), job_id.desc())
+                .limit(1)
             ).all()
         return max(found)[1] if found else None
 

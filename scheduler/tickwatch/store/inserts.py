@@ -28,13 +28,14 @@ from tickwatch.store.dialects.base import param
 from tickwatch.store.dialects.queue import Copier, Inserter
 from tickwatch.store.dialects.tx import Tx
 from tickwatch.store.keys import Keys, key_taken
-from tickwatch.store.schema import BLOCKED, HELD, READY, UNPLACED, WAITING, phase
+from tickwatch.store.schema import ASIDE, BLOCKED, DEFERRED, HELD, READY, UNPLACED, WAITING, phase
 
 _NUMBERS = ("priority", "run_at", "enqueued_at", "delay", "tick", "exclusive", "max_attempts", "blocked", "parent_id")
 _TEXTS = ("task", "handler", "queue", "lane", "args", "key", "metadata", "overrides", "trace", "parent_keys")
 _FIELDS = dict.fromkeys(_NUMBERS, BigInteger) | dict.fromkeys(_TEXTS, Text)
 # Only the statement for jobs with rules has these, so that other jobs do not pay for them.
-_RULES = dict.fromkeys(("key_limit", "debounce", "expires", "follows"), BigInteger) | dict.fromkeys(
+_FLAGS = ("backfill", "deferred", "held_up")
+_RULES = dict.fromkeys(("key_limit", "debounce", "expires", "follows", *_FLAGS), BigInteger) | dict.fromkeys(
     ("concurrency_key", "unique"), Text
 )
 
@@ -95,6 +96,8 @@ class Inserts(Part):
         if any(job.has_rules for job in jobs):
             run = statements._with_rules
             _mark_followers(jobs, given)
+            for values in given:
+                values.update({flag: 1 for flag in _FLAGS if values.pop(flag)})
         chunks = in_chunks(given, lambda values: len(values["args"]) + 400)
         return [Receipt([row[0]], *row[1:4]) for chunk in chunks for row in run(tx, {"rows": chunk})]
 
@@ -197,12 +200,16 @@ class Inserts(Part):
         if "expires" in given:
             key, debounce = given["concurrency_key"], given.pop("debounce")
             run_at = case((debounce > 0, self.dialect.greatest(run_at, now + debounce)), else_=run_at)
-            phases += [
+            deferred = given.pop("deferred") == one
+            given |= {flag: given[flag] == one for flag in ("backfill", "held_up")}
+            phases = [
+                (deferred, phase(DEFERRED)),
+                *phases,
                 ((given.pop("follows") == one) & (run_at <= now), phase(HELD)),
                 (key.is_not(None), phase(WAITING)),
             ]
             given["unique_text"] = given.pop("unique")
-            given["place"] = case((key.is_not(None), UNPLACED))
+            given["place"] = case((key.is_not(None), case((deferred, ASIDE), else_=UNPLACED)))
             given["expires_at"] = run_at + given["expires"]
         if not self._task_ids_given:
             given["task_id"] = select(tasks.id).where(tasks.app == app, tasks.name == given["task"]).scalar_subquery()

@@ -144,7 +144,7 @@ class SqlIntake(Part):
         blocked = []
         for job in jobs:
             blocked.append(job.exclusive and job.task in busy)
-            if job.exclusive:
+            if job.exclusive and not job.deferred:
                 busy.add(job.task)
         if len(jobs) == 1 and not jobs[0].has_rules:
             receipts = [self._inserts.like(tx, jobs[0], [jobs[0].args], blocked[0])]

@@ -21,12 +21,14 @@ from tickwatch.store.closing import Closing
 from tickwatch.store.database import Database, Part, peeking, reading, writing
 from tickwatch.store.dialects.base import Query, param
 from tickwatch.store.dialects.tx import Tx
+from tickwatch.store.exclusive import ExclusiveJobs
 from tickwatch.store.keys import Keys
 from tickwatch.store.progress import read_progress
 from tickwatch.store.retrying import Retrying
 from tickwatch.store.schema import (
     AWAITING,
     BLOCKED,
+    DEFERRED,
     HELD,
     LISTENING,
     READY,
@@ -51,7 +53,7 @@ _SHOWN = (
     "trace",
     "progress",
 )
-_SHOWN_TOO = ("handler", "concurrency_key", "unique_text", "parent_id")
+_SHOWN_TOO = ("handler", "concurrency_key", "unique_text", "parent_id", "backfill")
 _ONLY_LIVE = ("expires_at", "waits_for", "awaited", "claimed_at")
 _FEW = 5_000
 _COUNTED_AS = {
@@ -60,6 +62,7 @@ _COUNTED_AS = {
     BLOCKED: "scheduled",
     RUNNING: "running",
     HELD: "held",
+    DEFERRED: "scheduled",
     AWAITING: "parked",
     LISTENING: "parked",
 }
@@ -104,6 +107,7 @@ def _job(row: Any) -> Job:
         handler=row.handler,
         concurrency_key=row.concurrency_key,
         unique=row.unique_text,
+        backfill=bool(row.backfill),
         expires_at=optional_datetime(row.expires_at if state == "pending" else None),
         parent_id=row.parent_id,
         wait=_wait(row),
@@ -116,6 +120,7 @@ class SqlJobs(Part):
         super().__init__(db)
         self._keys = Keys(db)
         self._admission = Admission(db)
+        self._exclusive = ExclusiveJobs(db)
         self._cancelling = Cancelling(db, closing)
         self._retrying = Retrying(db)
 
@@ -142,6 +147,10 @@ class SqlJobs(Part):
         )
         row = tx(unplaced).first()
         return self._admission.ahead_of(tx, job_id, *row) if row else []
+
+    @peeking
+    def ahead_in_line(self, tx: Tx, job_id: int) -> int | None:
+        return self._exclusive.ahead_of(tx, job_id)
 
     @peeking
     def id_for_key(self, tx: Tx, key: str) -> int | None:
@@ -212,8 +221,8 @@ class SqlJobs(Part):
                 tx,
                 job_id,
                 run_at=run_at,
-                phase=BLOCKED if row.phase == BLOCKED else WAITING,
-                place=without_place(j.place),
+                phase=row.phase if row.phase in (BLOCKED, DEFERRED) else WAITING,
+                place=j.place if row.phase == DEFERRED else without_place(j.place),
                 waits_for=None,
                 expires_at=case((j.expires_at.is_not(None), j.expires + run_at)),
             )
@@ -250,7 +259,7 @@ class SqlJobs(Part):
         ids: list[int] = []
         for number, own in (
             *places,
-            *((number, j.task == task) for number in (WAITING, RUNNING, BLOCKED, HELD, AWAITING, LISTENING)),
+            *((number, j.task == task) for number in (WAITING, RUNNING, BLOCKED, DEFERRED, HELD, AWAITING, LISTENING)),
         ):
             ids += tx(select(j.id).where(j.phase == phase(number), own).limit(_FEW)).scalars().all()
             if len(ids) >= _FEW:

@@ -9,6 +9,7 @@ from sqlalchemy import (
     Executable,
     Exists,
     exists,
+    or_,
     select,
     true,
     update,
@@ -21,7 +22,7 @@ from tickwatch.store.dialects.base import Query
 from tickwatch.store.dialects.tx import Row, Tx
 from tickwatch.store.exclusive import ExclusiveJobs
 from tickwatch.store.pauses import Pauses
-from tickwatch.store.schema import BLOCKED, HELD, READY, RUNNING, UNPLACED, WAITING, phase
+from tickwatch.store.schema import BLOCKED, DEFERRED, HELD, READY, RUNNING, UNPLACED, WAITING, phase
 
 # Enough to keep ahead of a worker at full speed, and few enough not to hold SQLite's writer for long.
 PROMOTE_BATCH = 5_000
@@ -109,7 +110,7 @@ class SqlLanes(Part):
         return select(
             self.db.now,
             waiting.scalar_subquery(),
-            exists().where(j.phase == phase(BLOCKED), j.app == app),
+            or_(*(exists().where(j.phase == phase(number), j.app == app) for number in (BLOCKED, DEFERRED))),
             self.in_maintenance,
             exists().where(j.phase == phase(HELD), j.app == app),
             expiring.order_by(j.expires_at).limit(1).scalar_subquery(),

@@ -71,7 +71,9 @@ class SqlLeases(Part):
         j = self.t.jobs.c
         self._update(tx, [row.id for row in rows], phase=to_phase, token=j.token + 1, attempts=j.attempts - 1)
         self._logs.discard(tx, [row.id for row in rows])
-        self._closing.close(tx, [Entry(row.id, row.token + 1, "cancelled") for row in rows if row.cancelled])
+        self._closing.close(
+            tx, [Entry(row.id, row.token + 1, "cancelled", failure=row.cancel_reason) for row in rows if row.cancelled]
+        )
         self.db.notify(tx)
 
     @peeking
@@ -131,7 +133,9 @@ class SqlLeases(Part):
         """Lock the jobs whose tokens match. Without `wait`, skip any that are locked, as while an outcome is stored."""
         j, wanted = self.t.jobs.c, set(claims)
         locked = (
-            select(j.id, j.token, j.cancelled).where(self.dialect.among(j.id)).with_for_update(skip_locked=not wait)
+            select(j.id, j.token, j.cancelled, j.cancel_reason)
+            .where(self.dialect.among(j.id))
+            .with_for_update(skip_locked=not wait)
         )
         return [row for row in tx(locked, ids=[job_id for job_id, _ in wanted]) if (row.id, row.token) in wanted]
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from sqlalchemy import BigInteger, Executable, Text, case, select, update
 
 from tickwatch.clock import SECOND
-from tickwatch.models import WAITS
+from tickwatch.models import WAITS, ErrorInfo
 from tickwatch.repository.records import Outcome
 from tickwatch.repository.steps import Checkpoint
 from tickwatch.store.admission import Admission, without_place
@@ -49,8 +49,9 @@ def _key(outcome: Outcome) -> tuple[int, int]:
     return outcome.claim.id, outcome.claim.token
 
 
-def _cancelled(outcome: Outcome) -> Outcome:
-    return replace(outcome, status="cancelled", state="cancelled", follow_up=None, park=None, steps=())
+def _cancelled(outcome: Outcome, reason: str | None = None) -> Outcome:
+    error = outcome.error if reason is None else msgspec.json.decode(reason, type=ErrorInfo)
+    return replace(outcome, status="cancelled", state="cancelled", error=error, follow_up=None, park=None, steps=())
 
 
 class SqlOutcomes(Part):
@@ -105,10 +106,13 @@ class SqlOutcomes(Part):
         if not outcomes:
             return []
         locked = tx(self._select_locked, ids=[outcome.claim.id for outcome in outcomes])
-        rows = self.dialect.unpack(locked, list[tuple[int, int, bool | None]])
-        flags = {(job_id, token): cancelled for job_id, token, cancelled in rows}
+        rows = self.dialect.unpack(locked, list[tuple[int, int, bool | None, str | None]])
+        flags = {(job_id, token): cancelled for job_id, token, cancelled, _ in rows}
+        reasons = {job_id: reason for job_id, _, _, reason in rows}
         return [
-            _cancelled(outcome) if flags[_key(outcome)] and outcome.status != "success" else outcome
+            _cancelled(outcome, reasons[outcome.claim.id])
+            if flags[_key(outcome)] and outcome.status != "success"
+            else outcome
             for outcome in outcomes
             if _key(outcome) in flags
         ]
@@ -155,7 +159,9 @@ class SqlOutcomes(Part):
     @cached_property
     def _select_locked(self) -> Executable:
         j = self.t.jobs.c
-        return self.dialect.packed(select(j.id, j.token, j.cancelled).where(self.dialect.among(j.id)).with_for_update())
+        return self.dialect.packed(
+            select(j.id, j.token, j.cancelled, j.cancel_reason).where(self.dialect.among(j.id)).with_for_update()
+        )
 
     @cached_property
     def _requeue(self) -> Executable:

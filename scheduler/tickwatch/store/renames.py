@@ -1,12 +1,12 @@
 """Give a task another name, together with its jobs and history."""
 
-from sqlalchemy import Table, case, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, Table, case, delete, exists, func, insert, or_, select, true, update
 
 from tickwatch.models import HOOK_SUFFIX
 from tickwatch.store.database import Part
 from tickwatch.store.dialects.tx import Tx
 from tickwatch.store.hours import SqlHours
-from tickwatch.store.schema import SEPARATOR
+from tickwatch.store.schema import DEFERRED, HELD, READY, SEPARATOR, WAITING, phase
 
 # Rows per transaction. Small enough that SQLite's only writer is never held for long.
 RENAME_BATCH = 2_000
@@ -26,7 +26,30 @@ class Renames(Part):
             return False
         handler = case((t.handler == old, new), else_=t.handler)
         tx(update(tasks).where(ours, t.name == old).values(name=new, handler=handler, revision=t.revision + 1))
+        # The next tick must find the job that it may not overlap.
+        j = self.t.jobs.c
+        in_line = j.phase != phase(DEFERRED)
+        self._move(tx, self.t.jobs, "id", "task", old, new, j.exclusive == true(), in_line)
         return True
+
+    def has_leftovers(self, tx: Tx, name: str) -> bool:
+        """Look for a name that no task has. Only indexes are read, so a job may be missed until it is due or ends."""
+        j, h, s, app = self.t.jobs.c, self.t.history.c, self.t.skips.c, self.db.app
+        left = []
+        for old in (name, name + HOOK_SUFFIX):
+            left += [
+                exists().where(j.phase == phase(READY), self.db.lanes(j.lane, old)),
+                *(exists().where(j.phase == phase(n), j.app == app, j.task == old) for n in (WAITING, HELD, DEFERRED)),
+                exists().where(h.app == app, h.task == old),
+                exists().where(s.app == app, s.task == old),
+                exists().where(self.t.totals.c.app == app, self.t.totals.c.task == old),
+            ]
+        taken = exists().where(self.t.tasks.c.app == app, self.t.tasks.c.name == name)
+        return bool(tx(select(case((or_(*left) & ~taken, 1), else_=0))).scalar_one())
+
+    def move_totals(self, tx: Tx, old: str, new: str) -> None:
+        for suffix in ("", HOOK_SUFFIX):
+            self._move_totals(tx, old + suffix, new + suffix)
 
     def move_batch(self, tx: Tx, old: str, new: str) -> bool:
         """Move some of what refers to the task, and say whether any may be left."""
@@ -35,8 +58,7 @@ class Renames(Part):
                 return True
             if SqlHours(self.db).rename(tx, before, after, RENAME_BATCH):
                 return True
-        for before, after in ((old, new), (old + HOOK_SUFFIX, new + HOOK_SUFFIX)):
-            self._move_totals(tx, before, after)
+        self.move_totals(tx, old, new)
         self._move_limit(tx, old, new)
         return False
 
@@ -51,12 +73,15 @@ class Renames(Part):
             (t.skips, "id", "task"),
         ]
 
-    def _move(self, tx: Tx, table: Table, key: str, column: str, old: str, new: str) -> bool:
+    def _move(
+        self, tx: Tx, table: Table, key: str, column: str, old: str, new: str, *only: ColumnElement[bool]
+    ) -> bool:
+        """Move a batch of rows, and say whether it was a full one."""
         c = table.c
         named = (c.app == self.db.app) & (c[column] == old)
         if table is self.t.tasks:
             named &= c.name != old
-        keys = tx(select(c[key]).where(named).limit(RENAME_BATCH)).scalars().all()
+        keys = tx(select(c[key]).where(named, *only).limit(RENAME_BATCH)).scalars().all()
         values: dict[str, object] = {
             name: case((c[name] == old, new), else_=c[name]) for name in ("task", "handler") if name in c
         }
@@ -65,7 +90,7 @@ class Renames(Part):
         if keys:
             # By key alone, since with the name too a planner may read all of the task's rows at every step.
             tx(update(table).where(c[key].in_(keys)).values(values))
-        return bool(keys)
+        return len(keys) == RENAME_BATCH
 
     def _move_totals(self, tx: Tx, old: str, new: str) -> None:
         totals, c = self.t.totals, self.t.totals.c

@@ -13,7 +13,7 @@ from tickwatch.store.database import Database, Part
 from tickwatch.store.dialects.tx import Tx
 from tickwatch.store.exclusive import ExclusiveJobs
 from tickwatch.store.family import Family
-from tickwatch.store.schema import BLOCKED, JOB_COLUMNS, READY, SEPARATOR, UNPLACED, WAITING, phase
+from tickwatch.store.schema import ASIDE, BLOCKED, DEFERRED, JOB_COLUMNS, READY, SEPARATOR, UNPLACED, WAITING, phase
 
 _RETRIABLE = ("failed", "cancelled")
 _READ = ("job_id", "job_state", "finished_at", "exclusive", "parent_id", "task_id", "task", "handler", "queue")
@@ -86,14 +86,15 @@ class Retrying(Part):
 
     def _reopen(self, tx: Tx, ids: Sequence[int], blocked: bool = False) -> None:
         history, h = self.t.history, self.t.history.c
-        keyed = h.concurrency_key.is_not(None)
+        keyed, deferred = h.concurrency_key.is_not(None), h.exclusive & h.backfill.is_not(None)
+        due = phase(BLOCKED) if blocked else case((keyed, phase(WAITING)), else_=phase(READY))
         values = {name: h[name] for name in JOB_COLUMNS} | {
             "id": h.job_id,
             "token": h.token + 1,
-            "phase": phase(BLOCKED) if blocked else case((keyed, phase(WAITING)), else_=phase(READY)),
-            "place": case((keyed, UNPLACED)),
+            "phase": case((deferred, phase(DEFERRED)), else_=due),
+            "place": case((keyed & deferred, ASIDE), (keyed, UNPLACED)),
             "lane": literal(self.db.app + SEPARATOR).concat(h.handler).concat(SEPARATOR).concat(h.queue),
-            "run_at": self.db.now,
+            "run_at": case((deferred & h.tick.is_not(None), h.tick), else_=self.db.now),
             "error": h.error,
             "progress": null(),
             "has_steps": exists().where(self.t.steps.c.job_id == h.job_id),

@@ -38,9 +38,8 @@ VERSION = 2
 WAITING, READY, RUNNING, BLOCKED, HELD = range(5)
 # A parked job waits for its children, or for a message however long it takes. One that waits until a time is WAITING.
 AWAITING, LISTENING = 5, 6
-
 # The phase of a backfilled job that waits until its task has no other exclusive job.
-DEFERRED = 6
+DEFERRED = 7
 
 # The `place` of a job with a concurrency key. A job in any phase may have a place, and keeps it until it is set anew.
 PLACED, UNPLACED = range(2)
@@ -211,7 +210,7 @@ class Tables:
             *([self._phase_index("running", RUNNING, "id")] if partial_indexes else []),
             *([self._phase_index("blocked", BLOCKED, "app", "task")] if partial_indexes else []),
             *([self._phase_index("held", HELD, "app", "task")] if partial_indexes else []),
-            *([self._phase_index("deferred", DEFERRED, "app", "task")] if partial_indexes else []),
+            *([self._phase_index("deferred", DEFERRED, "app", "task", "run_at", "id")] if partial_indexes else []),
             self._index("jobs_key", "concurrency_key IS NOT NULL", ["concurrency_key", "app", "place", "run_at", "id"]),
             self._index("jobs_expiry", "expires_at IS NOT NULL", ["expires_at"]),
             self._index("jobs_tick", "tick IS NOT NULL", ["app", "task", "tick"]),

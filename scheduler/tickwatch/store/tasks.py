@@ -66,7 +66,14 @@ class SqlTasks(Part):
     def get(self, task: str | int, connection: object = None) -> TaskRow | None:
         t = self.t.tasks.c
         named = self.select.where(t.name == task if isinstance(task, str) else t.id == task)
-        return borrowed.read(self.db, connection, lambda tx: next(iter(self._read(tx, named)), None))
+
+        def work(tx: Tx) -> TaskRow | None:
+            found = self._read(tx, named) or [
+                row for row in self._read(tx, self._select_with_aliases) if task in row.options.aliases
+            ]
+            return found[0] if found else None
+
+        return borrowed.read(self.db, connection, work)
 
     @reading
     def all(self, tx: Tx) -> list[TaskRow]:
@@ -150,6 +157,7 @@ class SqlTasks(Part):
         def rename_task(tx: Tx) -> None:
             if renames.rename_task(tx, old, new):
                 self.touch(tx)
+            renames.move_totals(tx, old, new)
 
         def move_batch(tx: Tx) -> bool:
             if not (more := renames.move_batch(tx, old, new)):
@@ -160,6 +168,10 @@ class SqlTasks(Part):
         renames = Renames(self.db)
         self.db.write(rename_task)
         return self.db.write(move_batch)
+
+    @peeking
+    def has_leftovers(self, tx: Tx, name: str) -> bool:
+        return Renames(self.db).has_leftovers(tx, name)
 
     def lock_after(self, tx: Tx, name: str, limit: int) -> list[TaskRow]:
         """Lock the next tasks by name, retired ones included."""
@@ -214,6 +226,11 @@ class SqlTasks(Part):
     @property
     def _app(self) -> ColumnElement[bool]:
         return self.t.apps.c.app == self.db.app
+
+    @cached_property
+    def _select_with_aliases(self) -> Executable:
+        t = self.t.tasks.c
+        return self._current.where(t.stored == false(), t.options.contains('"aliases":["'))
 
     @cached_property
     def _select_revision(self) -> Executable:

@@ -11,11 +11,13 @@ from sqlalchemy import BigInteger, Executable, Select, Text, func, select, updat
 from tickwatch.clock import SECOND, Instant, to_datetime
 from tickwatch.models import Skip
 from tickwatch.repository import Applied
-from tickwatch.repository.records import Advance, ClockRecord, DueTasks, Maintenance, Receipt, TaskRow
+from tickwatch.repository.records import Advance, ClockRecord, DueTasks, Maintenance, NewJob, Receipt, TaskRow
+from tickwatch.store.backfills import Backfills
+from tickwatch.store.cancelling import Cancelling
 from tickwatch.store.clock import SqlClock
 from tickwatch.store.clock_repair import ClockRepair
 from tickwatch.store.closing import Closing
-from tickwatch.store.database import Database, Part, writing
+from tickwatch.store.database import Database, Part, peeking, writing
 from tickwatch.store.dialects.base import Query, param
 from tickwatch.store.dialects.tx import Tx
 from tickwatch.store.exclusive import ExclusiveJobs
@@ -50,6 +52,8 @@ class SqlTicks(Part):
         self._tasks = tasks
         self._intake = intake
         self._exclusive = ExclusiveJobs(db)
+        self._backfills = Backfills(db, intake)
+        self._cancelling = Cancelling(db, closing)
         self._clock = SqlClock(db)
         self._repair = ClockRepair(db, tasks, closing)
         self._app = self.t.apps.c.app == db.app
@@ -59,7 +63,7 @@ class SqlTicks(Part):
             since, until, now, next_due_at, *clock = tx(self._select_summary).one()
             due = next_due_at is not None and next_due_at <= now
             tasks = self._due_by(tx, now, limit) if due else []
-            live_jobs = self._exclusive.oldest(tx, [task.name for task in tasks])
+            live_jobs = self._exclusive.lines(tx, [task.name for task in tasks])
             return DueTasks(
                 now=now,
                 maintenance=Maintenance(since, until),
@@ -76,6 +80,14 @@ class SqlTicks(Part):
         if in_maintenance and not Maintenance(*tx(self._select_window.with_for_update(read=True)).one()).on:
             return []
         return self._apply(tx, self._compare(tx, advances))
+
+    @peeking
+    def covered(self, tx: Tx, task: str, first: Instant, last: Instant, rerun: bool) -> set[Instant]:
+        return self._backfills.covered(tx, task, first, last, rerun)
+
+    @writing
+    def backfill(self, tx: Tx, jobs: Sequence[NewJob], rerun: bool) -> list[tuple[NewJob, Receipt]]:
+        return self._backfills.add(tx, jobs, rerun)
 
     def crowd(self, at: Instant, limit: int) -> int:
         # A replaced intake takes the jobs one by one, which is too slow to finish ahead of the tick.
@@ -132,6 +144,10 @@ class SqlTicks(Part):
             return []
         cursors = [{"task": a.task.id, "tick": a.next_tick, "due": a.due_at, "problem": a.error} for a in won]
         tx(self._move_cursors, rows=cursors, ids=[advance.task.id for advance in won])
+        for advance in won:
+            if advance.replaces:
+                ids = self._exclusive.live_jobs(tx, advance.task.name)
+                self._cancelling.cancel(tx, ids, running_too=True, reason=advance.replaces)
         jobs = [job if at is None else replace(job, enqueued_at=at) for advance in won for job in advance.jobs]
         receipts = iter(self._intake.add(tx, jobs))
         applied = [_as_stored(advance, [next(receipts) for _ in advance.jobs]) for advance in won]

@@ -56,7 +56,8 @@ class TaskLookup:
     def new_job(self, name: str, args: Mapping[str, Any], options: JobOptions) -> NewJob:
         """Return the job that enqueueing this name stores. A name that nothing defines yet waits for its worker."""
         connection, row = options.get("connection"), None
-        if handler := self._registry.handlers.get(check_task_name(name)):
+        name = self._registry.aliases.get(check_task_name(name), name)
+        if handler := self._registry.handlers.get(name):
             job = handler.new_job()
         elif row := self.named(name) if connection is None else self._repository().tasks.get(name, connection):
             job = replace(job_of(row, fill=False), exclusive=False)

@@ -17,7 +17,7 @@ from tickwatch.errors import (
 )
 from tickwatch.jobs.enqueue import Submitter
 from tickwatch.jobs.options import MAX_KEY_LENGTH
-from tickwatch.models import Execution, Job, Page, Skip, TaskInfo, TaskStats
+from tickwatch.models import Execution, Job, Page, Progress, Skip, TaskInfo, TaskStats
 from tickwatch.monitoring.explain_ticks import explain_tick
 from tickwatch.monitoring.explanation import Explanation
 from tickwatch.monitoring.queries import Queries
@@ -28,6 +28,8 @@ from tickwatch.runtime.bus import Events
 from tickwatch.runtime.checks import check_limit, check_name
 from tickwatch.scheduling.plan import job_of
 from tickwatch.tasks import reconcile
+from tickwatch.tasks.aliases import Aliases
+from tickwatch.tasks.backfills import Backfills
 from tickwatch.tasks.changes import TaskWriter
 from tickwatch.tasks.info import describe_task
 from tickwatch.tasks.lookup import TaskLookup
@@ -44,6 +46,8 @@ Tasks = list[TaskInfo]
 Executions = list[Execution]
 Skips = list[Skip]
 AllStats = list[TaskStats]
+Jobs = list[Job]
+Ticks = list[datetime]
 
 
 class TaskManager:
@@ -67,8 +71,9 @@ class TaskManager:
         self._now = clock
         self._writer = TaskWriter(repository, events, cache)
         self._stored = StoredTasks(repository, registry, self._writer)
+        self._backfills = Backfills(repository, events, submitter)
         self.names = TaskNames(repository, self._writer, cache, clock)
-        self.definitions = DefinitionSync(repository, registry, self._writer)
+        self.definitions = DefinitionSync(repository, registry, self._writer, Aliases(repository, self._writer, cache))
 
     def sync(self, worker: str | None = None) -> bool:
         """Store the definitions in code, unless a newer worker owns them. Returns whether anything changed."""
@@ -124,15 +129,48 @@ class TaskManager:
         return self._change(task, reconcile.disable)
 
     def run_now(
-        self, task: TaskRef, force: bool = False, *, priority: int | None = None, key: str | None = None
+        self,
+        task: TaskRef,
+        force: bool = False,
+        *,
+        priority: int | None = None,
+        key: str | None = None,
+        tick: datetime | None = None,
     ) -> Job:
         """Queue a job as a tick would. `force` does so for a disabled task, which stays disabled.
 
-        A call that is repeated with the same `key` returns the same job.
+        A call that is repeated with the same `key` returns the same job. With `tick`, the job runs that past tick
+        again, unless the tick has an unfinished job, which is returned instead.
         """
+        if tick is not None and key is not None:
+            raise InvalidArgumentError("Give either key or tick, not both.", "key")
+        if tick is not None:
+            return self._backfills.run_tick(partial(self.runnable, task, force), tick, priority)
         job = job_of(self.runnable(task, force))
         job = job if key is None else replace(job, key=check_name(key, "key", MAX_KEY_LENGTH))
         return self._submitter.submit(job if priority is None else replace(job, priority=priority))[0]
+
+    def backfill(
+        self,
+        task: TaskRef,
+        start: datetime,
+        end: datetime,
+        rerun: bool = False,
+        *,
+        force: bool = False,
+        progress: Callable[[Progress], object] | None = None,
+    ) -> Jobs:
+        """Queue a job for each past tick from `start` to `end`, both included, that has no completed or unfinished one.
+
+        `rerun` takes completed ticks too, and `force` a disabled task. `progress` hears how many have been queued.
+        """
+        return self._backfills.run(partial(self.runnable, task, force), start, end, rerun, progress)
+
+    def ticks_to_backfill(
+        self, task: TaskRef, start: datetime, end: datetime, rerun: bool = False, *, force: bool = False
+    ) -> Ticks:
+        """Return the ticks of which `backfill` would make jobs, and store nothing."""
+        return self._backfills.wanted(partial(self.runnable, task, force), start, end, rerun)
 
     def runnable(self, task: TaskRef, force: bool) -> TaskRow:
         """Return the task if it may be run now, and otherwise raise the reason."""

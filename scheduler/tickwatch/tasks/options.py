@@ -9,7 +9,7 @@ import msgspec
 from tickwatch.clock import Duration, to_instant, to_seconds
 from tickwatch.cron import Cron, find_zone
 from tickwatch.errors import ConfigurationError, InvalidArgumentError
-from tickwatch.models import Misfire, Options, RetryStrategy
+from tickwatch.models import HOOK_SUFFIX, Misfire, OnOverlap, Options, RetryStrategy
 from tickwatch.runtime import celery_names
 from tickwatch.runtime.checks import check_name, import_name
 from tickwatch.scheduling.rates import parse_rate
@@ -26,7 +26,7 @@ JOB_OPTIONS = (
     "max_retry_delay",
 )
 _CLASS_OPTIONS = ("retry_on", "no_retry_on")
-HANDLER_OPTIONS = (*_CLASS_OPTIONS, "max_concurrency", "rate_limit", "run_in_maintenance_mode")
+HANDLER_OPTIONS = (*_CLASS_OPTIONS, "aliases", "max_concurrency", "rate_limit", "run_in_maintenance_mode")
 SCHEDULE_OPTIONS = ("cron", "every", "timezone", "start_at", "end_at")
 
 _DURATIONS = ("every", "debounce", "expires", "timeout", "soft_timeout", "retry_delay", "max_retry_delay", "jitter")
@@ -53,6 +53,7 @@ class TaskOptions(TypedDict, total=False):
     retry_on: ErrorClasses | None
     no_retry_on: ErrorClasses | None
     without_overlapping: bool
+    on_overlap: OnOverlap
     max_concurrency: int | None
     rate_limit: str | None
     concurrency_key: str | None
@@ -65,13 +66,20 @@ class TaskOptions(TypedDict, total=False):
     jitter: Duration
     start_at: datetime | None
     end_at: datetime | None
+    aliases: Sequence[str]
 
 
 def build_options(task: str, *layers: Mapping[str, Any], base: Options | None = None) -> Options:
     """Check and combine option mappings, later ones winning. Values may be text, as a config file gives them."""
     given = {name: value for layer in layers for name, value in layer.items()}
     try:
-        return _checked(given, base or Options())
+        options = _checked(given, base or Options())
+        # Only the task's own layer counts, since defaults may set on_overlap for the tasks that it applies to.
+        if not options.without_overlapping and layers and layers[-1].get("on_overlap", "skip") != "skip":
+            raise ConfigurationError("on_overlap has no effect with without_overlapping=False. Remove one of them.")
+        if task in options.aliases:
+            raise ConfigurationError("aliases lists a task's former names, not its own.")
+        return options
     except ConfigurationError as error:
         raise type(error)(f"Task {task!r}: {error}") from None
     except InvalidArgumentError as error:
@@ -87,6 +95,8 @@ def _converted(name: str, value: object) -> object:
         raise ConfigurationError(f"there is no option {name!r}.{hint}")
     if name in _CLASS_OPTIONS:
         return _class_names(name, value)
+    if name == "aliases":
+        return _aliases(value)
     if isinstance(value, tzinfo):
         value = str(value)
     if name in _DURATIONS and value is not None:
@@ -94,9 +104,16 @@ def _converted(name: str, value: object) -> object:
     try:
         return msgspec.convert(value, _FIELDS[name], strict=False)
     except msgspec.ValidationError as error:
-        choices = getattr(_FIELDS[name], "__args__", ()) if name in ("misfire", "retry_strategy") else ()
+        choices = getattr(_FIELDS[name], "__args__", ()) if name in ("misfire", "on_overlap", "retry_strategy") else ()
         hint = f"Choose from {', '.join(choices)}" if choices else str(error)
         raise ConfigurationError(f"{name} cannot be {value!r}. {hint}.") from None
+
+
+def _aliases(value: object) -> tuple[str, ...]:
+    names = value if isinstance(value, list | tuple | set | frozenset) else [value]
+    if any(check_name(name, "aliases").endswith(HOOK_SUFFIX) for name in names):
+        raise ConfigurationError(f"an alias cannot end in {HOOK_SUFFIX!r}. The hook follows its task.")
+    return tuple(sorted(set(map(str, names))))
 
 
 def _class_names(name: str, value: object) -> tuple[str, ...] | None:

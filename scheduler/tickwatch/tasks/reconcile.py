@@ -54,7 +54,7 @@ def _joined(changes: Sequence[TaskChanges]) -> TaskChanges:
 def _inherited(task: TaskRow, handler: TaskRow) -> TaskRow:
     """Return a stored task with its handler's options wherever it sets none of its own."""
     own = {name: getattr(task.options, name) for name in (task.own_options or "").split()}
-    options = replace(handler.options, **own)
+    options = replace(handler.options, **own | {"aliases": ()})
     return replace(
         task,
         options=options,

@@ -27,6 +27,8 @@ class Registry:
         self.files: set[str] = set()
         self._added_at: dict[str, float] = {}
         self.handlers: Mapping[str, Handler] = {}
+        # Maps each former name to the name that the task has now.
+        self.aliases: Mapping[str, str] = {}
         self.runners: dict[str, Runner] = built_in_runners()
         self._snapshot: tuple[Mapping[str, Handler], str, dict[str, TaskRow]] | None = None
 
@@ -38,6 +40,7 @@ class Registry:
     def replace(self, outdated: Callable[[Handler], bool], handlers: list[Handler]) -> None:
         """Drop some handlers and add others, as one change."""
         kept = {name: handler for name, handler in self.handlers.items() if not outdated(handler)}
+        self.aliases = _aliases([*kept.values(), *handlers])
         hooks = [hook for handler in handlers if (hook := handler.hook())]
         self._added_at.update(dict.fromkeys((handler.name for handler in handlers), time.monotonic()))
         self.handlers = kept | {handler.name: handler for handler in handlers + hooks}
@@ -85,16 +88,27 @@ class Registry:
         return self._snapshot[2]
 
     def sources(self, definitions: Mapping[str, TaskRow]) -> dict[str, list[str]]:
-        """Return the names of the tasks in each source."""
+        """Return the names of the tasks in each source, with their aliases, which link a release to the one before."""
         sources: dict[str, list[str]] = {source: [] for source in (self.source, *sorted(self.files))}
         for task in definitions.values():
-            sources.setdefault(task.source or self.source, []).append(task.name)
+            sources.setdefault(task.source or self.source, []).extend((task.name, *task.options.aliases))
         return sources
 
 
 def log_cron_notices(task: str, options: Options) -> None:
     for notice in Cron(options.cron, options.timezone).notices() if options.cron else ():
         logging.getLogger("tickwatch").warning("Task %r: %s", task, notice)
+
+
+def _aliases(handlers: list[Handler]) -> dict[str, str]:
+    aliases: dict[str, str] = {}
+    for handler in handlers:
+        for alias in handler.options.aliases:
+            if (other := aliases.setdefault(alias, handler.name)) != handler.name:
+                raise ConfigurationError(f"Tasks {other!r} and {handler.name!r} both have the alias {alias!r}.")
+    for name in (handler.name for handler in handlers if handler.name in aliases):
+        raise ConfigurationError(f"{name!r} is both a task and an alias of task {aliases[name]!r}. Remove one of them.")
+    return aliases
 
 
 def _definition(handler: Handler, source: str) -> TaskRow:

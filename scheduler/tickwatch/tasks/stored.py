@@ -20,7 +20,7 @@ from tickwatch.tasks.options import HANDLER_OPTIONS, JOB_OPTIONS, TaskOptions, b
 from tickwatch.tasks.registry import Registry, log_cron_notices
 from tickwatch.tasks.task import Task
 
-_OWN_SCHEDULE = {"cron": None, "every": None, "start_at": None, "end_at": None}
+_NOT_INHERITED = {"cron": None, "every": None, "start_at": None, "end_at": None, "aliases": ()}
 _NOT_OPTIONS = ("name", "handler", "args", "description")
 
 
@@ -47,7 +47,7 @@ class StoredTasks:
             task = self._checked(each, templates)
             if tasks.setdefault(task.name, task) is not task:
                 raise InvalidArgumentError(f"Two of the tasks are named {task.name!r}. Give each only once.", "name")
-        taken = set(self._registry.handlers)
+        taken = {*self._registry.handlers, *self._registry.aliases}
         # A single batch is checked in its own transaction.
         if len(tasks) > BATCH:
             taken.update(task.name for task in self._repository().tasks.declared())
@@ -61,6 +61,7 @@ class StoredTasks:
             raise InvalidArgumentError(f"Give a mapping with a name and a handler for each task, not {given!r:.200}.")
         name, args, description = check_task_name(given["name"]), given.get("args") or {}, given.get("description")
         handler = check_task_name(getattr(given["handler"], "name", given["handler"]))
+        handler = self._registry.aliases.get(handler, handler)
         options = {option: value for option, value in given.items() if option not in _NOT_OPTIONS}
         # Many tasks differ only in name and arguments, and checking options costs more than all the rest.
         key = repr((handler, options))
@@ -83,7 +84,7 @@ class StoredTasks:
         base = templates.get(key) or templates.setdefault(key, self._handler(handler))
         for option in options.keys() & set(HANDLER_OPTIONS):
             raise ConfigurationError(f"{option} is shared by all tasks on a handler, so set it on {handler!r}.")
-        checked = build_options(name, _OWN_SCHEDULE, options, base=base.options)
+        checked = build_options(name, _NOT_INHERITED, options, base=base.options)
         log_cron_notices(name, checked)
         overrides = {option: getattr(checked, option) for option in JOB_OPTIONS if option in options}
         return replace(
@@ -100,7 +101,7 @@ class StoredTasks:
             declared_start=None,
             declared_at=None,
             options=checked,
-            own_options=" ".join(sorted({*_OWN_SCHEDULE, *options})),
+            own_options=" ".join(sorted({*_NOT_INHERITED, *options})),
             overrides=to_json(overrides, "options") if overrides else None,
         )
 

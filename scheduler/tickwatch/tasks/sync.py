@@ -11,6 +11,7 @@ from tickwatch.errors import ConflictError
 from tickwatch.repository import ScheduleRepository
 from tickwatch.repository.records import TaskChanges, TaskRow
 from tickwatch.tasks import reconcile
+from tickwatch.tasks.aliases import Aliases, renamed, with_stored_aliases
 from tickwatch.tasks.changes import TaskWriter, in_batches
 from tickwatch.tasks.registry import Registry
 from tickwatch.tasks.sources import Sources, from_same_sources, in_force, label_of, names_in
@@ -21,10 +22,13 @@ logger = logging.getLogger("tickwatch")
 class DefinitionSync:
     """Each source's definitions are those of the newest live worker that has it. Any other program counts as oldest."""
 
-    def __init__(self, repository: Callable[[], ScheduleRepository], registry: Registry, writer: TaskWriter) -> None:
+    def __init__(
+        self, repository: Callable[[], ScheduleRepository], registry: Registry, writer: TaskWriter, aliases: Aliases
+    ) -> None:
         self._repository = repository
         self._registry = registry
         self._writer = writer
+        self._aliases = aliases
         # Each is called before definitions are stored, and may still change them.
         self.before_storing: list[Callable[[], None]] = []
         self._synced: object = None
@@ -33,7 +37,7 @@ class DefinitionSync:
     def once(self) -> None:
         """Store the definitions for a program that only reads or controls tasks. It may have imported only some."""
         if self._synced is not self._registry.definitions() and self.store(None, schedules=False):
-            self._writer.inherit()
+            self.inherit()
 
     def store(self, worker: str | None, schedules: bool = True) -> bool:
         """Say whether anything changed. Only a program that `schedules` retires a task or changes its source."""
@@ -52,8 +56,9 @@ class DefinitionSync:
         return changed
 
     def inherit(self) -> bool:
-        """Pass changed options on to one batch of stored tasks. Returns False if none was left."""
-        return self._writer.inherit()
+        """Bring one batch of jobs, history or stored tasks in line with the definitions. False if none was left."""
+        # A stored task can follow its handler's options only once it has that handler's new name.
+        return self._aliases.collect() or self._writer.inherit()
 
     def sources(self) -> dict[str, list[str]]:
         return self._registry.sources(self._registry.definitions())
@@ -86,8 +91,17 @@ class DefinitionSync:
         if not kept[position]:
             return False
         existing = {task.name: task for task in self._repository().tasks.declared()}
+        newer, renamed_to = names_in(*kept[position + 1 :]), renamed(existing.values(), definitions)
+        ours = {
+            name
+            for name in names_in(kept[position]) & definitions.keys()
+            if newer.isdisjoint((name, *definitions[name].options.aliases))
+            # An older program that only reads or controls tasks is no rollback.
+            and (schedules or name not in renamed_to)
+        }
+        if taken := self._aliases.take_over([definitions[name] for name in sorted(ours)], renamed_to):
+            existing = {task.name: task for task in self._repository().tasks.declared()}
         dropped = from_same_sources(list(existing.values()), own, kept[position]) - names_in(own, *kept)
-        ours = names_in(kept[position]) - names_in(*kept[position + 1 :])
         outdated = [
             name
             for name in sorted(ours)
@@ -101,16 +115,17 @@ class DefinitionSync:
             batch = [definitions[name] for name in names]
             decide = partial(self._define, batch, schedules, revive=schedules or not others_live)
             changed |= bool(self._writer.change(names, decide).save)
-        return changed
+        return changed or taken
 
     def _define(
         self, definitions: Sequence[TaskRow], adopt: bool, existing: list[TaskRow], now: Instant, *, revive: bool
     ) -> TaskChanges:
         sources = {} if adopt else {task.name: task.source for task in existing if not task.stored}
         retired = set() if revive else {task.name for task in existing if task.retired_at is not None}
+        stored = {task.name: task for task in existing}
         dated = [
             replace(
-                task,
+                with_stored_aliases(task, stored.get(task.name)),
                 source=sources.get(task.name, task.source),
                 declared_at=now - round(self._registry.age_of(task.name) * SECOND),
             )

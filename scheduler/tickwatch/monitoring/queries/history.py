@@ -65,6 +65,15 @@ class HistoryQueries:
         """Sum up `hours`: each row has an hour, a value of `run_minutes`, and how many of the tasks have that value."""
         return self._repository().history.starts(tasks, start, end)
 
+    def made_up(self, tasks: Sequence[str], start: Instant, end: Instant, step: int) -> list[tuple[str, Instant, int]]:
+        """Return the task, tick and job of completed backfills. Only the last tick of each step is looked at."""
+        return self._repository().history.made_up(tasks, range(start, end, step), step) if tasks and start < end else []
+
+    def count_backfilled(self, skip: Skip) -> int:
+        """Count the skipped ticks that have a completed or unfinished job by now. It reads each of those."""
+        first, last = to_instant(skip.first_tick), to_instant(skip.last_tick)
+        return len(self._repository().ticks.covered(skip.task, first, last, rerun=False))
+
     def totals(self, tasks: Sequence[str]) -> dict[str, Totals]:
         """Return the running counts of each of these tasks. They are zero for one that has never run."""
         found = self._repository().history.totals(tasks) if tasks else {}

@@ -18,8 +18,6 @@ from tickwatch.scheduling.rates import parse_rate
 DUE_SAMPLE, DUE_SAMPLE_IN_MAINTENANCE = 5, 500
 # How many of the newest running jobs are searched for those of a dead worker.
 RUNNING_SAMPLE = 200
-# How many of a task's unfinished jobs are searched for the one that another may not overlap.
-OVERLAP_SAMPLE = 100
 
 # A rate limit counts as reached for this many seconds more, which gives a worker time to use the room.
 RATE_SLACK = 5.0
@@ -105,7 +103,7 @@ class JobQueries:
             run_at=to_instant(job.run_at),
             attempted=job.attempts > 0 or job.error is not None,
             wait=job.wait,
-            earlier_job=self._earlier_job(job) if job.tick and options.without_overlapping else None,
+            earlier_job=self._repository().jobs.ahead_in_line(job.id),
             ahead_on_key=self._repository().jobs.ahead_on_key(job.id) if job.concurrency_key else [],
         )
         return decide(candidate, fleet or self.fleet_state())
@@ -158,11 +156,3 @@ class JobQueries:
             if rate and diagnostics.starts(handler, rate.seconds + RATE_SLACK) < rate.count:
                 unreached.add("rate_limit")
         return frozenset(unreached)
-
-    def _earlier_job(self, job: Job) -> int | None:
-        page = self._repository().jobs.page
-        others = page("running", job.task, OVERLAP_SAMPLE, None) or page(
-            "pending", job.task, OVERLAP_SAMPLE, str(job.id)
-        )
-        # Jobs that were enqueued with arguments of their own take no part in overlap prevention.
-        return next((each.id for each in others if each.id != job.id and (each.tick or each.args == job.args)), None)

@@ -9,12 +9,19 @@ from tickwatch.testing.conformance.flow import FlowConformance
 from tickwatch.testing.conformance.history import HistoryConformance
 from tickwatch.testing.conformance.jobs import JobConformance
 from tickwatch.testing.conformance.tasks import TaskConformance
+from tickwatch.testing.conformance.ticks import TickConformance
 from tickwatch.testing.conformance.workflows import WorkflowConformance
 
 __all__ = ["RepositoryConformance"]
 
 
 class RepositoryConformance(
-    JobConformance, ClaimConformance, TaskConformance, HistoryConformance, FlowConformance, WorkflowConformance
+    JobConformance,
+    ClaimConformance,
+    TaskConformance,
+    TickConformance,
+    HistoryConformance,
+    FlowConformance,
+    WorkflowConformance,
 ):
     pass
