@@ -44,6 +44,8 @@ class Lanes:
         earliest = axis.start if axis.end > now else axis.start - LONG_RUN
         for hour in self._history.hours([task.name for task in tasks], earliest, axis.end):
             self._hours[hour.task].append(hour)
+        scheduled = [task.name for task in tasks if task.cron or task.options.every]
+        self._made_up = self._history.made_up(scheduled, axis.start, min(axis.end, now), axis.step)
 
     def runs(self, task: str) -> list[Span]:
         axis, hours = self._axis, self._hours[task]
@@ -69,6 +71,13 @@ class Lanes:
         if task.retired or not task.enabled:
             skips += self._queries.tasks.unrecorded_skips(task.name, self._now)
         return bands + [span for span in map(_skip_span, skips) if span.end >= axis.start and span.start < axis.end]
+
+    def made_up(self, task: str) -> list[Span]:
+        return [
+            Span(tick, tick, "made-up", f"The tick at {utc(to_datetime(tick))} was made up for by job {job_id}", job_id)
+            for name, tick, job_id in self._made_up
+            if name == task
+        ]
 
     def coming(self, task: TaskInfo, held: bool) -> list[Span]:
         if task.next_run is None:

@@ -9,7 +9,7 @@ from starlette.routing import BaseRoute, Route
 
 from tickwatch import errors
 from tickwatch.scheduler import Scheduler
-from tickwatch_dashboards.console import bulk, jobs, overview, queues, run_now, tasks, timeline
+from tickwatch_dashboards.console import backfill, bulk, jobs, overview, queues, run_now, tasks, timeline
 from tickwatch_dashboards.console.rendering import render
 from tickwatch_dashboards.console.visit import Visit
 
@@ -58,6 +58,8 @@ def console_routes(app: Scheduler) -> list[BaseRoute]:
         route("GET", "/tasks", tasks.tasks_page),
         route("GET", "/task", tasks.task_page),
         route("POST", "/task/run", run_now.run_now),
+        route("GET", "/task/backfill", backfill.confirm),
+        route("POST", "/task/backfill", backfill.backfill),
         route("POST", "/task/enable", tasks.enable),
         route("POST", "/task/disable", tasks.disable),
         route("GET", "/timeline", timeline.timeline_page),

@@ -5,7 +5,7 @@ from datetime import UTC
 from starlette.responses import Response
 
 from tickwatch.errors import InvalidArgumentError, InvalidCronError
-from tickwatch.models import Job
+from tickwatch.models import Job, Skip
 from tickwatch_dashboards.console.charts import describe_run, duration_chart
 from tickwatch_dashboards.console.listing import list_tasks, status_of
 from tickwatch_dashboards.console.run_now import codec_to_ask_for
@@ -15,6 +15,8 @@ from tickwatch_dashboards.console.visit import Visit
 PAGE = 40
 STRIP = 20
 CHARTED = 150
+# The jobs that make up for a longer skip are counted only on the page that offers to backfill it.
+MOST_COUNTED = 5_000
 
 
 def tasks_page(visit: Visit) -> Response:
@@ -32,6 +34,8 @@ def task_page(visit: Visit) -> Response:
     for job in history.entries:
         if isinstance(job, Job) and job.finished and job.id not in durations:
             durations.update((run.job_id, run.duration) for run in app.queries.history.attempts(job.id))
+    skips = [each for each in history.entries if isinstance(each, Skip) and each.count <= MOST_COUNTED]
+    backfilled = {skip: app.queries.history.count_backfilled(skip) for skip in skips}
     stats = app.tasks.stats(task.name)
     # Cached statistics can be minutes old, and would then count fewer runs than this page lists.
     if stats.total_executions < len(runs):
@@ -53,6 +57,7 @@ def task_page(visit: Visit) -> Response:
         chart=duration_chart(runs) if runs else None,
         history=history,
         durations=durations,
+        backfilled=backfilled,
         at=at,
         explanation=explanation,
         problem=problem,

@@ -37,6 +37,7 @@ def timeline_page(visit: Visit) -> Response:
     lanes, rows = Lanes(visit.app.queries, listing.tasks, axis, now), []
     for task in listing.tasks:
         spans = [*lanes.coming(task, visit.holds(task.options)), *lanes.runs(task.name), *lanes.skips(task)]
+        spans += lanes.made_up(task.name)
         if (job := listing.running.get(task.name)) and job.since < axis.end and now >= axis.start:
             title = f"Job {job.id} has been running since {utc(to_datetime(job.since))}"
             spans.insert(0, Span(job.since, now, "busy", title, job.id))

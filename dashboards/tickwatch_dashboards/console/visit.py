@@ -20,6 +20,7 @@ from tickwatch_dashboards.console.rendering import link, render
 # An address carries only the key, so nobody can make a link that puts their own words on a page.
 _NOTICES = {
     "queued": "The job is queued.",
+    "backfilled": "The jobs are queued.",
     "enabled": "The task is enabled.",
     "disabled": "The task is disabled. Jobs that are already queued still run.",
     "retried": "The job is queued again.",

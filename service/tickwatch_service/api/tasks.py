@@ -1,5 +1,6 @@
 """The routes for tasks."""
 
+from datetime import datetime
 from typing import Annotated, Any
 
 import msgspec
@@ -37,10 +38,28 @@ TaskRequest: Any = msgspec.defstruct(
 
 
 class RunRequest(Struct, forbid_unknown_fields=True):
-    """`force` runs a disabled task, which stays disabled."""
+    """`force` runs a disabled task, which stays disabled. `tick` runs that past tick again."""
 
     force: bool = False
     priority: Priority | None = None
+    tick: Moment | None = None
+
+
+class BackfillRequest(Struct, forbid_unknown_fields=True):
+    """Both ends are included. `rerun` takes completed ticks too, and `force` a disabled task."""
+
+    start: Moment
+    end: Moment
+    rerun: bool = False
+    dry_run: bool = False
+    force: bool = False
+
+
+class Backfill(Struct):
+    """The ticks that were taken, oldest first, and the job of each. A dry run has no jobs."""
+
+    ticks: list[datetime]
+    job_ids: list[int]
 
 
 @api.add("GET", "/tasks")
@@ -112,8 +131,17 @@ def disable_task(app: Scheduler, task: TaskRef) -> TaskInfo:
 @api.add("POST", "/tasks/{task}/run", {409: "The task is disabled or retired."})
 def run_task(app: Scheduler, task: TaskRef, body: RunRequest) -> Reply[Job]:
     """Queue a job now, as a tick would."""
-    job = app.tasks.run_now(task, body.force, priority=body.priority)
+    job = app.tasks.run_now(task, body.force, priority=body.priority, tick=body.tick)
     return Reply(job, True, f"/jobs/{job.id}")
+
+
+@api.add("POST", "/tasks/{task}/backfill", {409: "The task is disabled or retired, or has no schedule."})
+def backfill_task(app: Scheduler, task: TaskRef, body: BackfillRequest) -> Backfill:
+    """Queue a job for each past tick in a range that has no completed or unfinished one."""
+    if body.dry_run:
+        return Backfill(app.tasks.ticks_to_backfill(task, body.start, body.end, body.rerun, force=body.force), [])
+    jobs = app.tasks.backfill(task, body.start, body.end, body.rerun, force=body.force)
+    return Backfill([job.tick for job in jobs if job.tick], [job.id for job in jobs])
 
 
 @api.add("GET", "/tasks/{task}/history")

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from tickwatch_service.cli import bulk, fleet, history, jobs, queues, running, scaffold, schedules, tasks
+from tickwatch_service.cli import backfill, bulk, fleet, history, jobs, queues, running, scaffold, schedules, tasks
 from tickwatch_service.cli.wiring import command, with_flags
 
 
@@ -45,6 +45,7 @@ cli.callback()(with_flags(_root, [_version], ("app", "log")))
 cli.command("serve")(command(running.serve, "http", "worker", "health", "alerts", "app", "log", daemon=True))
 cli.command("worker")(command(running.worker, "worker", "health", "alerts", "app", "log", daemon=True))
 cli.command("run")(command(running.run, "worker", "alerts", "app", "log"))
+cli.command("backfill")(command(backfill.backfill, "app"))
 cli.command("list")(command(tasks.list_tasks, "app"))
 cli.command("status")(command(fleet.status, "app"))
 cli.command("stats")(command(history.stats, "app"))
