@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from tickwatch.clock import Instant, to_datetime, to_instant
 from tickwatch.cron import find_zone
 from tickwatch.errors import ConflictError, InvalidArgumentError
-from tickwatch.jobs.enqueue import Submitter
+from tickwatch.jobs.announcer import Announcer
 from tickwatch.models import Job, Progress
 from tickwatch.monitoring.explanation import local_time
 from tickwatch.repository import ScheduleRepository
-from tickwatch.repository.records import DueTasks, TaskRow
+from tickwatch.repository.records import DueTasks, NewJob, TaskRow
 from tickwatch.runtime.bus import Events
 from tickwatch.scheduling.backfill import backfill_jobs, hand_over, past_ticks, rerun_job
 from tickwatch.scheduling.schedule import Schedule
@@ -25,10 +25,10 @@ BATCH = 2_000
 class Backfills:
     """Each method takes a function that reads the task afresh."""
 
-    def __init__(self, repository: Callable[[], ScheduleRepository], events: Events, submitter: Submitter) -> None:
+    def __init__(self, repository: Callable[[], ScheduleRepository], events: Events) -> None:
         self._repository = repository
         self._events = events
-        self._submitter = submitter
+        self._announce = Announcer(repository, events).announce
 
     def wanted(self, read: Callable[[], TaskRow], start: datetime, end: datetime, rerun: bool) -> list[datetime]:
         task = read()
@@ -47,7 +47,7 @@ class Backfills:
         ticks = self._uncovered(task, ticks, rerun)
         jobs: list[Job] = []
         for at in range(0, len(ticks), BATCH):
-            jobs += self._submitter.submit_ticks(backfill_jobs(task, ticks[at : at + BATCH]), rerun)
+            jobs += self._store(backfill_jobs(task, ticks[at : at + BATCH]), rerun)
             if progress:
                 progress(Progress(min(at + BATCH, len(ticks)), len(ticks)))
         return jobs
@@ -59,12 +59,18 @@ class Backfills:
         if not ticks:
             raise _not_a_past_tick(task, tick)
         job = rerun_job(task, tick)
-        made = self._submitter.submit_ticks([job if priority is None else replace(job, priority=priority)], rerun=True)
+        made = self._store([job if priority is None else replace(job, priority=priority)], rerun=True)
         return (
             made[0]
             if made
             else self._repository().history.job_for_tick(task.name, tick) or self.run_tick(read, moment, priority)
         )
+
+    def _store(self, jobs: list[NewJob], rerun: bool) -> list[Job]:
+        stored = self._repository().ticks.backfill(jobs, rerun)
+        self._announce(stored)
+        found = self._repository().jobs.get_many([receipt.ids[0] for _, receipt in stored])
+        return [found[job_id] for job_id in sorted(found)]
 
     def _take(self, read: Callable[[], TaskRow], start: Instant, end: Instant) -> tuple[TaskRow, list[Instant]]:
         """Return the task and its past ticks in the range, once no scheduler will make jobs of them."""

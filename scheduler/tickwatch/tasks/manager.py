@@ -71,7 +71,7 @@ class TaskManager:
         self._now = clock
         self._writer = TaskWriter(repository, events, cache)
         self._stored = StoredTasks(repository, registry, self._writer)
-        self._backfills = Backfills(repository, events, submitter)
+        self._backfills = Backfills(repository, events)
         self.names = TaskNames(repository, self._writer, cache, clock)
         self.definitions = DefinitionSync(repository, registry, self._writer, Aliases(repository, self._writer, cache))
 
