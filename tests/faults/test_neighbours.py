@@ -98,6 +98,33 @@ def test_a_blocked_loop_delays_no_cancel_and_times_out_no_other_job(define):
     assert (m.marks("went_on"), len(m.marks("newcomer"))) == ([], 1)
 
 
+def test_a_blocked_loop_counts_towards_the_soft_timeout_of_only_the_job_that_blocks_it(define):
+    m = define("""
+        async def block():
+            while not marks("in"):
+                await asyncio.sleep(0.01)
+            time.sleep(1)
+            mark("blocked")
+
+        @app.task(soft_timeout=0.8, max_attempts=1)
+        async def blocker():
+            await asyncio.create_task(block())
+            await asyncio.sleep(0.3)
+
+        @app.task(soft_timeout=0.8, max_attempts=1)
+        async def neighbour():
+            mark("in")
+            while not marks("blocked"):
+                await asyncio.sleep(0.01)
+            await asyncio.sleep(0.05)
+            mark("went_on")
+            await asyncio.sleep(20)
+    """)
+    jobs = [m.blocker.enqueue(), m.neighbour.enqueue()]
+    Worker(m.app).execute()
+    assert ([m.app.jobs.get(job.id).error.type for job in jobs], len(m.marks("went_on"))) == (["SoftTimeout"] * 2, 1)
+
+
 def test_a_blocker_that_takes_no_signal_is_killed_at_no_cost_to_its_neighbours(define):
     m = define("""
         @app.task

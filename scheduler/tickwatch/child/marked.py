@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import Coroutine
+from time import monotonic
 from typing import Any
 
-from tickwatch.child.page import ANY_ABANDONED, RUNNING, abandoned
+from tickwatch.child.page import ANY_ABANDONED, LATE, RUNNING, abandoned
+from tickwatch.execution.soft_timeout import excuse_others, owed
 
 # The unfinished tasks that have been given their one cancellation. A second would cut their `finally` blocks short.
 cancelled: set[asyncio.Task[Any]] = set()
@@ -17,6 +19,11 @@ def first_cancellation(task: asyncio.Task[Any] | None) -> bool:
     cancelled.add(task)
     task.add_done_callback(cancelled.discard)
     return True
+
+
+def _step_ended(began: float) -> None:
+    if (seconds := monotonic() - began) > LATE:
+        excuse_others(seconds)
 
 
 class Marked(Coroutine[Any, Any, Any]):
@@ -32,19 +39,24 @@ class Marked(Coroutine[Any, Any, Any]):
     def send(self, value: Any) -> Any:
         page = self._page
         page[RUNNING] = self._number
+        began = monotonic() if owed else 0.0
         try:
             if page[ANY_ABANDONED] and self._must_cancel():
                 return self._coroutine.throw(asyncio.CancelledError())
             return self._coroutine.send(value)
         finally:
             page[RUNNING] = 0
+            if began:
+                _step_ended(began)
 
     def throw(self, *error: Any) -> Any:
         self._page[RUNNING] = self._number
+        began = monotonic()
         try:
             return self._coroutine.throw(*((asyncio.CancelledError(),) if self._must_cancel() else error))
         finally:
             self._page[RUNNING] = 0
+            _step_ended(began)
 
     def _must_cancel(self) -> bool:
         return self._page[abandoned(self._number)] == self._number and first_cancellation(asyncio.current_task())

@@ -22,6 +22,8 @@ SIZE = _FIELD.size * (6 + 2 * _ROWS)
 INTERRUPT_SIGNAL = signal.SIGURG
 # The seconds between two updates of TURNED, while the child has jobs.
 TURN = 0.03
+# A loop that has not turned for this many seconds is being held up.
+LATE = 0.1
 
 
 def threads_of(number: int) -> int:

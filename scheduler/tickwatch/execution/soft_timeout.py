@@ -4,6 +4,7 @@ import asyncio
 import signal
 import threading
 from collections.abc import Awaitable, Callable, Generator
+from contextvars import ContextVar
 from types import coroutine
 from typing import Any
 
@@ -15,6 +16,18 @@ SIGNAL = signal.SIGVTALRM
 
 # Libraries undo a half-made `await`, such as a query or a task group's tasks, only when they see a cancellation.
 _Cancelling = type("SoftTimeout", (SoftTimeout, asyncio.CancelledError), {"__module__": SoftTimeout.__module__})
+
+
+# For each awaiting job with a soft timeout, the seconds for which other jobs have held up its loop.
+owed: dict[object, float] = {}
+# The job's key in `owed`. The tasks that it creates inherit it.
+_own: ContextVar[object] = ContextVar("tickwatch_soft_timeout", default=None)
+
+
+def excuse_others(seconds: float) -> None:
+    """Keep the time for which the calling job has held up the loop from counting towards the others' soft timeouts."""
+    for key in owed.keys() - {_own.get()}:
+        owed[key] += seconds
 
 
 def _message(seconds: float) -> str:
@@ -48,8 +61,16 @@ async def await_within(seconds: float, left: float, awaitable: Awaitable[Any]) -
     task, expired = asyncio.current_task(), False
     assert task is not None
 
+    loop, key = asyncio.get_running_loop(), object()
+    deadline = loop.time() + left
+    timer: asyncio.TimerHandle
+
     def expire() -> None:
-        nonlocal expired
+        nonlocal expired, deadline, timer
+        if owed[key]:
+            deadline, owed[key] = deadline + owed[key], 0.0
+            timer = loop.call_at(deadline, expire)
+            return
         # Cancelling is the only way to wake a task. `relay` then raises the SoftTimeout in its place.
         expired = task.cancel()
 
@@ -71,7 +92,9 @@ async def await_within(seconds: float, left: float, awaitable: Awaitable[Any]) -
                 error = _Cancelling(_message(seconds))
             expired = False
 
-    timer = asyncio.get_running_loop().call_later(left, expire)
+    timer = loop.call_at(deadline, expire)
+    owed[key] = 0.0
+    _own.set(key)
     try:
         return await relay(awaitable.__await__())
     except asyncio.CancelledError as error:
@@ -81,3 +104,4 @@ async def await_within(seconds: float, left: float, awaitable: Awaitable[Any]) -
         raise SoftTimeout(*error.args).with_traceback(error.__traceback__) from None
     finally:
         timer.cancel()
+        del owed[key]

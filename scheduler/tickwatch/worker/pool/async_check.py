@@ -1,8 +1,9 @@
 """Keep the jobs of an async child from paying for one that blocks its loop or does not stop."""
 
+from tickwatch.child.page import LATE
 from tickwatch.child.protocol import KILL_AFTER
 from tickwatch.worker.pool.assignment import Assignment
-from tickwatch.worker.pool.loop_watch import BLOCKED, LATE
+from tickwatch.worker.pool.loop_watch import BLOCKED
 from tickwatch.worker.pool.process import Child
 from tickwatch.worker.pool.tracker import Tracker
 

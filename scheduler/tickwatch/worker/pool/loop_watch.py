@@ -8,9 +8,8 @@ import psutil
 from tickwatch.child import page
 from tickwatch.child.spawned import kill_tree
 
-# A loop that has not turned for LATE seconds is being held up, and one that is held up by the same code for BLOCKED
-# seconds gets no more jobs until it turns again.
-LATE, BLOCKED = 0.1, 0.5
+# A loop that is held up by the same code for this many seconds gets no more jobs until it turns again.
+BLOCKED = 0.5
 
 
 class LoopWatch:
