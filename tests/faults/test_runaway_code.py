@@ -148,7 +148,7 @@ def test_memory_levels_off_under_failing_jobs_and_a_leaking_child_is_replaced(de
     m.failing.enqueue_many([{}] * 1000)
     Worker(m.app, concurrency=1).execute()
     assert max(run.peak_memory for run in m.app.tasks.history("failing", 2000)) < 100_000_000
-    jobs = m.leaking.enqueue_many([{}] * 6)
+    jobs = m.leaking.enqueue_many([{}] * 9)
     Worker(m.app, concurrency=1, max_memory_growth=50).execute()
     assert len({m.app.jobs.get(job.id).result for job in jobs}) == 3
 

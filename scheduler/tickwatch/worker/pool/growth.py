@@ -8,14 +8,14 @@ LOADING_FOR = 120.0
 
 
 class Growth:
-    """A handler's largest step up counts as loading, unless it has taken another step of half that size or more."""
+    """Each of a handler's two largest steps up counts as loading, unless its third is half that size or more."""
 
     def __init__(self, memory: int = 0) -> None:
         self.highest = self._base = memory
         # When the first job of each handler was sent, until it has ended.
         self.loading: dict[str, float] = {}
-        # Each handler's largest step and the second largest.
-        self._steps: dict[str, tuple[int, int]] = {}
+        # Each handler's three largest steps, in order.
+        self._steps: dict[str, list[int]] = {}
 
     def observe(self, memory: int, ended: Iterable[str], now: float) -> None:
         """Take in the child's size after jobs of these handlers have ended."""
@@ -24,12 +24,12 @@ class Growth:
         self.loading = {name: since for name, since in self.loading.items() if now - since < LOADING_FOR}
         if self.loading:
             name = next(iter(self.loading))
-            self._steps[name] = (self._steps.get(name, (0, 0))[0] + step, 0)
+            self._steps[name] = [self._steps.get(name, [0])[0] + step, 0, 0]
         elif step:
-            _, second, largest = sorted((step, *self._steps.get(handlers[-1], (0, 0))))
-            self._steps[handlers[-1]] = (largest, second)
+            self._steps[handlers[-1]] = sorted([step, *self._steps.get(handlers[-1], [0, 0])], reverse=True)[:3]
         for name in self.loading.keys() & handlers:
             del self.loading[name]
 
     def leaked(self, memory: int) -> int:
-        return memory - self._base - sum(largest for largest, second in self._steps.values() if largest > 2 * second)
+        loaded = sum(step for *largest, third in self._steps.values() for step in largest if step > 2 * third)
+        return memory - self._base - loaded
