@@ -30,5 +30,5 @@ def heavy_import(postgres):
         own = worker.memory_full_info()
     yield Figure(f"Django and 300 MB: enqueue to the last start of {JOBS} jobs, SQLite", 1000 * (last - enqueued), "ms")
     yield Figure("One process that has imported that app (RSS)", max(each.rss for each in family) / 2**20, "MB")
-    yield Figure(f"The {JOBS} children and their fork servers (PSS)", sum(each.pss for each in family) / 2**20, "MB")
-    yield Figure("The worker, which imports the app too (PSS)", own.pss / 2**20, "MB")
+    whole = sum(each.pss for each in (own, *family))
+    yield Figure(f"The worker, its fork server and the {JOBS} children (PSS)", whole / 2**20, "MB")

@@ -26,12 +26,12 @@ banner.setLevel(logging.INFO)
 STOP_POLL = 0.05
 
 
-def new_worker(project: Project) -> Worker:
+def new_worker(project: Project, runs_jobs: bool = True) -> Worker:
     """Return a worker that has not started, on an app that is traced and counted."""
     from tickwatch_health import instrument
     from tickwatch_health.tracing import shutdown_tracing
 
-    app, settings = project.app_to_run(), project.settings
+    app, settings = project.app_to_run(runs_jobs), project.settings
     restore_logging()
     options: Any = {name: getattr(settings, name, None) for name in WorkerOptions.__optional_keys__}
     options = {name: value for name, value in options.items() if value is not None} | {"queues": settings.queue}
@@ -55,7 +55,7 @@ def serve(project: Project) -> bool:
     """Run with HTTP until stopped. Returns false if the worker stopped at its failure limit."""
     settings = project.settings
     listener = project.enter_context(http_server.listen(settings.host, settings.port))
-    worker, url = new_worker(project), http_server.url_of(listener)
+    worker, url = new_worker(project, not settings.no_worker), http_server.url_of(listener)
     worker.configuration = worker.configuration.changed({"run_jobs": not settings.no_worker})
 
     from tickwatch_service import create_app

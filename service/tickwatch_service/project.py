@@ -1,5 +1,6 @@
 """From settings to an app with all its tasks, pointed at the right database."""
 
+import importlib
 import logging
 from contextlib import ExitStack
 from functools import cached_property
@@ -33,7 +34,7 @@ class Project(ExitStack):
         super().__init__()
         self.settings = settings
         self.crontabs: CrontabTasks | None = None
-        self._runs_tasks = False
+        self._runs_tasks = self._runs_jobs = False
 
     @property
     def defines_tasks(self) -> bool:
@@ -50,24 +51,25 @@ class Project(ExitStack):
         for name in {"config"} | (settings.flagged & {"name", "defaults", *_STORAGE.values()}):
             if value := getattr(settings, name):
                 self.enter_context(exported(name, value))
-        app = self._load()
-        self.callback(app.close)
-        app.config.default_database.announces = False
-        app.config.default_database.for_worker |= self._runs_tasks
-        self._apply_storage_settings(app)
-        add_declared_tasks(app, settings)
+        if self._runs_jobs:
+            from tickwatch.worker.booting import import_for_children
+
+            app = import_for_children(self._load_with_tasks)
+        else:
+            app = self._load_with_tasks()
+        # Crontabs change while a worker runs, so they are added after the fork. Children are sent their commands.
         if settings.crontab or settings.system_crontab:
             from tickwatch_service.crontab.tasks import CrontabTasks
 
             self.crontabs = CrontabTasks(app, settings.crontab, settings.system_crontab, settings.crontab_env)
         return app
 
-    def app_to_run(self) -> Scheduler:
-        """Return the app for a command that runs its tasks."""
+    def app_to_run(self, runs_jobs: bool) -> Scheduler:
+        """Return the app for a command that runs its tasks. With `runs_jobs`, its children share the import."""
         # A worker's task definitions replace the stored ones, so a worker with no tasks would retire every task.
         if not self.defines_tasks:
             raise ConfigurationError(f"There are no tasks to run in {self.settings.folder}. {HOW_TO_START}")
-        self._runs_tasks = True
+        self._runs_tasks, self._runs_jobs = True, runs_jobs
         app = self.app
         if self.crontabs:
             self.crontabs.load(to_run=True)
@@ -78,6 +80,18 @@ class Project(ExitStack):
         if self.settings.config:
             return (folder / DEFAULT_DATABASE).exists()
         return bool(DefaultDatabase(folder, None).existing())
+
+    def _load_with_tasks(self) -> Scheduler:
+        app = self._load()
+        self.callback(app.close)
+        app.config.default_database.announces = False
+        app.config.default_database.for_worker |= self._runs_tasks
+        self._apply_storage_settings(app)
+        add_declared_tasks(app, self.settings)
+        if self._runs_jobs:
+            # It comes after the app, which may set the OTEL_* variables.
+            importlib.import_module("tickwatch_health.tracing.preload")
+        return app
 
     def _load(self) -> Scheduler:
         settings = self.settings

@@ -153,7 +153,9 @@ def test_one_failed_start_is_forgotten_although_no_job_needs_another_child(defin
 
 
 def test_an_import_that_hangs_is_named_and_ends_with_the_worker(define):
-    m = define("""
+    m = define(f"""
+        if {IN_CHILD}:
+            {THREAD}
         mark(os.getpid())
         if len(marks()) > 2:
             mark("hanging", os.getpid(), subprocess.Popen(["sleep", "1000"]).pid)
@@ -172,30 +174,30 @@ def test_an_import_that_hangs_is_named_and_ends_with_the_worker(define):
 
 
 @pytest.mark.parametrize("kind", ["def", "async def"])
-def test_a_lazily_loaded_model_stays_loaded_and_a_leak_beside_it_is_caught(define, kind):
+def test_lazily_loaded_models_stay_loaded_and_a_leak_beside_them_is_caught(define, kind):
     m = define(f"""
         import functools
         leaked = []
 
         @functools.cache
-        def model():
+        def model(number):
             mark("loaded")
-            return b"x" * 100_000_000
+            return b"x" * 60_000_000
 
         @app.task
-        {kind} predict(load: bool = True, leak: int = 0):
+        {kind} predict(load: int = 1, leak: int = 0):
             leaked.append(b"x" * leak)
             time.sleep(0.01)
-            return load and len(model())
+            return load and len(model(load))
     """)
     with EventRecorder(m.app) as recorder, Worker(m.app, concurrency=1, max_memory_growth=50):
-        for load in (False, True, True, True):
+        for load in (0, 1, 2, 1, 2):
             results(m, [m.predict.enqueue(load)])
-        assert (len(m.marks("loaded")), recorder.named("worker.child_replaced")) == (1, [])
+        assert (len(m.marks("loaded")), recorder.named("worker.child_replaced")) == (2, [])
         for _ in range(4):
             results(m, [m.predict.enqueue(leak=20_000_000)])
     [replaced] = recorder.named("worker.child_replaced")
-    assert ("max_memory_growth is 50" in replaced.reason, len(m.marks("loaded"))) == (True, 2)
+    assert ("max_memory_growth is 50" in replaced.reason, len(m.marks("loaded"))) == (True, 3)
 
 
 def test_a_changed_library_is_named_and_uses_no_attempt(monkeypatch, define, tmp_path):

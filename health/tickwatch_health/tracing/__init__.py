@@ -24,6 +24,7 @@ __all__ = ["attach_tracing", "is_tracing", "sampled_trace_id", "shutdown_tracing
 
 CLOSING_EVENTS = ("task.executed", "task.failed", "task.snoozed")
 CHILD_HOOK = "tickwatch_health.tracing.child:around_attempt"
+PRELOAD = "tickwatch_health.tracing.preload"
 # A shutdown waits this long for spans to be made, and as long again for them to be sent.
 SHUTDOWN_WAIT = 1.0
 
@@ -83,6 +84,7 @@ class Tracing:
         """Children import OpenTelemetry only if tracing is on when their worker starts."""
         if self.spans() and CHILD_HOOK not in self._hooks.around_attempt:
             self._hooks.around_attempt.insert(0, CHILD_HOOK)
+            self._hooks.modules.append(PRELOAD)
 
     def _emit(self, event: ExecutionEnded) -> None:
         if self._spans:

@@ -17,7 +17,7 @@ _OTLP = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"}
 
 
 def build_provider(exporter_names: list[str]) -> TracerProvider:
-    exporters = [_exporter(name) for name in exporter_names]
+    exporters = [exporter_class(name)() for name in exporter_names]
     resource = Resource.create()
     if str(resource.attributes[SERVICE_NAME]).startswith("unknown_service"):
         resource = resource.merge(Resource({SERVICE_NAME: "tickwatch"}))
@@ -29,14 +29,14 @@ def build_provider(exporter_names: list[str]) -> TracerProvider:
     return provider
 
 
-def _exporter(name: str) -> SpanExporter:
+def exporter_class(name: str) -> type[SpanExporter]:
     if name == "otlp":
         protocol = setting("EXPORTER_OTLP_TRACES_PROTOCOL", "EXPORTER_OTLP_PROTOCOL").lower() or "http/protobuf"
         if protocol not in _OTLP:
             raise ConfigurationError(f"OTEL_EXPORTER_OTLP_PROTOCOL must be http/protobuf or grpc, not {protocol!r}.")
         name = _OTLP[protocol]
     for entry in entry_points(group="opentelemetry_traces_exporter", name=name):
-        exporter: SpanExporter = entry.load()()
+        exporter: type[SpanExporter] = entry.load()
         return exporter
     if name == "otlp_proto_http":
         raise MissingExtraError("Sending traces over OTLP", "otlp")

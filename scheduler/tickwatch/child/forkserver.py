@@ -1,7 +1,7 @@
 """A fork server: a process that forks a worker's children and sees to it that they end.
 
 Being a process of its own, it can kill the children when the worker is killed, or freezes while a limited job's lease
-runs out. It never imports while it serves: an import that is to be shared runs in a child, which then serves in turn.
+runs out. It never imports while it serves: an import that is to be shared runs before, in the worker or in a child.
 """
 
 import ctypes
@@ -22,6 +22,12 @@ from tickwatch.child.protocol import END, EXITED, EXPIRED, GUARD, KILL_AFTER, OR
 
 _PR_SET_PDEATHSIG = 1
 SIGNALS = (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+
+def fork() -> int:
+    # Python warns of any other thread. Those that an import may leave here are known to survive a fork.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        return os.fork()
 
 
 @dataclass
@@ -105,9 +111,7 @@ class ForkServer:
 
     def _spawn(self, number: int, descriptors: list[int]) -> bool:
         try:
-            # Python warns of any other thread. Those that an import may leave here are known to survive a fork.
-            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-                pid = os.fork()
+            pid = fork()
         except OSError as error:
             self._socket.sendall(ORDER.pack(EXITED, number, error.errno or 1))
         else:

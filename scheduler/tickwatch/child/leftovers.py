@@ -12,7 +12,6 @@ import sys
 import tempfile
 import threading
 import time
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +20,7 @@ from typing import Any
 import psutil
 
 from tickwatch import scheduler
+from tickwatch.child.forkserver import fork
 
 # The allocator in pyarrow runs this thread, and works without it after a fork.
 _HARMLESS_THREADS = {"jemalloc_bg_thd"}
@@ -47,14 +47,22 @@ class Leftovers:
             found.append("shared memory, such as a multiprocessing lock")
         return list(dict.fromkeys(found or _native_threads()))
 
+    def older_descriptors(self) -> list[int]:
+        """Return the descriptors that have been open since before the import."""
+        return [number for number, _, _ in self._descriptors & set(_descriptors())]
+
     def _open(self, objects: list[Any]) -> Iterator[str]:
-        new = [(number, mode) for number, _, mode in set(_descriptors()) - self._descriptors]
+        new = set(_descriptors()) - self._descriptors
+        outputs = {(inode, mode) for number, inode, mode in self._descriptors if number in (1, 2)}
         if any(not loop.is_closed() for loop in instances(objects, asyncio.AbstractEventLoop)):
             yield "an event loop"
         logs = _log_descriptors(objects)
         files = {file.fd: file.path for file in psutil.Process().open_files()}
-        for number, mode in sorted(new):
-            if stat.S_ISSOCK(mode):
+        for number, inode, mode in sorted(new):
+            if (inode, mode) in outputs:
+                # What a child wrote to it would not reach the job's log.
+                yield "a second descriptor for standard output or standard error"
+            elif stat.S_ISSOCK(mode):
                 with socket.socket(fileno=os.dup(number)) as connection:
                     if number not in logs or connection.type != socket.SOCK_DGRAM:
                         yield _describe(connection)
@@ -125,9 +133,8 @@ def _native_threads() -> Iterator[str]:
     """Yield the threads of C libraries that outlast a fork. OpenBLAS, in NumPy, ends its own and starts them again."""
     if sys.platform != "linux" or not _unknown_threads():
         return
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        if (pid := os.fork()) == 0:
-            os._exit(0)
+    if (pid := fork()) == 0:
+        os._exit(0)
     os.waitpid(pid, 0)
     # The system goes on listing a thread for a moment after it has been joined.
     deadline = time.monotonic() + 0.5

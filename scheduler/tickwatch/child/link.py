@@ -26,12 +26,14 @@ running_number: ContextVar[int] = ContextVar("tickwatch_number", default=0)
 DRAIN_WAIT = 0.2
 LOG_FORMAT = "%(asctime)s %(levelname)s %(name)s: %(message)s"
 _PIECE = 32_768
+_TEXT: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "write_through": True}
 
 
 class Link:
     def __init__(self, pipes: Pipes) -> None:
         self._attach(pipes)
-        sys.stdout, sys.stderr = self._stream(1), self._stream(2)
+        sys.stdout = self._redirected(sys.stdout, sys.__stdout__, 1)
+        sys.stderr = self._redirected(sys.stderr, sys.__stderr__, 2)
 
     def move_to(self, pipes: Pipes) -> None:
         """In a child of the app's fork server, lead the streams that the app already holds to the child's own pipes."""
@@ -111,8 +113,17 @@ class Link:
         if not any(getattr(each, "stream", None) in (sys.stdout, sys.stderr) for each in root.handlers):
             root.addHandler(handler)
 
+    def _redirected(self, current: Any, standard: Any, number: int) -> Any:
+        """Change a standard stream in place, since an app that the worker imported may hold it or its buffer."""
+        if standard is None:
+            return self._stream(number)
+        if isinstance(standard.buffer, io.BufferedWriter):
+            standard.buffer.__init__(_Sink(self, number), buffer_size=1)  # type: ignore[misc]
+        standard.__init__(_Sink(self, number), **_TEXT)
+        return current
+
     def _stream(self, number: int) -> "io.TextIOWrapper[Any]":
-        return io.TextIOWrapper(_Sink(self, number), "utf-8", "backslashreplace", write_through=True)
+        return io.TextIOWrapper(_Sink(self, number), **_TEXT)
 
 
 class _Sink(io.RawIOBase):

@@ -50,11 +50,25 @@ def main(descriptor: int) -> None:
         link.send(Ready(0, serves=True))
         pipes = Pipes(*_serve(servers[0]))
         link.move_to(pipes)
-        generators.reseed()
-        inbox, boot = _read_boot(pipes)
-        with _reporting_failure(link):
-            import_app(boot)
+        _run_forked(pipes, link, generators)
+        return
     _run_jobs(pipes, link, inbox, boot, leftovers)
+
+
+def serve_imported(descriptor: int, generators: Generators) -> None:
+    """Be the fork server of an app that this process already has, and go on in each of its children."""
+    pipes = Pipes(*_serve(descriptor))
+    link = Link(pipes)
+    link.capture_logging()
+    _run_forked(pipes, link, generators)
+
+
+def _run_forked(pipes: Pipes, link: Link, generators: Generators) -> None:
+    generators.reseed()
+    inbox, boot = _read_boot(pipes)
+    with _reporting_failure(link):
+        import_app(boot)
+    _run_jobs(pipes, link, inbox, boot, [])
 
 
 def _serve(descriptor: int) -> list[int]:

@@ -33,6 +33,9 @@ class Sources(Struct, frozen=True):
 
     def install(self) -> None:
         sys.meta_path.insert(sys.meta_path.index(PathFinder), _KeptFinder(self))
+        for path in self.origins.values():
+            if path in self.files:
+                _keep_lines(path, self.files[path][1])
 
 
 def stamp_of(path: str) -> Stamp | None:
@@ -41,6 +44,12 @@ def stamp_of(path: str) -> Stamp | None:
     except OSError:
         return None
     return status.st_size, status.st_mtime_ns
+
+
+def _keep_lines(path: str, source: bytes) -> None:
+    # An entry with no modification time is never checked against the file, so tracebacks quote the code that ran.
+    with suppress(SyntaxError, UnicodeError):
+        linecache.cache[path] = (len(source), None, io.StringIO(decode_source(source)).readlines(), path)
 
 
 class _KeptLoader(SourceFileLoader):
@@ -53,10 +62,7 @@ class _KeptLoader(SourceFileLoader):
         return decode_source(self._source)
 
     def get_code(self, fullname: str) -> CodeType | None:
-        # An entry with no modification time is never checked against the file, so tracebacks quote the code that ran.
-        with suppress(SyntaxError, UnicodeError):
-            lines = io.StringIO(self.get_source(fullname)).readlines()
-            linecache.cache[self.path] = (len(self._source), None, lines, self.path)
+        _keep_lines(self.path, self._source)
         with suppress(OSError, SyntaxError, ValueError):
             # This uses cached bytecode, which is right only while the file is unchanged.
             code = super().get_code(fullname)

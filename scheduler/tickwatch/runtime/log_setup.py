@@ -51,6 +51,50 @@ def configure_logging(level: str = "info", as_json: bool = False) -> None:
     logging.getLogger("alembic").setLevel(logging.WARNING)
 
 
+class _CommandLevel(int):
+    """A level that can be told from the same level set by the app."""
+
+
+class ImportLogging:
+    """Lets an app that the command imports for its children find logging not yet set up, so that its own set-up works.
+
+    The command's handler meanwhile takes the records that no other does.
+    """
+
+    def __init__(self) -> None:
+        root = logging.root
+        self._handlers, self._level = root.handlers[:], root.level
+        self._last_resort, self._basic_config = logging.lastResort, logging.basicConfig
+        self._from_basic_config: list[logging.Handler] = []
+        root.handlers.clear()
+        root.setLevel(_CommandLevel(root.level))
+        logging.lastResort = next(iter(self._handlers), logging.lastResort)
+        logging.basicConfig = self._noting
+
+    def leave_to_app(self) -> None:
+        """In the fork server, keep only what the app has set up."""
+        self._end()
+        if isinstance(logging.root.level, _CommandLevel):
+            logging.root.setLevel(logging.WARNING)
+
+    def return_to_command(self) -> None:
+        """In the worker, --log-level and --log-format count for more than a plain `basicConfig`."""
+        self._end()
+        root = logging.root
+        if set(self._from_basic_config) & set(root.handlers) or isinstance(root.level, _CommandLevel):
+            root.setLevel(self._level)
+        root.handlers[:] = [each for each in root.handlers if each not in self._from_basic_config] or self._handlers
+
+    def _noting(self, **options: Any) -> None:
+        before = logging.root.handlers[:]
+        self._basic_config(**options)
+        if not options.get("force"):
+            self._from_basic_config += [each for each in logging.root.handlers if each not in before]
+
+    def _end(self) -> None:
+        logging.lastResort, logging.basicConfig = self._last_resort, self._basic_config
+
+
 def restore_logging() -> None:
     """Undo what the app's set-up did to Tickwatch's loggers in passing. A level that it gave them by name stays."""
     for name, each in list(logging.root.manager.loggerDict.items()):

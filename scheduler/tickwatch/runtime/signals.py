@@ -52,6 +52,11 @@ def unblock_signals() -> None:
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
 
 
+def forget_exit_handler() -> None:
+    """In a process forked from the command, undo what `unblock_signals` arranged for the command's own exit."""
+    atexit.unregister(_install)
+
+
 def _install(handler: Handler) -> dict[signal.Signals, Handler]:
     """Handle both signals with `handler`, and return the handlers that it replaces."""
     return {number: signal.signal(number, handler) for number in STOP_SIGNALS}

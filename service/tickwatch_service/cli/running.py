@@ -65,7 +65,7 @@ def run(
     if dispatch_only and tasks:
         raise ConfigurationError("--dispatch-only cannot go with --task. To queue a task, use `tickwatch enqueue`.")
     exit_on_signal()
-    once, alerts = node.new_worker(project), alerts_of(project)
+    once, alerts = node.new_worker(project, not dispatch_only), alerts_of(project)
     node.open_database(project)
     if dispatch_only:
         ids = project.app.run_due()

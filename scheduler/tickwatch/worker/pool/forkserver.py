@@ -6,8 +6,12 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from weakref import WeakKeyDictionary
+
+import psutil
 
 from tickwatch.child.protocol import ORDER
+from tickwatch.runtime.bus import Events
 
 _START = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
@@ -20,7 +24,9 @@ CLOSE_WAIT = 5.0
 
 
 class ForkServerClient:
-    def __init__(self, connection: socket.socket, process: subprocess.Popen[bytes] | None = None) -> None:
+    def __init__(
+        self, connection: socket.socket, process: subprocess.Popen[bytes] | psutil.Process | None = None
+    ) -> None:
         self.socket = connection
         self._process = process
         self._unread = b""
@@ -53,8 +59,13 @@ class ForkServerClient:
             while wait and self.socket.recv(65536):
                 pass
         if self._process:
-            self._process.kill()
-            self._process.wait()
+            with suppress(psutil.NoSuchProcess):
+                self._process.kill()
+                self._process.wait()
+
+
+# A fork server that already has the app waits here for the app's first worker, which knows it by the app's events.
+waiting_servers: WeakKeyDictionary[Events, ForkServerClient] = WeakKeyDictionary()
 
 
 def start_fork_server() -> ForkServerClient:

@@ -2,6 +2,7 @@
 
 The first child imports the app. If the import can be shared, that child becomes the app's fork server, and all later
 children are forked from it. Otherwise it runs jobs, and the bare fork server forks others that import afresh.
+The command line forks the app's fork server from its own import, and needs all this only if it cannot or that one dies.
 """
 
 import os
@@ -18,7 +19,7 @@ from tickwatch.events import ImportNotShared
 from tickwatch.models import StartFailure
 from tickwatch.runtime.bus import Events
 from tickwatch.tasks.runners import describe_exit
-from tickwatch.worker.pool.forkserver import ForkServerClient, start_fork_server
+from tickwatch.worker.pool.forkserver import ForkServerClient, start_fork_server, waiting_servers
 from tickwatch.worker.pool.process import Child
 from tickwatch.worker.pool.starts import Starts
 from tickwatch.worker.pool.tracker import Tracker
@@ -48,6 +49,8 @@ class Spawner:
         # The child that is the app's fork server or may become it, and the connection to it in that role.
         self._first: tuple[Child, ForkServerClient] | None = None
         self._can_share = True
+        if server := waiting_servers.pop(events, None):
+            self._loaded = self._listen(server)
 
     @property
     def shares_import(self) -> bool:
