@@ -108,8 +108,7 @@ class Fleet:
 
     def _children(self, name):
         fork_servers = psutil.Process(self.nodes[name].pid).children() if name else []
-        # The app's fork server is a child of the bare one.
-        return [child for bare in fork_servers for loaded in bare.children() for child in loaded.children()]
+        return [child for fork_server in fork_servers for child in fork_server.children()]
 
 
 def _signal(processes, number):

@@ -149,7 +149,7 @@ def test_a_job_that_kills_its_worker_fails_alone_among_a_thousand_good_ones(defi
         @app.task(retry_delay=0)
         def work(n: int):
             if n == 500:
-                psutil.Process().parents()[2].kill()  # Beyond the two fork servers.
+                psutil.Process(os.getsid(0)).parent().kill()  # The worker's fork server leads the session.
                 time.sleep(1000)
     """)
     poison = m.work.enqueue_many({"n": n} for n in range(1001))[500]
