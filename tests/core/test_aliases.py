@@ -49,6 +49,7 @@ def test_a_rename_and_its_rollback_lose_nothing_while_both_versions_run(deploy, 
     beat(old, "first")
     assert stored(new) == [("customer", "new", True), ("new", "new", False)]
     assert (new.tasks.get("customer").priority, new.tasks.get("customer").options.aliases) == (3, ())
+    assert old_task.using(key="once").enqueue().id == jobs[0].id
     jobs += [old_task.enqueue(), new.enqueue("old"), old.tasks.run_now("old", force=True)]
     clock.advance(5)
     run_jobs(new)

@@ -171,7 +171,7 @@ class Submitter:
     def _check_same(self, job: NewJob, holder: Job) -> None:
         # A later request may have replaced the arguments of a debounced job.
         same_arguments = job.debounce or self._same_arguments(job, text_of(holder.args))
-        if holder.task != job.task or not same_arguments:
+        if not (self._same_task(holder.task, job.task) and same_arguments):
             raise DuplicateJobError(
                 f"The key {job.key!r} belongs to job {holder.id}, which has another task or other arguments."
             )
@@ -191,6 +191,11 @@ class Submitter:
         if answer and answer.error:
             raise StorageError(answer.error)
         return answer.receipt if answer else None
+
+    def _same_task(self, *names: str) -> bool:
+        """One name may be an alias of the other."""
+        find = self._repository().tasks.get
+        return len(set(names)) == 1 or len({task.name if (task := find(name)) else name for name in names}) == 1
 
     def _enter_hooks(self, job: NewJob, entered: ExitStack) -> NewJob:
         for hook in self._hooks.around_enqueue:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable
+from datetime import datetime
 
 from tickwatch.errors import ConflictError
 from tickwatch.models import HOOK_SUFFIX, MAX_PRIORITY, Job
@@ -12,10 +13,11 @@ from tickwatch.worker.supervisor import Supervisor
 
 
 class RunOnce:
-    def __init__(self, app: Scheduler, tasks: Iterable[str | int] | None, force: bool) -> None:
+    def __init__(self, app: Scheduler, tasks: Iterable[str | int] | None, force: bool, tick: datetime | None) -> None:
         self._app = app
         self._tasks = None if tasks is None else [tasks] if isinstance(tasks, str | int) else list(tasks)
         self._force = force
+        self._tick = tick
         self._ids: list[int] = []
         self._handlers: set[str] | None = None
         self._since = 0.0
@@ -28,7 +30,10 @@ class RunOnce:
         else:
             handlers = [self._handler_of(task, configuration) for task in self._tasks]
             # The top priority sets these jobs apart from others of their handlers that happen to be due.
-            self._ids = [self._app.tasks.run_now(task, self._force, priority=-MAX_PRIORITY).id for task in self._tasks]
+            self._ids = [
+                self._app.tasks.run_now(task, self._force, priority=-MAX_PRIORITY, tick=self._tick).id
+                for task in self._tasks
+            ]
             if not daemon:
                 self._handlers = {name + suffix for name in handlers for suffix in ("", HOOK_SUFFIX)}
                 supervisor.tell_claimer(Scope(self._handlers, -MAX_PRIORITY))

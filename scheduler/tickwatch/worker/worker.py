@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 from dataclasses import replace
+from datetime import datetime
 from typing import Self, Unpack
 
 from tickwatch import sentry
@@ -84,14 +85,20 @@ class Worker:
         return self._supervisor.stalled() if self._supervisor else []
 
     def execute(
-        self, tasks: Iterable[str | int] | None = None, wait: bool = False, *, force: bool = False
+        self,
+        tasks: Iterable[str | int] | None = None,
+        wait: bool = False,
+        *,
+        force: bool = False,
+        tick: datetime | None = None,
     ) -> list[Job]:
         """Run here until nothing is due or, with `wait`, until stopped, signalled or at a limit.
 
         Given `tasks`, run each of those once now instead, even a disabled one with `force`, and return their jobs.
+        With `tick` too, run that past tick of theirs again.
         """
         with closing(StopRequests(self._on_signal)):
-            run_once = RunOnce(self.app, tasks, force)
+            run_once = RunOnce(self.app, tasks, force, tick)
             self._work(self._begin(wait, run_once), None if wait else run_once)
         return run_once.jobs()
 

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tickwatch_service.cli.backfill import read_tick
 from tickwatch_service.cli.output import counted, say, show_json, to_json
 from tickwatch_service.cli.wiring import FAILED, AsJson, complete_task
 
@@ -47,6 +48,7 @@ def run(
         list[str] | None,
         typer.Option("--task", metavar="TASK", help="Run this task now instead.", autocompletion=complete_task),
     ] = None,
+    tick: Annotated[str | None, typer.Option(metavar="TIME", help="Run this past tick of --task again.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Run --task even if disabled. It stays so.")] = False,
     dispatch_only: Annotated[bool, typer.Option("--dispatch-only", help="Make jobs of due ticks; run none.")] = False,
     as_json: AsJson = False,
@@ -62,6 +64,8 @@ def run(
 
     if force and not tasks:
         raise ConfigurationError("--force applies to one task. Name it with --task.")
+    if tick is not None and len(tasks or ()) != 1:
+        raise ConfigurationError("--tick applies to one task. Name it with --task.")
     if dispatch_only and tasks:
         raise ConfigurationError("--dispatch-only cannot go with --task. To queue a task, use `tickwatch enqueue`.")
     exit_on_signal()
@@ -72,7 +76,8 @@ def run(
         project.app.events.flush()
         alerts.run_once()
         return show_json({"dispatched": ids}) if as_json else say(f"Queued {counted(len(ids), 'job')}.")
-    jobs = once.execute(tasks or None, force=force)
+    moment = read_tick(project.app, tasks[0], tick) if tasks and tick is not None else None
+    jobs = once.execute(tasks or None, force=force, tick=moment)
     failures = len(once.failed_tasks)
     if as_json:
         show_json({"executions": once.executed, "failures": failures, "jobs": jobs})
@@ -91,7 +96,9 @@ def outcome(job: "Job") -> str:
     if job.state == "completed":
         return f"{subject} completed." + ("" if job.result is None else f" Result: {to_json(job.result)}")
     if job.finished:
-        return f"{subject} {'failed' if job.state == 'failed' else 'was cancelled'}: {job.error or 'it never started'}"
+        # No attempt on the count is no proof that it never ran, since a snooze gives its attempt back.
+        why = f": {job.error}" if job.error else " while it waited."
+        return f"{subject} {'failed' if job.state == 'failed' else 'was cancelled'}{why}"
     if job.error:
         return f"{subject} did not succeed, and waits for a worker to retry it: {job.error}"
     return f"{subject} is still {job.state}."
