@@ -8,6 +8,7 @@ from tickwatch.monitoring.holds import Slot
 from tickwatch.monitoring.queries import Queries
 from tickwatch.monitoring.queries.jobs import WaitingLane
 from tickwatch_health.thresholds import Thresholds
+from tickwatch_health.workflow_facts import Deadlock, StalledParents, find_deadlock
 
 # More executions than this in the time allowed mean a busy fleet, whichever workers they came from.
 EXECUTION_SAMPLE = 200
@@ -34,6 +35,9 @@ class Facts(Struct, frozen=True, kw_only=True):
     executions: list[Execution]
     # Running jobs whose worker has stopped reporting.
     orphans: list[Job]
+    # Parked jobs whose children have all ended.
+    stalled_parents: list[Job]
+    deadlock: Deadlock | None
     successes: int
     failures: int
 
@@ -53,6 +57,7 @@ class FactReader:
     def __init__(self, queries: Queries) -> None:
         self._queries = queries
         self._audit = queries.tasks.silence_audit()
+        self._stalled_parents = StalledParents(queries)
         self._audited_at: Instant = 0
         self._silent: list[tuple[str, Instant]] = []
         self._workerless_since: dict[str, Instant] | None = None
@@ -78,6 +83,8 @@ class FactReader:
             executions=queries.history.executions(None, EXECUTION_SAMPLE) if slow else [],
             # A job under an overlap lock has a long lease, which would hide its worker's death for a minute.
             orphans=queries.jobs.orphans(overdue.workers, overview.now) if overview.active_locks else [],
+            stalled_parents=self._stalled_parents.read(now, thresholds.no_worker_delay),
+            deadlock=find_deadlock(queries, overdue.lanes, overdue.workers),
             successes=sum(minute.successes for minute in activity),
             failures=sum(minute.failures for minute in activity),
         )

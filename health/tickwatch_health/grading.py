@@ -137,6 +137,23 @@ def schedules(facts: Facts, limits: Thresholds) -> CheckResult:
     )
 
 
+def workflows(facts: Facts, limits: Thresholds) -> CheckResult:
+    if found := facts.deadlock:
+        return failed(
+            "degraded",
+            f"Job {found.waiter.id} of {found.waiter.task!r} waits for job {found.awaited.id} of "
+            f"{found.awaited.task!r}, which cannot run because every slot is held by a handler that waits in "
+            "`app.jobs.wait` or `result`. Use `task.call(…)` in their place, which frees the slot while it waits.",
+        )
+    if not facts.stalled_parents:
+        return passed()
+    jobs = _some([f"job {job.id} of {job.task!r}" for job in facts.stalled_parents])
+    advice = (
+        "A live worker should resume it: if this lasts, read that worker's log." if facts.workers else START_A_WORKER
+    )
+    return failed("degraded", f"All children of {jobs} have ended, and the parent has not resumed. {advice}")
+
+
 def success_rate(facts: Facts, limits: Thresholds, was_low: bool) -> CheckResult:
     rate, least = facts.success_rate, limits.min_success_rate
     if rate is None or facts.failures < limits.min_failures or rate >= least + RATE_MARGIN * was_low or rate == 1:
@@ -158,7 +175,7 @@ def loops(stalled: Mapping[str, Sequence[str]]) -> CheckResult:
 
 
 FROM_FACTS: dict[str, Callable[[Facts, Thresholds], CheckResult]] = {
-    check.__name__: check for check in (locks, due_tasks, ticks, queue, workers, leases, schedules)
+    check.__name__: check for check in (locks, due_tasks, ticks, queue, workers, leases, schedules, workflows)
 }
 BUILT_IN = ("repository", *FROM_FACTS, "success_rate", "loops", "cache")
 

@@ -4,8 +4,10 @@ from typing import ClassVar, Literal
 
 from msgspec import Struct
 
-from tickwatch.models import ExecutionError, Progress, SkipReason, Status
+from tickwatch.clock import SECOND
+from tickwatch.models import WAITS, ExecutionError, Progress, SkipReason, Status
 from tickwatch.repository.records import Claim
+from tickwatch.repository.stretches import worked_in
 
 
 class Event(Struct, frozen=True, gc=False):
@@ -56,7 +58,11 @@ class TaskStarted(TaskDispatched, frozen=True):
 
 
 class ExecutionEnded(Event, frozen=True):
-    """The fields of the closing events. `started_at` is a Unix time, and `claim` is the job as it was leased."""
+    """The fields of the closing events. `started_at` is a Unix time, and `claim` is the job as it was leased.
+
+    When a workflow's attempt ends, `duration` covers all its stretches between waits, `lag` is that of the first, and
+    `started_at` is when the last began.
+    """
 
     task_id: int | None
     task_name: str
@@ -71,6 +77,12 @@ class ExecutionEnded(Event, frozen=True):
     memory: int | None
     peak_memory: int | None
     claim: Claim
+
+    @property
+    def last_stretch(self) -> float:
+        """Return the seconds from `started_at` until the handler ended."""
+        earlier = 0 if self.status in WAITS else worked_in(self.claim.stretches)
+        return max(0.0, self.duration - earlier / SECOND)
 
 
 class TaskExecuted(ExecutionEnded, frozen=True):

@@ -179,6 +179,8 @@ class Step(Struct, frozen=True, kw_only=True):
 
 
 class Execution(Struct, frozen=True, kw_only=True):
+    """`duration` is the time for which the handler ran, so a workflow's leaves out its waits."""
+
     job_id: int
     task: str
     attempt: int
@@ -368,6 +370,7 @@ class QueueInfo(Struct, frozen=True, kw_only=True):
     held: int = 0
     scheduled: int = 0
     running: int = 0
+    parked: int = 0
 
 
 StartFailureCause = Literal["import_failed", "import_hangs", "code_changed", "no_resources"]
@@ -395,6 +398,9 @@ class WorkerProfile(Struct, frozen=True, kw_only=True):
     # The names of the tasks in each source of definitions. Empty for a worker that makes only one pass.
     sources: dict[str, list[str]] = {}
     cannot_start: StartFailure | None = None
+    # Set while every slot of one kind has a handler that waits in `app.jobs.wait`: some such jobs, each with the job
+    # that it waits for.
+    job_waits: list[tuple[int, int]] = []
 
 
 class WorkerInfo(Struct, frozen=True, kw_only=True):

@@ -335,3 +335,29 @@ def test_a_handler_that_enqueues_on_several_apps_sends_one_span_for_each_under_i
     [attempt], [here], [there] = map(done.named, ("process fan_out", "send here", "send there"))
     assert (here.attributes["tickwatch.app"], there.attributes["tickwatch.app"]) == ("default", "billing")
     assert here.parent == there.parent == attempt.id
+
+
+def test_a_workflow_is_one_trace_with_a_span_for_each_stretch(tmp_path):
+    tasks = """
+        @app.task
+        def part(number: int): ...
+
+        @app.task(every=3600)
+        def whole():
+            part.map({"number": each} for each in range(3))
+            flow.sleep(0.01)
+    """
+    script = """
+        attach_tracing(app)
+        job = app.tasks.run_now("whole")
+        with Worker(app):
+            app.jobs.wait(job.id, 40)
+        report(trace=trace_id(app, job))
+    """
+    result = run(tmp_path, script, tasks, OTEL_EXPORTER_OTLP_ENDPOINT="{url}")
+    assert {span.trace for span in result.spans} == {result.trace}
+    stretches = {span.attributes.get("tickwatch.waits_for"): span for span in result.named("process whole")}
+    assert stretches.keys() == {"children", "sleep", None}
+    [send] = result.named("send part")
+    assert send.parent == stretches["children"].id
+    assert [span.parent for span in result.named("process part")] == [send.id] * 3

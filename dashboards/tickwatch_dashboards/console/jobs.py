@@ -10,6 +10,7 @@ from tickwatch.jobs.bulk import VERBS
 from tickwatch.models import Job, JobState, Page
 from tickwatch.monitoring.holds import KeyBusy, NoWorker, Paused
 from tickwatch_dashboards.console.visit import Visit
+from tickwatch_dashboards.console.workflows import step_chart
 
 PAGE = 50
 
@@ -33,36 +34,31 @@ def jobs_page(visit: Visit) -> Response:
 def job_page(visit: Visit) -> Response:
     from tickwatch_health.tracing import trace_id
 
-    app, job = visit.app, visit.app.jobs.get(_id(visit))
+    app, job = visit.app, visit.app.jobs.get(visit.job_id())
     attempts, hold = app.jobs.executions(job.id), app.queries.jobs.hold(job)
     return visit.page(
         "job",
         job=job,
         attempts=attempts,
-        log=app.jobs.log(job.id) if job.state == "running" else attempts[-1].log if attempts else None,
+        log=app.jobs.log(job.id),
         known=app.queries.tasks.find(job.task) is not None,
         missing_handler=hold.handler if isinstance(hold, NoWorker) else None,
-        held_back=app.jobs.explain(job.id).summary if isinstance(hold, Paused | KeyBusy) else None,
+        held_back=app.jobs.explain(job.id).summary if job.wait or isinstance(hold, Paused | KeyBusy) else None,
+        parent=app.queries.jobs.find(job.parent_id) if job.parent_id else None,
+        chart=step_chart(app.jobs.tree(job.id), job, visit.now),
         orphaned=job.state == "running" and not visit.is_live(job.worker),
         trace_id=trace_id(app, job),
     )
 
 
 def retry(visit: Visit) -> Response:
-    return _after_action(visit, visit.app.jobs.retry(_id(visit)), "retried")
+    return _after_action(visit, visit.app.jobs.retry(visit.job_id()), "retried")
 
 
 def cancel(visit: Visit) -> Response:
-    job = visit.app.jobs.cancel(_id(visit))
+    job = visit.app.jobs.cancel(visit.job_id())
     unfinished = "stopping" if visit.is_live(job.worker) else "orphaned"
     return _after_action(visit, job, "cancelled" if job.finished else unfinished)
-
-
-def _id(visit: Visit) -> int:
-    text: str = visit.request.path_params["id"]
-    if not (text.isascii() and text.isdigit() and len(text) <= 19):
-        raise UnknownJobError(f"A job's id is a whole number, and {text[:40]!r} is not one.")
-    return int(text)
 
 
 def _after_action(visit: Visit, job: Job, done: str) -> Response:

@@ -18,6 +18,7 @@ class Queue(Struct, frozen=True):
     due: int
     held: int
     scheduled: int
+    parked: int
     running: int
     waited: float | None
 
@@ -44,6 +45,7 @@ def read_depths(app: Scheduler, paused: Collection[str]) -> Depths | None:
             sum(lane.due for lane in own),
             sum(lane.held for lane in own),
             sum(lane.scheduled for lane in own),
+            sum(lane.parked for lane in own),
             sum(lane.running for lane in own),
             max((count.waited(lane) for lane in own if lane.oldest_due), default=None),
         )

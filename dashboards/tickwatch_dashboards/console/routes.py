@@ -9,7 +9,7 @@ from starlette.routing import BaseRoute, Route
 
 from tickwatch import errors
 from tickwatch.scheduler import Scheduler
-from tickwatch_dashboards.console import backfill, bulk, jobs, overview, queues, run_now, tasks, timeline
+from tickwatch_dashboards.console import backfill, bulk, jobs, overview, queues, run_now, tasks, timeline, workflows
 from tickwatch_dashboards.console.rendering import render
 from tickwatch_dashboards.console.visit import Visit
 
@@ -69,6 +69,8 @@ def console_routes(app: Scheduler) -> list[BaseRoute]:
         route("POST", "/jobs/all", bulk.change_all),
         route("GET", "/jobs/changed", bulk.changed_page),
         route("GET", "/jobs/{id}", jobs.job_page),
+        route("GET", "/jobs/{id}/children", workflows.children_page),
+        route("POST", "/jobs/{id}/send", workflows.send),
         route("POST", "/jobs/{id}/retry", jobs.retry),
         route("POST", "/jobs/{id}/cancel", jobs.cancel),
         route("GET", "/{rest:path}", _no_such_page),

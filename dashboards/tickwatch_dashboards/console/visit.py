@@ -13,7 +13,7 @@ from starlette.responses import RedirectResponse, Response
 from tickwatch import InvalidArgumentError, Scheduler
 from tickwatch.clock import to_datetime, to_instant
 from tickwatch.cron import find_zone
-from tickwatch.errors import InvalidCronError
+from tickwatch.errors import InvalidCronError, UnknownJobError
 from tickwatch.models import Options, Overview, WorkerInfo
 from tickwatch_dashboards.console.rendering import link, render
 
@@ -27,6 +27,7 @@ _NOTICES = {
     "cancelled": "The job is cancelled.",
     "stopping": "The job's worker has been told to stop it.",
     "orphaned": "The job's worker is not reporting. A live worker will cancel the job once its lease has run out.",
+    "sent": "The message is sent.",
     "unpaused": "The queue is resumed.",
     "resumed": "Maintenance is over.",
 }
@@ -105,6 +106,12 @@ class Visit:
         if (name := self.text("name")) is None:
             raise InvalidArgumentError("The address names no task. Choose one from the list of tasks.", "name")
         return self.app.tasks.named(name, fresh=True).id
+
+    def job_id(self) -> int:
+        text: str = self.request.path_params["id"]
+        if not (text.isascii() and text.isdigit() and len(text) <= 19):
+            raise UnknownJobError(f"A job's id is a whole number, and {text[:40]!r} is not one.")
+        return int(text)
 
     def page(self, template: str, /, **context: Any) -> Response:
         return render(

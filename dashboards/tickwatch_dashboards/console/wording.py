@@ -27,7 +27,7 @@ _TONES = {
     "bad": ("failed", "timeout", "lost", "critical", "broken"),
     "warn": ("warning", "degraded", "missed", "retrying", "stalled"),
     "busy": ("running",),
-    "wait": ("pending", "new", "snoozed", "parked"),
+    "wait": ("pending", "new", "snoozed", "parked", "waiting"),
     "skip": ("overlap", "skipped"),
     "pause": ("disabled", "maintenance"),
 }

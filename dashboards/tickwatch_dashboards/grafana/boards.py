@@ -197,7 +197,8 @@ def workers() -> Dashboard:
         figure("Expired leases", "Running jobs whose worker has gone quiet.", fleet("expired_leases"), steps=above(1)),
         graph(
             "Queue depth",
-            "Unfinished jobs. Scheduled ones wait for their date, a retry or an earlier job.",
+            "Unfinished jobs. Scheduled ones wait for their date, a retry or an earlier job, and parked ones for "
+            "their children, a sleep or a message.",
             {"{{queue}} {{state}}": fleet("queue_jobs", by="queue, state")},
         ),
         graph(

@@ -84,7 +84,12 @@ class Evaluation:
             if entry := self._journal.firing.get(alert.id):
                 self._journal.see(entry, last.seen)
             elif quota.is_news(task, handler, last.seen):
-                summary = findings.describe(self._queries, kind, last)
+                # A child that failed says more than the parents that failed because of it.
+                cause = min(
+                    (each for each in group if each.job_id == last.job_id),
+                    key=lambda each: (each.child_id is None, each.seen),
+                )
+                summary = findings.describe(self._queries, kind, cause if cause.child_id else last)
                 if task is None:
                     summary = f"This alert stands for many tasks, {len(group):,} so far. The latest: {summary}"
                 self._journal.record(replace(alert, summary=summary), last.seen, self._now)

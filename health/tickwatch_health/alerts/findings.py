@@ -5,7 +5,7 @@ from statistics import median
 from typing import NamedTuple
 
 from tickwatch.clock import SECOND, Instant, format_duration, to_datetime, to_instant
-from tickwatch.models import Execution, Totals
+from tickwatch.models import WAITS, Execution, Job, Totals
 from tickwatch.monitoring.queries import Queries
 from tickwatch.runtime.redaction import redact
 from tickwatch_health.alerts.alert import Kind
@@ -28,12 +28,20 @@ class Finding(NamedTuple):
     seen: Instant
     job_id: int | None = None
     detail: str = ""
+    # The job that failed, if it lies below `job_id` in a workflow.
+    child_id: int | None = None
 
 
 def failures(queries: Queries, since: Instant) -> list[Finding]:
-    return [
-        Finding(each.task, each.handler, each.failed_at, each.job_id) for each in queries.history.failed_tasks(since)
-    ]
+    """A child's failure is its workflow's, so that it and the parents that it brings down share one alert."""
+    failed, found = queries.history.failed_tasks(since), []
+    jobs = queries.jobs.find_many([each.job_id for each in failed])
+    for each in failed:
+        if (job := jobs.get(each.job_id)) and (root := queries.jobs.root(job)) is not job:
+            found.append(Finding(root.task, root.handler, each.failed_at, root.id, child_id=job.id))
+        else:
+            found.append(Finding(each.task, each.handler, each.failed_at, each.job_id))
+    return found
 
 
 def missed_ticks(queries: Queries, after: int) -> tuple[int, list[Finding]]:
@@ -51,7 +59,11 @@ def unusual_runs(queries: Queries, since: Instant) -> Iterator[Finding]:
         runs = successes(queries, task)
         run = suspect or next(iter(runs), None)
         earlier = [each.duration for each in runs if each != run]
-        if run and is_unusual(run.duration, earlier):
+        if (
+            run
+            and is_unusual(run.duration, earlier)
+            and (run.duration > median(earlier) or not _replayed_steps(queries, run))
+        ):
             row = queries.tasks.find(task)
             took, usual = format_duration(run.duration), format_duration(median(earlier))
             detail = f"succeeded in {took}, and usually takes {usual} (job {run.job_id}). Check that it did its work"
@@ -65,11 +77,23 @@ def describe(queries: Queries, kind: Kind, finding: Finding) -> str:
         return f"{task} missed {finding.detail}, up to {when}, because no scheduler was up or could reach the database."
     if kind == "duration":
         return f"{task} {finding.detail}."
+    if child := queries.jobs.find(finding.child_id) if finding.child_id else None:
+        return f"In workflow {task} (job {finding.job_id}), child {_failure(child)}"
     job = queries.jobs.find(finding.job_id) if finding.job_id else None
-    if job is None or job.error is None:
-        return f"{task} failed for good (job {finding.job_id})."
+    return _failure(job) if job else f"{task} failed for good (job {finding.job_id})."
+
+
+def _failure(job: Job) -> str:
+    if job.error is None:
+        return f"{job.task} failed for good (job {job.id})."
     error = redact(str(job.error)).partition("\n")[0][:LONGEST_ERROR]
-    return f"{task} failed after {counted(job.attempts, 'attempt')} (job {job.id}): {error}"
+    return f"{job.task} failed after {counted(job.attempts, 'attempt')} (job {job.id}): {error}"
+
+
+def _replayed_steps(queries: Queries, run: Execution) -> bool:
+    """Say whether a run had saved steps from an earlier try, and so did only part of its job's work."""
+    tries = [each for each in queries.history.attempts(run.job_id) if each.status not in WAITS]
+    return len(tries) > 1 and bool(queries.jobs.having_steps([run.job_id]))
 
 
 def is_over(queries: Queries, entry: Entry, totals: Totals, now: Instant) -> bool:
@@ -94,7 +118,10 @@ def is_over(queries: Queries, entry: Entry, totals: Totals, now: Instant) -> boo
 
 
 def successes(queries: Queries, task: str) -> list[Execution]:
-    return [run for run in queries.history.executions(task, SAMPLES) if run.status == "success"]
+    """A workflow's retry does only the steps that were left, so it says nothing of what is usual."""
+    runs = [run for run in queries.history.executions(task, SAMPLES) if run.status == "success"]
+    partial = queries.jobs.having_steps([run.job_id for run in runs if run.attempt > 1])
+    return [run for run in runs if run.job_id not in partial]
 
 
 def _suspects(queries: Queries, since: Instant) -> Sequence[tuple[str, Execution | None]]:

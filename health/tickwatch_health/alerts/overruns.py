@@ -1,6 +1,7 @@
 """Notice a run that is far longer than usual while it goes on. With no timeout, it may never end and be recorded."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from statistics import median
 
 from tickwatch.clock import SECOND, Instant, format_duration
@@ -18,7 +19,7 @@ class RunTimer:
     """Times each attempt from when this process first saw it running, so time spent in a queue never counts."""
 
     def __init__(self) -> None:
-        self._first_seen: dict[tuple[int, int], Instant] = {}
+        self._first_seen: dict[tuple[int, int, datetime], Instant] = {}
         self._looked_at: Instant = 0
 
     def overruns(self, queries: Queries, now: Instant) -> Iterator[Finding]:
@@ -34,7 +35,8 @@ class RunTimer:
 
     def _longest(self, queries: Queries, now: Instant) -> dict[str, tuple[int, float]]:
         """Map tasks to their longest-running job and its seconds, longest first."""
-        running = {(job.id, job.attempts): job.task for job in queries.jobs.running(LATEST_RUNS)}
+        # A workflow resumes as the same attempt, but with another `run_at`.
+        running = {(job.id, job.attempts, job.run_at): job.task for job in queries.jobs.running(LATEST_RUNS)}
         known = self._first_seen if now - self._looked_at <= LONGEST_GAP else {}
         self._first_seen, self._looked_at = {attempt: known.get(attempt, now) for attempt in running}, now
         longest: dict[str, tuple[int, float]] = {}

@@ -49,7 +49,8 @@ class Counters:
         self._build = {"version": version("tickwatch"), "python": python_version(), "app": app.name}
         app.events.tap("task.executed", self._ended)
         app.events.tap("task.failed", self._failed)
-        app.events.tap("task.snoozed", self._snoozed)
+        app.events.tap("task.snoozed", self._waited)
+        app.events.tap("task.parked", self._waited)
         app.events.tap("task.dispatched", self._dispatched)
         app.events.tap("task.expired", self._expired)
         app.events.tap("task.skipped", self._skipped)
@@ -105,7 +106,7 @@ class Counters:
                     counts.peak_memory = event.peak_memory
             for event in events[-EXEMPLAR_SAMPLE:]:
                 if trace := sampled_trace_id(self._app, event):
-                    exemplar = Exemplar({"trace_id": trace}, event.duration, event.started_at + event.duration)
+                    exemplar = Exemplar({"trace_id": trace}, event.duration, event.started_at + event.last_stretch)
                     self._counts_of(event.handler).exemplars[bisect_left(DURATIONS, event.duration)] = exemplar
 
     def _failed(self, events: Sequence[TaskFailed]) -> None:
@@ -116,8 +117,8 @@ class Counters:
                 counts.given_up += not event.will_retry and event.status != "cancelled"
         self._ended(events)
 
-    def _snoozed(self, events: Sequence[ExecutionEnded]) -> None:
-        """A run that only found it had to wait is counted, but would distort the durations."""
+    def _waited(self, events: Sequence[ExecutionEnded]) -> None:
+        """A run that ended in a wait is counted, but its attempt is timed only when that ends."""
         with self._lock:
             for event in events:
                 self._counts_of(event.handler).statuses[event.status] += 1

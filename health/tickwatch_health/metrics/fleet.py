@@ -23,7 +23,7 @@ logger = logging.getLogger("tickwatch")
 # Any queue can be named when enqueueing, so only this many that no task declares get series of their own.
 MOST_UNDECLARED_QUEUES = 50
 
-STATES = ("due", "held", "scheduled", "running")
+STATES = ("due", "held", "scheduled", "parked", "running")
 
 Tasks = list[tuple[TaskState, Totals]]
 

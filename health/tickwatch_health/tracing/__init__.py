@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 __all__ = ["attach_tracing", "is_tracing", "sampled_trace_id", "shutdown_tracing", "trace_id"]
 
-CLOSING_EVENTS = ("task.executed", "task.failed", "task.snoozed")
+CLOSING_EVENTS = ("task.executed", "task.failed", "task.snoozed", "task.parked")
 CHILD_HOOK = "tickwatch_health.tracing.child:around_attempt"
 PRELOAD = "tickwatch_health.tracing.preload"
 # A shutdown waits this long for spans to be made, and as long again for them to be sent.

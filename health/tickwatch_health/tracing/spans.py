@@ -13,7 +13,7 @@ from opentelemetry.sdk.trace.sampling import Decision
 from opentelemetry.trace import SpanContext, SpanKind, StatusCode, TraceFlags, TracerProvider
 
 from tickwatch.clock import to_datetime
-from tickwatch.events import ExecutionEnded, TaskFailed
+from tickwatch.events import ExecutionEnded, TaskFailed, TaskParked
 from tickwatch.runtime.flusher import Flusher
 from tickwatch.runtime.hooks import Claim, NewJob
 from tickwatch.runtime.redaction import redact
@@ -62,13 +62,15 @@ class Spans:
     def emit_attempt(self, event: ExecutionEnded) -> None:
         """Make the span of an attempt that has ended. Its own process may be long dead."""
         claim, started = event.claim, round(event.started_at * NANOSECONDS)
-        ended = started + round(event.duration * NANOSECONDS)
+        ended = started + round(event.last_stretch * NANOSECONDS)
         parent = stored_context(claim.trace)
         GivenIds.next.set((trace_of(claim, parent), span_of(claim)))
         span = self._attempts.start_span(
             f"process {claim.handler}", parent, SpanKind.CONSUMER, self._attempt_attributes(claim), start_time=started
         )
         span.set_attributes({"tickwatch.status": event.status, "tickwatch.lag": event.lag})
+        if isinstance(event, TaskParked):
+            span.set_attribute("tickwatch.waits_for", event.waits_for)
         if isinstance(event, TaskFailed) and span.is_recording():
             _describe_failure(span, event, ended)
         span.end(ended)
@@ -86,6 +88,8 @@ class Spans:
     def _attempt_attributes(self, claim: Claim) -> Attributes:
         attributes = self._attributes(claim, "process")
         attributes |= {"messaging.message.id": str(claim.id), "tickwatch.attempt": claim.attempt}
+        if claim.parent_id is not None:
+            attributes["tickwatch.parent_id"] = claim.parent_id
         if claim.tick is not None:
             attributes["tickwatch.tick"] = to_datetime(claim.tick).isoformat()
         return attributes

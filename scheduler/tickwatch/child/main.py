@@ -14,6 +14,7 @@ import msgspec
 from tickwatch import sentry
 from tickwatch.child.concurrent import ConcurrentChild
 from tickwatch.child.forkserver import SIGNALS, ForkServer
+from tickwatch.child.job_waits import report_waits
 from tickwatch.child.leftovers import Leftovers
 from tickwatch.child.link import Link
 from tickwatch.child.loading import LibraryChangedError, Loader, import_app
@@ -99,6 +100,7 @@ def _run_jobs(pipes: Pipes, link: Link, inbox: BinaryIO, boot: Boot, leftovers: 
         loader, loop = Loader(boot), EventLoop()
         lifespan.start(loader.hooks, loop)
         loader.middleware[:0] = sentry.child_middleware(boot.is_async)
+    report_waits(link)
     # What the imports made is here to stay, and need not be walked by every full collection.
     gc.freeze()
     # No job is sent before this, so `inbox` has buffered nothing, and the async child can read the pipe itself.

@@ -137,9 +137,19 @@ class TooLate(Struct, frozen=True, tag=10, array_like=True):
     """The batch's `start_by` has passed, so the child has left the rest of its tickets for the worker to take back."""
 
 
+class JobWait(Struct, frozen=True, tag=11, array_like=True):
+    """A job's handler has begun to wait for another job without parking, or has stopped."""
+
+    job_id: int
+    awaited: int
+    begins: bool
+
+
 _encode = msgspec.json.Encoder().encode
 decode_orders = msgspec.json.Decoder(Batch | Reply | Stop).decode_lines
-decode_reports = msgspec.json.Decoder(Ask | Ready | Output | Progressed | Result | Subprocess | TooLate).decode_lines
+decode_reports = msgspec.json.Decoder(
+    Ask | JobWait | Ready | Output | Progressed | Result | Subprocess | TooLate
+).decode_lines
 
 
 def line(message: Struct) -> bytes:

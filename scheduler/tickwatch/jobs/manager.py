@@ -25,8 +25,9 @@ from tickwatch.jobs.enqueue import Submitter
 from tickwatch.jobs.following import JobFollower
 from tickwatch.jobs.grouping import Submitted
 from tickwatch.jobs.options import MAX_KEY_LENGTH, JobOptions
+from tickwatch.jobs.tree import Tree, TreeRow
 from tickwatch.jobs.waiting import Waiting
-from tickwatch.jobs.workflows import children_page, steps_of
+from tickwatch.jobs.workflows import StepReader
 from tickwatch.models import ErrorInfo, Execution, ExecutionError, Job, JobState, Page, Step
 from tickwatch.monitoring.explain_jobs import explain_job
 from tickwatch.monitoring.explanation import Explanation
@@ -38,6 +39,7 @@ from tickwatch.runtime.checks import check_limit, check_name, is_id
 
 Executions = list[Execution]
 Steps = list[Step]
+TreeRows = list[TreeRow]
 
 
 class Tasks(Protocol):
@@ -115,14 +117,22 @@ class JobManager:
         task = None if task is None else check_name(task, "task", 200)
         limit, after = check_limit(limit), None if after is None else str(after)
         if parent is not None:
-            return children_page(self._repository(), self.get(parent).id, step, state, task, limit, after)
+            return StepReader(self._repository(), self.get(parent)).children(step, state, task, limit, after)
         if step is not None:
             raise InvalidArgumentError("step picks among the children of a job, so give parent too.", "step")
         return self._repository().jobs.page(state, task, limit, after)
 
     def steps(self, id: int) -> Steps:
         """Return a job's steps in the order in which they began, and then the messages that it has not received."""
-        return steps_of(self._repository(), self.get(id))
+        return StepReader(self._repository(), self.get(id)).steps()
+
+    def tree(self, id: int) -> TreeRows:
+        """Return a job's steps with the first children of each, as the console and the CLI show them."""
+        return list(Tree(self._repository()).rows(self.get(id)))
+
+    def child_rows(self, children: Sequence[Job]) -> TreeRows:
+        """Return the rows that `tree` would have for these children."""
+        return list(Tree(self._repository()).child_rows(children))
 
     def send(self, id: int, name: str, value: Any = None) -> None:
         """Give an unfinished job a message for `flow.receive`. It is kept until the job asks for it."""
@@ -154,9 +164,9 @@ class JobManager:
 
     def wait(self, id: int, timeout: Duration | None = None) -> Job:
         """Return the job once it is completed, failed or cancelled."""
-        waiting = Waiting(timeout)
-        while not (job := self.get(id)).finished:
-            time.sleep(waiting.next_pause(job))
+        with Waiting(timeout) as waiting:
+            while not (job := self.get(id)).finished:
+                time.sleep(waiting.next_pause(job))
         return job
 
     def result(self, id: int, timeout: Duration | None = None) -> Any:
@@ -165,9 +175,9 @@ class JobManager:
 
     async def aresult(self, id: int, timeout: Duration | None = None) -> Any:
         """Like `result`. It holds a thread only while it reads, so any number of them can wait at once."""
-        waiting = Waiting(timeout)
-        while not (job := await asyncio.to_thread(self.get, id)).finished:
-            await asyncio.sleep(waiting.next_pause(job))
+        with Waiting(timeout) as waiting:
+            while not (job := await asyncio.to_thread(self.get, id)).finished:
+                await asyncio.sleep(waiting.next_pause(job))
         return job.result if job.state == "completed" else await asyncio.to_thread(self._result_of, job)
 
     def cancel(self, id: int) -> Job:

@@ -15,9 +15,10 @@ from tickwatch.events import (
     TaskSnoozed,
     TaskStarted,
 )
-from tickwatch.models import ErrorInfo, ExecutionError, Progress
+from tickwatch.models import WAITS, ErrorInfo, ExecutionError, Progress
 from tickwatch.repository import ScheduleRepository
 from tickwatch.repository.records import Claim, Outcome
+from tickwatch.repository.stretches import whole_attempt
 from tickwatch.runtime.bus import Events
 
 
@@ -35,6 +36,7 @@ def record(
     snoozed, parked, failed = [], [], []
     for outcome in stored:
         claim = outcome.claim
+        whole = whole_attempt(outcome) if claim.stretches and outcome.status not in WAITS else outcome
         fields: Any = (
             claim.task_id,
             claim.task,
@@ -44,8 +46,8 @@ def record(
             outcome.status,
             claim.attempt,
             outcome.started_at / SECOND,
-            outcome.duration,
-            max(0, outcome.started_at - claim.run_at) / SECOND,
+            whole.duration,
+            max(0, whole.started_at - whole.claim.run_at) / SECOND,
             outcome.memory,
             outcome.peak_memory,
             claim,

@@ -44,4 +44,7 @@ class QueueManager:
 
 
 def _sum(lanes: list[Backlog]) -> dict[str, int]:
-    return {state: sum(getattr(lane, state) for lane in lanes) for state in ("due", "held", "scheduled", "running")}
+    return {
+        state: sum(getattr(lane, state) for lane in lanes)
+        for state in ("due", "held", "scheduled", "running", "parked")
+    }

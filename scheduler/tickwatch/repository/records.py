@@ -186,6 +186,8 @@ class Claim(Struct, frozen=True, gc=False, array_like=True, omit_defaults=True):
     parent_id: int | None = None
     parent_keys: str | None = None
     has_steps: bool | None = None
+    # The JSON of `Stretches`, if this attempt has parked before.
+    stretches: str | None = None
     # The job's saved steps. The store leaves this out, and `flow.journals` adds it for a job that has some.
     journal: str | None = None
 

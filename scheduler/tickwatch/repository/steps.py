@@ -1,7 +1,7 @@
 """The steps, messages and children of workflows. Only jobs that use `tickwatch.flow` need this part."""
 
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import msgspec
 from msgspec import Struct
@@ -10,7 +10,10 @@ from tickwatch.clock import Instant
 from tickwatch.models import JobState
 from tickwatch.repository.records import SavedStep
 
-_decode_runs = msgspec.json.Decoder(list[tuple[int, int]]).decode
+# Consecutive ids: the first, and how many there are.
+IdRun = tuple[int, int]
+
+_decode_runs = msgspec.json.Decoder(list[IdRun]).decode
 
 
 class Checkpoint(Struct, frozen=True, array_like=True, tag=0, gc=False):
@@ -36,6 +39,21 @@ class Child(Struct, frozen=True, array_like=True, gc=False):
         return self.finished_at is not None
 
 
+class ChildTally(NamedTuple):
+    """Some children in one state: how many, the lowest id, and when the last ended, or 0."""
+
+    jobs: int
+    first_id: int
+    ended_at: Instant
+
+
+class ChildTime(NamedTuple):
+    """When a job's latest attempt started, and the seconds for which it ran, if it has ended."""
+
+    started_at: Instant | None
+    duration: float | None
+
+
 class StepStore(Protocol):
     def save(self, checkpoints: Sequence[Checkpoint]) -> set[tuple[int, int]]:
         """Save the checkpoints whose claims still hold, and return the ids and tokens of those claims."""
@@ -48,6 +66,16 @@ class StepStore(Protocol):
 
     def children(self, ids: Sequence[int], details: bool) -> dict[int, Child]:
         """Return those of these jobs that are stored. Without `details`, leave out `task`, `result` and `error`."""
+
+    def tally(self, runs: Sequence[IdRun]) -> dict[JobState, ChildTally]:
+        """Count those of these jobs that are stored, by state."""
+
+    def pick(self, runs: Sequence[IdRun], state: JobState, task: str | None, limit: int) -> list[int]:
+        """Return the lowest ids of those of these jobs that are in this state and, if one is given, of this task."""
+
+    def times(self, ids: Sequence[int]) -> dict[int, ChildTime]: ...
+
+    def having_steps(self, ids: Sequence[int]) -> set[int]: ...
 
     def stalled(self, seconds: float) -> list[int]:
         """Return jobs that have been parked this long, and still are although all their children have ended.
@@ -72,5 +100,13 @@ def pack_ids(ids: Sequence[int]) -> str:
     return msgspec.json.encode(runs).decode()
 
 
+def id_runs(packed: str | None) -> list[IdRun]:
+    return _decode_runs(packed) if packed else []
+
+
+def ids_in(runs: Sequence[IdRun]) -> list[int]:
+    return [each for first, count in runs for each in range(first, first + count)]
+
+
 def unpack_ids(packed: str | None) -> list[int]:
-    return [each for first, count in _decode_runs(packed) for each in range(first, first + count)] if packed else []
+    return ids_in(id_runs(packed))

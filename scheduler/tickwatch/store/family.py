@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import BigInteger, ColumnElement, Executable, Text, case, literal_column, null, select, update
 
-from tickwatch.repository.steps import Child, unpack_ids
+from tickwatch.repository.steps import Child, IdRun, id_runs, ids_in
 from tickwatch.store.archive import Entry
 from tickwatch.store.chunks import in_chunks
 from tickwatch.store.database import Part
@@ -19,15 +19,32 @@ from tickwatch.store.schema import AWAITING, READY, RUNNING, phase
 # Takes a column of ids, and returns the condition that picks some of them.
 Match = Callable[[ColumnElement[int]], ColumnElement[bool]]
 
+# A run of this many ids is worth a statement of its own, which reads it as a range.
+LONG_RUN = 200
+
 
 class Family(Part):
     def children_of(self, tx: Tx, parents: Sequence[int], but_caught: bool = False) -> dict[int, list[int]]:
         """Map parents to their children's ids. `but_caught` leaves out the steps whose failure the parent handled."""
-        found: dict[int, list[int]] = defaultdict(list)
+        return {parent: ids_in(runs) for parent, runs in self._runs_of(tx, parents, but_caught).items()}
+
+    def having_unfinished(self, tx: Tx, parents: Sequence[int]) -> set[int]:
+        """Return the parents that have an unfinished child. A large map is read only as far as its first."""
+        found, parent_of = set(), dict[int, int]()
+        for parent, runs in self._runs_of(tx, parents).items():
+            large = ((first, first + count - 1) for first, count in runs if count >= LONG_RUN)
+            if any(tx.rows(self._select_any_unfinished, low=low, high=high) for low, high in large):
+                found.add(parent)
+            else:
+                parent_of |= dict.fromkeys(ids_in([run for run in runs if run[1] < LONG_RUN]), parent)
+        return found | {parent_of[child] for child in self.unfinished(tx, parent_of)}
+
+    def _runs_of(self, tx: Tx, parents: Sequence[int], but_caught: bool = False) -> dict[int, list[IdRun]]:
+        found: dict[int, list[IdRun]] = defaultdict(list)
         for some in in_chunks(parents, lambda _: 0):
             for parent, state, packed in tx.rows(self._select_children, ids=some):
                 if not (but_caught and state == "caught"):
-                    found[parent] += unpack_ids(packed)
+                    found[parent] += id_runs(packed)
         return found
 
     def read(self, tx: Tx, ids: Iterable[int], details: bool) -> dict[int, Child]:
@@ -104,6 +121,11 @@ class Family(Part):
     def _select_unfinished(self) -> tuple[Executable, Executable]:
         j = self.t.jobs.c
         return self._both(lambda match: select(j.id).where(match(j.id)))
+
+    @cached_property
+    def _select_any_unfinished(self) -> Executable:
+        j = self.t.jobs.c
+        return select(j.id).where(j.id.between(param("low"), param("high"))).order_by(j.id).limit(1)
 
     @cached_property
     def _lock_unfinished(self) -> tuple[Executable, Executable]:

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sqlalchemy import BigInteger, ColumnElement, Text, and_, delete, func, null, select, text, true, tuple_
+from sqlalchemy import BigInteger, ColumnElement, Text, and_, case, delete, func, null, select, text, true, tuple_
 
 from tickwatch.clock import SECOND, Instant, optional_datetime, to_datetime
 from tickwatch.models import FAILURES, WAITS, Activity, Execution, Job, Skip, Totals
 from tickwatch.repository import JobStore
 from tickwatch.repository.hours import TaskHour
+from tickwatch.repository.stretches import Stretches, read_stretches, worked_in
 from tickwatch.store.database import Database, Part, peeking, reading, writing
 from tickwatch.store.dialects.base import Query
 from tickwatch.store.dialects.tx import Tx
@@ -17,21 +18,24 @@ from tickwatch.store.jobs import read_error
 from tickwatch.store.live_logs import LiveLogs
 from tickwatch.store.twins import twin_name
 
-_SHOWN = "job_id task attempts status started_at run_at duration memory peak_memory worker tick error".split()  # noqa: SIM905
+_SHOWN = "job_id task attempts status started_at run_at duration memory peak_memory worker tick error stretches".split()  # noqa: SIM905
 # More names than this are cheaper to filter here than to send.
 _MOST_NAMES = 2_000
 
 
 def _execution(row: Any) -> Execution:
+    # A run that ended in a wait stands for itself, and the one that ended the attempt for all of it.
+    has_earlier = row.stretches and row.status not in WAITS
+    first = read_stretches(row.stretches) if has_earlier else Stretches(row.run_at, row.started_at, 0)
     return Execution(
         job_id=row.job_id,
         task=row.task,
         attempt=row.attempts,
         status=row.status,
-        started_at=to_datetime(row.started_at),
+        started_at=to_datetime(first.started_at),
         finished_at=to_datetime(row.started_at + row.duration),
-        duration=row.duration / SECOND,
-        lag=max(0, row.started_at - row.run_at) / SECOND,
+        duration=(first.worked + row.duration) / SECOND,
+        lag=max(0, first.started_at - first.due_at) / SECOND,
         memory=row.memory,
         peak_memory=row.peak_memory,
         worker=row.worker,
@@ -74,9 +78,11 @@ class SqlHistory(Part):
     def samples(self, tx: Tx, task: str, limit: int) -> list[tuple[float, int | None, int | None]]:
         h = self.t.history.c
         rows = tx(
-            self._latest(task, limit, h.duration, h.memory, h.peak_memory).where(h.status.not_in(sorted(WAITS)))
+            self._latest(task, limit, h.duration, h.stretches, h.memory, h.peak_memory).where(
+                h.status.not_in(sorted(WAITS))
+            )
         ).all()
-        return [(duration / SECOND, memory, peak) for duration, memory, peak in rows]
+        return [((took + worked_in(earlier)) / SECOND, memory, peak) for took, earlier, memory, peak in rows]
 
     @peeking
     def failed_executions(self, tx: Tx, since: Instant, until: Instant, limit: int) -> list[Execution]:
@@ -112,10 +118,18 @@ class SqlHistory(Part):
     @reading
     def failed_jobs(self, tx: Tx, since: Instant) -> list[tuple[str, str, Instant, int]]:
         h = self.t.history.c
-        latest = select(h.task, h.handler, func.max(h.finished_at), func.max(h.job_id)).group_by(h.task, h.handler)
+        j, parent = self.t.jobs.c, self.t.history.alias("parent").c
+        tasks = (select(j.task).where(j.id == h.parent_id), select(parent.task).where(parent.job_id == h.parent_id))
+        above = func.coalesce(*(each.correlate(self.t.history).limit(1).scalar_subquery() for each in tasks))
+        jobs = select(
+            h.task, h.handler, h.finished_at, h.job_id, case((h.parent_id.is_not(None), above)).label("above")
+        )
         # A planner uses the partial index only if its condition is written out.
         failed = (text("job_state <> 'completed'"), h.job_state == "failed")
-        return [tuple(row) for row in tx(latest.where(h.app == self.db.app, *failed, h.finished_at >= since))]
+        f = jobs.where(h.app == self.db.app, *failed, h.finished_at >= since).subquery().c
+        # The children of different workflows get a row each, even if their task is the same.
+        latest = select(f.task, f.handler, func.max(f.finished_at), func.max(f.job_id))
+        return [tuple(row) for row in tx(latest.group_by(f.task, f.handler, f.above))]
 
     @reading
     def missed_ticks(self, tx: Tx, after: int) -> tuple[int, list[tuple[str, str, Instant, int]]]:

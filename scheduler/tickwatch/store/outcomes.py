@@ -186,5 +186,6 @@ class SqlOutcomes(Part):
                 log=None,
                 # A retry starts again from nothing, but a job that only waits has come this far.
                 progress=case((given.failure.is_(None), j.progress)),
+                stretches=case((given.failure.is_(None), j.stretches)),
             )
         )

@@ -10,6 +10,7 @@ from sqlalchemy import BigInteger, Executable, Text, func, update
 
 from tickwatch.repository.records import Outcome, Park
 from tickwatch.repository.steps import Checkpoint, pack_ids
+from tickwatch.repository.stretches import stretches_after
 from tickwatch.store.database import Database, Part
 from tickwatch.store.dialects.tx import Tx
 from tickwatch.store.family import Family
@@ -34,7 +35,10 @@ class Parking(Part):
         # The parents are locked, so a child that is still found here has yet to be counted off.
         live = self._family.unfinished(tx, [each for _, park in parked for each in park.unfinished])
         sent = self._steps.count_messages(tx, [outcome.claim.id for outcome, park in parked if park.message])
-        rows = [_row(outcome.claim.id, park, live, sent.get(outcome.claim.id, 0)) for outcome, park in parked]
+        rows = [
+            _row(outcome.claim.id, park, live, sent.get(outcome.claim.id, 0)) | {"so_far": stretches_after(outcome)}
+            for outcome, park in parked
+        ]
         tx.rows(self._park, rows=rows, ids=[row["job"] for row in rows])
         if any(row["to_phase"] in (READY, WAITING) for row in rows):
             self.db.notify(tx)
@@ -44,7 +48,7 @@ class Parking(Part):
     def _park(self) -> Executable:
         j = self.t.jobs.c
         numbers = dict.fromkeys(("job", "to_phase", "children", "until", "lasts"), BigInteger)
-        given = self.dialect.rows(**numbers, reason=Text).c
+        given = self.dialect.rows(**numbers, reason=Text, so_far=Text).c
         return (
             update(self.t.jobs)
             .where(self.dialect.joined(j.id, given.job))
@@ -56,6 +60,7 @@ class Parking(Part):
                 has_steps=True,
                 awaited=given.children,
                 waits_for=given.reason,
+                stretches=given.so_far,
                 expires_at=None,
                 lost=False,
                 error=None,

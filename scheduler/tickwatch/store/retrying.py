@@ -97,6 +97,7 @@ class Retrying(Part):
             "run_at": case((deferred & h.tick.is_not(None), h.tick), else_=self.db.now),
             "error": h.error,
             "progress": null(),
+            "stretches": null(),
             "has_steps": exists().where(self.t.steps.c.job_id == h.job_id),
         }
         rows = select(*(value.label(name) for name, value in values.items())).where(self._closing)

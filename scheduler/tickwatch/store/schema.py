@@ -98,6 +98,8 @@ def _job_columns() -> list[Column[Any]]:
         Column("expires", BigInteger),
         Column("parent_id", BigInteger),
         Column("parent_keys", TEXT),
+        # The `Stretches` of the attempt before its latest wait.
+        Column("stretches", TEXT),
         Column("backfill", Boolean),
     ]
 

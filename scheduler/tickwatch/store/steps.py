@@ -9,9 +9,10 @@ from msgspec.structs import asdict
 from sqlalchemy import BigInteger, Executable, Text, func, select, update
 
 from tickwatch.errors import ConflictError
-from tickwatch.models import MAX_STEPS
+from tickwatch.models import MAX_STEPS, JobState
 from tickwatch.repository.records import SavedStep
-from tickwatch.repository.steps import Checkpoint, Child
+from tickwatch.repository.steps import Checkpoint, Child, ChildTally, ChildTime, IdRun
+from tickwatch.store.child_reads import ChildReads
 from tickwatch.store.chunks import in_chunks
 from tickwatch.store.database import Database, Part, peeking, writing
 from tickwatch.store.dialects.base import param
@@ -77,6 +78,7 @@ class SqlSteps(Part):
         super().__init__(db)
         self._rows = StepRows(db)
         self._family = Family(db)
+        self._reads = ChildReads(db)
         self._examined_to = (0, 0)
 
     @despite_newer_schema()
@@ -120,13 +122,30 @@ class SqlSteps(Part):
         return self._family.read(tx, ids, details)
 
     @peeking
+    def tally(self, tx: Tx, runs: Sequence[IdRun]) -> dict[JobState, ChildTally]:
+        return self._reads.tally(tx, runs)
+
+    @peeking
+    def pick(self, tx: Tx, runs: Sequence[IdRun], state: JobState, task: str | None, limit: int) -> list[int]:
+        return self._reads.pick(tx, runs, state, task, limit)
+
+    @peeking
+    def times(self, tx: Tx, ids: Sequence[int]) -> dict[int, ChildTime]:
+        return self._reads.times(tx, ids) if ids else {}
+
+    @peeking
+    def having_steps(self, tx: Tx, ids: Sequence[int]) -> set[int]:
+        s = self.t.steps.c
+        first_steps = select(s.job_id).where(self.dialect.among(s.job_id), s.number == 1)
+        return set(tx(first_steps, ids=ids).scalars()) if ids else set()
+
+    @peeking
     def stalled(self, tx: Tx, seconds: float) -> list[int]:
         at, after = self._examined_to
         parked = tx.rows(self._select_parked, at=at, after=after, age=round(seconds * 1e6))
         self._examined_to = parked[-1][:2] if len(parked) == STALL_BATCH else (0, 0)
-        children = self._family.children_of(tx, [job for _, job, _ in parked])
-        live = self._family.unfinished(tx, (each for ids in children.values() for each in ids))
-        idle = {job: token for _, job, token in parked if live.isdisjoint(children.get(job, ()))}
+        busy = self._family.having_unfinished(tx, [job for _, job, _ in parked])
+        idle = {job: token for _, job, token in parked if job not in busy}
         # A parent whose last child ended during these reads is due by now, or has parked anew with another token.
         still = tx.rows(self._select_awaiting, ids=list(idle)) if idle else []
         return [job for job, token in still if idle[job] == token]

@@ -188,6 +188,7 @@ class Supervisor:
             async_busy=self.pool.busy(True),
             stalled=sorted({*self.stalled(), *self._failing()}),
             cannot_start=self.pool.cannot_start(),
+            job_waits=self.pool.job_waits(),
         )
 
 

@@ -9,7 +9,7 @@ from starlette.responses import PlainTextResponse, Response, StreamingResponse
 
 from tickwatch import Execution, InvalidArgumentError, Job, Scheduler, UnknownJobError
 from tickwatch.jobs.options import MAX_KEY_LENGTH, JobOptions
-from tickwatch.models import MAX_PRIORITY, JobState
+from tickwatch.models import MAX_PRIORITY, MAX_STEPS, JobState, Step
 from tickwatch.monitoring.explanation import Explanation
 from tickwatch.runtime.checks import MAX_NAME_LENGTH
 from tickwatch.runtime.templates import MAX_TEXT_LENGTH
@@ -47,6 +47,13 @@ class JobRequest(Struct, forbid_unknown_fields=True):
     )
     debounce: Annotated[float, Meta(ge=0)] | None = None
     expires: Annotated[float, Meta(gt=0)] | None = None
+
+
+class Message(Struct, forbid_unknown_fields=True):
+    """`flow.receive(name)` returns `value`."""
+
+    name: Name
+    value: Any = None
 
 
 class Rescheduling(Struct, forbid_unknown_fields=True):
@@ -98,24 +105,27 @@ def _key_from_header(header: str, in_body: str | None) -> str:
     return key
 
 
-@api.add("GET", "/jobs")
+@api.add("GET", "/jobs", {404: "No job has the id `parent`."})
 def list_jobs(
     app: Scheduler,
     state: JobState | None = None,
     task: Name | None = None,
     key: Key | None = None,
+    parent: Annotated[int, Meta(ge=1, le=2**63 - 1, description="Only this job's children.")] | None = None,
+    step: Annotated[int, Meta(ge=1, le=MAX_STEPS, description="With `parent`: only this step's.")] | None = None,
     limit: Limit = 100,
     after: After | None = None,
 ) -> Listing[Job]:
-    """List unfinished jobs, newest first, and then finished ones, last finished first."""
+    """List unfinished jobs, newest first, and then finished ones, last finished first. Children come failed first."""
     if key is None:
-        page = app.jobs.list(state, task, limit=limit, after=after)
+        page = app.jobs.list(state, task, parent=parent, step=step, limit=limit, after=after)
         return Listing(page, page.next)
     try:
         job = app.jobs.get(key=key)
     except UnknownJobError:
         return Listing([])
-    return Listing([job] if state in (None, job.state) and task in (None, job.task) else [])
+    matches = state in (None, job.state) and task in (None, job.task) and parent in (None, job.parent_id)
+    return Listing([job] if matches else [])
 
 
 @api.add("GET", "/jobs/{id}")
@@ -128,6 +138,19 @@ def get_job(app: Scheduler, id: JobId) -> Job:
 def explain_job(app: Scheduler, id: JobId) -> Explanation:
     """Say what became of a job, or what it waits for."""
     return app.jobs.explain(id)
+
+
+@api.add("GET", "/jobs/{id}/steps")
+def list_steps(app: Scheduler, id: JobId) -> Listing[Step]:
+    """List a workflow's steps. They come in the order in which they began, before the messages not yet received."""
+    return Listing(app.jobs.steps(id))
+
+
+@api.add("POST", "/jobs/{id}/send", {409: "The job has finished, or has been sent the most messages allowed."})
+def send_message(app: Scheduler, id: JobId, body: Message) -> Job:
+    """Send a message to an unfinished job. It is kept until the job receives it."""
+    app.jobs.send(id, body.name, body.value)
+    return app.jobs.get(id)
 
 
 @api.add("POST", "/jobs/{id}/cancel", {409: "The job has completed or failed."})

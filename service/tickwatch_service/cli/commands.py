@@ -5,7 +5,19 @@ from typing import Annotated, Any
 
 import typer
 
-from tickwatch_service.cli import backfill, bulk, fleet, history, jobs, queues, running, scaffold, schedules, tasks
+from tickwatch_service.cli import (
+    backfill,
+    bulk,
+    fleet,
+    history,
+    jobs,
+    queues,
+    running,
+    scaffold,
+    schedules,
+    tasks,
+    workflows,
+)
 from tickwatch_service.cli.wiring import command, with_flags
 
 
@@ -64,13 +76,14 @@ cli.command("cache-preload")(command(fleet.cache_preload, "app"))
 cli.command("cache-clear")(command(fleet.cache_clear, "app"))
 cli.command("migrate")(command(fleet.migrate, "app"))
 
-_jobs = _group("List, show, retry and cancel jobs.")
+_jobs = _group("List, show, retry and cancel jobs, and send them messages.")
 _jobs.command("list")(command(jobs.list_jobs, "app"))
 _jobs.command("show")(command(jobs.show, "app"))
 _jobs.command("retry")(command(jobs.retry, "app"))
 _jobs.command("cancel")(command(jobs.cancel, "app"))
 _jobs.command("retry-all")(command(bulk.retry_all, "app"))
 _jobs.command("cancel-all")(command(bulk.cancel_all, "app"))
+_jobs.command("send")(command(workflows.send, "app"))
 cli.add_typer(_jobs, name="jobs")
 
 _queues = _group("List, pause and resume queues.")

@@ -1,5 +1,7 @@
 """Enqueue, list, show, retry and cancel jobs."""
 
+from collections.abc import Callable
+from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -19,6 +21,7 @@ from tickwatch_service.cli.output import (
 )
 from tickwatch_service.cli.running import outcome
 from tickwatch_service.cli.wiring import FAILED, AsJson, Limit, complete_task
+from tickwatch_service.cli.workflows import show_tree
 
 if TYPE_CHECKING:
     from tickwatch import Job, Scheduler
@@ -93,22 +96,22 @@ def list_jobs(
     task: Annotated[
         str | None, typer.Option("--task", metavar="TASK", help="Only this task's.", autocompletion=complete_task)
     ] = None,
+    parent: Annotated[int | None, typer.Option(metavar="ID", help="Only this job's children, failed first.")] = None,
+    step: Annotated[int | None, typer.Option(metavar="N", help="With --parent: only this step's.")] = None,
     limit: Limit = 50,
     after: Annotated[str | None, typer.Option(metavar="CURSOR", help="Go on from where a page ended.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """List jobs: unfinished ones, then the latest to finish."""
-    page = project.app.jobs.list(state and state.lower(), task, limit=limit, after=after)  # type: ignore[arg-type]
+    wanted: Any = state and state.lower()
+    page = project.app.jobs.list(wanted, task, parent=parent, step=step, limit=limit, after=after)
     if as_json:
         return show_json({"jobs": list(page), "next": page.next})
     if not page:
         return say("No job matches.")
     show_table(
         (">Job", "State", "Task", "Due", ">Tries", "Error"),
-        [
-            (str(job.id), State(job.state), job.task, relative(job.run_at), job.attempts, brief(job.error))
-            for job in page
-        ],
+        [(str(job.id), _state(job), job.task, _due(job, relative), job.attempts, brief(job.error)) for job in page],
     )
     return say(f"There are more: add --after {page.next}", aside=True) if page.next else None
 
@@ -122,16 +125,20 @@ def show(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show a job with its attempts, errors and output."""
+    """Show a job with its steps, attempts, errors and output."""
     app = project.app
     job = app.jobs.get(job_id, key=key)
     if as_json:
         job = app.jobs.wait(job.id) if follow else job
-        show_json({"job": job, "executions": app.jobs.executions(job.id), "log": app.jobs.log(job.id)})
+        executions, log = app.jobs.executions(job.id), app.jobs.log(job.id)
+        show_json({"job": job, "executions": executions, "log": log, "steps": app.jobs.steps(job.id)})
     else:
-        _show_fields(job)
+        _show_fields(job, app.jobs.explain(job.id).summary if job.wait else None)
+        if not follow:
+            _show_steps(app, job.id)
         job = _show_attempts(app, job.id, follow)
         if follow:
+            _show_steps(app, job.id)
             say(f"\n{outcome(job)}")
     if follow and job.state != "completed":
         raise typer.Exit(FAILED)
@@ -152,11 +159,28 @@ def cancel(project: "Project", job_id: JobId, as_json: AsJson = False) -> None:
     return show_json(job) if as_json else say(f"Job {job.id} of {job.task} {news}.")
 
 
-def _show_fields(job: "Job") -> None:
+def _state(job: "Job") -> State:
+    return State("pending (parked)" if job.wait else job.state)
+
+
+def _due(job: "Job", spell: Callable[[datetime | None], str | None]) -> str | None:
+    """A job that waits for its children, or for a message with no timeout, is due at no known time."""
+    return spell(job.wait.until if job.wait else job.run_at)
+
+
+def _show_steps(app: "Scheduler", job_id: int) -> None:
+    if rows := app.jobs.tree(job_id):
+        say()
+        show_tree(rows)
+
+
+def _show_fields(job: "Job", wait: str | None) -> None:
     fields = {
         "Job": str(job.id),
         "Task": job.task,
-        "State": State(job.state),
+        "Parent": job.parent_id and str(job.parent_id),
+        "State": _state(job),
+        "Wait": wait,
         "Progress": job.progress and progress_bar(job.progress),
         "Arguments": to_json(job.args) if job.args else None,
         "Queue": f"{job.queue}, priority {job.priority}",
@@ -166,7 +190,7 @@ def _show_fields(job: "Job") -> None:
         "Metadata": to_json(job.metadata) if job.metadata else None,
         "Tick": local(job.tick),
         "Enqueued": local(job.enqueued_at),
-        "Due": local(job.run_at),
+        "Due": _due(job, local),
         "Expires": local(job.expires_at),
         "Reason": str(job.error) if job.state == "cancelled" and job.error and not job.attempts else None,
         "Finished": local(job.finished_at),

@@ -21,7 +21,7 @@ def list_queues(project: "Project", as_json: AsJson = False) -> None:
     if not queues:
         return say("No task or job uses a queue.")
     return show_table(
-        ("Queue", "State", ">Running", ">Due", ">On a key", ">Later"),
+        ("Queue", "State", ">Running", ">Due", ">On a key", ">Later", ">Parked"),
         [
             (
                 q.name,
@@ -30,6 +30,7 @@ def list_queues(project: "Project", as_json: AsJson = False) -> None:
                 q.due,
                 q.held,
                 q.scheduled,
+                q.parked,
             )
             for q in queues
         ],

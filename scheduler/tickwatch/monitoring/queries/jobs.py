@@ -1,6 +1,6 @@
 """Reads about unfinished work, and what holds it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 
 from msgspec import Struct
@@ -12,6 +12,7 @@ from tickwatch.monitoring.queries.tasks import TaskQueries
 from tickwatch.repository import ScheduleRepository
 from tickwatch.repository.diagnostics import diagnostics_of
 from tickwatch.repository.records import LEASE, Lane
+from tickwatch.repository.steps import id_runs
 from tickwatch.scheduling.rates import parse_rate
 
 # How many overdue tasks are read. In maintenance, the few that should still fire may be behind many that should not.
@@ -55,6 +56,24 @@ class JobQueries:
 
     def find(self, job_id: int) -> Job | None:
         return self._repository().jobs.get(job_id)
+
+    def find_many(self, ids: Sequence[int]) -> dict[int, Job]:
+        return self._repository().jobs.get_many(ids) if ids else {}
+
+    def root(self, job: Job) -> Job:
+        """Return the topmost job that is still stored of the workflow that a job belongs to, which may be the job."""
+        while job.parent_id and (parent := self.find(job.parent_id)):
+            job = parent
+        return job
+
+    def having_steps(self, ids: Sequence[int]) -> set[int]:
+        steps = getattr(self._repository(), "steps", None)
+        return steps.having_steps(ids) if steps and ids else set()
+
+    def pending_child(self, job_id: int) -> Job | None:
+        steps = self._repository().steps
+        runs = [run for step in steps.load({job_id: 0}).get(job_id, []) for run in id_runs(step.children)]
+        return next(map(self.find, steps.pick(runs, "pending", None, 1)), None)
 
     def running(self, limit: int) -> list[Job]:
         """Return the newest running jobs."""

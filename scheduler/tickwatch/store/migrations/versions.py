@@ -57,7 +57,11 @@ MIGRATIONS: dict[int, list[Step]] = {
         AddColumn("history", "backfill"),
         CreateIndex("jobs", "jobs_deferred"),
         Backfill("tasks", move_cursors, size=2_000),
-        *(AddColumn(table, column) for table in ("jobs", "history") for column in ("parent_id", "parent_keys")),
+        *(
+            AddColumn(table, column)
+            for table in ("jobs", "history")
+            for column in ("parent_id", "parent_keys", "stretches")
+        ),
         *(AddColumn("jobs", column) for column in ("has_steps", "waits_for", "awaited")),
         *(CreateIndex("jobs", index) for index in ("jobs_awaiting", "jobs_listening")),
         CreateTable("steps"),

@@ -30,6 +30,8 @@ from tickwatch.worker.recorder import Recorder
 BUSY_CHECK, IDLE_CHECK = 0.03, 1.0
 # With this many jobs out, a short nap lets results gather, instead of waking this thread for each.
 NAP_ABOVE, NAP = 100, 0.001
+# Keeps a heartbeat small.
+WAITS_REPORTED = 50
 
 
 class Pool:
@@ -94,6 +96,16 @@ class Pool:
     def busy(self, is_async: bool) -> int:
         with self._lock:
             return self._slots[is_async].busy()
+
+    def job_waits(self) -> list[tuple[int, int]]:
+        """If every slot of one kind has a handler that waits for another job, return some such pairs of ids."""
+        with self._lock:
+            for slots in self._slots.values():
+                running = {job.claim.id for child in slots.children if child.job_waits for job in child.jobs.values()}
+                waits = {job: awaited for child in slots.children for job, awaited in child.job_waits if job in running}
+                if len(waits) >= slots.size:
+                    return list(waits.items())[:WAITS_REPORTED]
+            return []
 
     def held(self) -> list[Assignment]:
         with self._lock:

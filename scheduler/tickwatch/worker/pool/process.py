@@ -20,6 +20,7 @@ from tickwatch.child.protocol import (
     Ask,
     Batch,
     Boot,
+    JobWait,
     Lines,
     Output,
     Pipes,
@@ -53,6 +54,8 @@ class Child:
         self.number = next(_numbers)
         self.pid: int | None = None
         self.is_async = boot.is_async
+        # The jobs whose handlers wait in `app.jobs.wait` or `result`, each with the job that it waits for.
+        self.job_waits: set[tuple[int, int]] = set()
         self.jobs: dict[int, Assignment] = {}
         self.ready = False
         self.greeting: Ready | None = None
@@ -162,7 +165,7 @@ class Child:
             self.unsent.clear()
         return bool(self.unsent)
 
-    def read(self) -> list[Ask | Ready | Output | Progressed | Result | Subprocess | TooLate] | None:
+    def read(self) -> list[Ask | JobWait | Ready | Output | Progressed | Result | Subprocess | TooLate] | None:
         """Return what it has reported, or None if it can report no more."""
         try:
             data = os.read(self.outbox, 1 << 17)

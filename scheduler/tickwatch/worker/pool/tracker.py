@@ -5,7 +5,7 @@ import signal
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
-from tickwatch.child.protocol import Ask, Output, Progressed, Ready, Result, Stop, Subprocess, TooLate
+from tickwatch.child.protocol import Ask, JobWait, Output, Progressed, Ready, Result, Stop, Subprocess, TooLate
 from tickwatch.events import ChildReplaced
 from tickwatch.execution.results import Stopped
 from tickwatch.models import Status
@@ -73,6 +73,8 @@ class Tracker:
                         job.progress = report.progress
             elif type(report) is TooLate:
                 self._hand_back(child.take_back())
+            elif type(report) is JobWait:
+                (child.job_waits.add if report.begins else child.job_waits.discard)((report.job_id, report.awaited))
             elif type(report) is Ready:
                 child.greeted(report, now)
         if results:
