@@ -25,7 +25,7 @@ EVERY_KIND = [
     steps.CreateIndex("history", "history_unsuccessful"),
     steps.DropColumn("jobs", "log"),
     steps.AddColumn("jobs", "log"),
-    steps.CreateTable("limits"),
+    steps.CreateTable("notes"),
     steps.SetStorageOptions(),
     steps.Backfill("history", _count_once, size=2),
 ]

@@ -61,7 +61,7 @@ def test_alembic_is_not_imported_unless_a_migration_runs(tmp_path, sqlite_url):
 
 
 def test_a_migration_that_is_killed_after_any_statement_goes_on_and_repeats_nothing(tmp_path, old_url):
-    execute(old_url, "DROP TABLE tickwatch_limits")
+    execute(old_url, "DROP TABLE tickwatch_notes")
     before = execute(old_url, PRIORITIES)
     run(tmp_path, "killed", old_url)
     assert len((tmp_path / "deaths").read_text().splitlines()) > 3 * len(MIGRATIONS[VERSION])
@@ -116,7 +116,7 @@ def test_a_step_that_waits_for_a_table_lets_others_through_and_runs_when_it_can(
             holder.exec_driver_sql("SELECT count(*) FROM tickwatch_jobs")
             migration.start()
             # Each of these would wait for ever behind a step that did not give up.
-            while caplog.text.count("step 1 of") < 2:
+            while caplog.text.count("Upgrading the tables") < 2:
                 assert migration.is_alive()
                 execute(url, "UPDATE tickwatch_jobs SET priority = priority + 1")
                 time.sleep(0.1)
