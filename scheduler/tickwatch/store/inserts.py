@@ -71,8 +71,12 @@ class Inserts(Part):
 
     def like(self, tx: Tx, job: NewJob, args: Sequence[str], blocked: bool = False) -> Receipt:
         """Insert a copy of `job` for each of `args`, with one statement."""
-        values = self._values(job, blocked) | {"lines": args}
-        rows = self._statements_for(tx, [values])._like(tx, values)
+        values = self._values(job, blocked)
+        statements = self._statements_for(tx, [values])
+        if len(args) == 1:
+            rows = statements._one(tx, values | {"args": args[0]})
+        else:
+            rows = statements._like(tx, values | {"lines": args})
         return Receipt([row[0] for row in rows], *rows[0][1:4])
 
     def in_bulk(self, tx: Tx, job: NewJob, args: Sequence[str], meanwhile: Callable[[Receipt], object]) -> Receipt:
@@ -156,6 +160,10 @@ class Inserts(Part):
     @cached_property
     def _like(self) -> Inserter:
         return self._inserter(self._from_parameters(), param("lane", Text))
+
+    @cached_property
+    def _one(self) -> Inserter:
+        return self._inserter(self._from_parameters(args=param("args", Text)), param("lane", Text))
 
     @cached_property
     def _copier(self) -> Copier:
