@@ -253,6 +253,12 @@ class Scheduler:
         if self._repository is not None:
             self._repository.close()
 
+    def _move_to(self, database: str) -> None:
+        """Use this database in place of any other storage, even a repository that was given. For Django's tests."""
+        if self._repository is not None:
+            self._repository.close()
+        self.database, self._own_repository, self._repository = database, None, None
+
     def _task_manager(self) -> TaskManager:
         clock = self.clock or system_clock
         return TaskManager(

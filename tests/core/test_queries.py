@@ -19,7 +19,10 @@ def test_no_package_above_the_core_reaches_the_repository_or_its_rows(package):
         f"{path}:{node.lineno}"
         for path in Path(package.__file__).parent.rglob("*.py")
         for node in ast.walk(ast.parse(path.read_text()))
-        if isinstance(node, ast.Attribute) and node.attr in ("repository", "_repository", "_opened", "row")
+        if isinstance(node, ast.Attribute)
+        and node.attr in ("repository", "_repository", "_opened", "row")
+        # A subclass of Scheduler that overrides a method hands the result straight back to the core.
+        and ast.unparse(node.value) != "super()"
     ]
     assert found == []
 

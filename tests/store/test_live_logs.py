@@ -30,7 +30,9 @@ def test_each_save_writes_only_what_is_new_and_the_outcome_leaves_nothing(databa
         log.saved_size = log.size if chance.random() < 0.8 else saved
         assert app.jobs.log(job.id) == log.text()
     assert HEAD_BYTES + TAIL_BYTES <= stored_bytes(database_url) <= HEAD_BYTES + 3 * TAIL_BYTES
-    app.repository.claims.finish([Outcome(claim, "success", "completed", claim.claimed_at, 1.0, log=log.text())])
+    app.repository.claims.finish(
+        [Outcome(claim, "success", "completed", claim.claimed_at, 1.0, log=log.text(), has_live_log=True)]
+    )
     assert app.repository.leases.save_logs({(claim.id, claim.token): pieces}) == []
     assert (stored_bytes(database_url), app.jobs.log(job.id)) == (0, log.text())
     app.close()

@@ -6,6 +6,7 @@ import signal
 import sys
 import textwrap
 from contextlib import chdir
+from importlib.machinery import NamespaceLoader
 
 from typer.testing import CliRunner
 
@@ -36,7 +37,10 @@ class Terminal:
             for number, handler in handlers.items():
                 signal.signal(number, handler)
             for name, module in list(sys.modules.items()):
-                if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(self.folder)):
+                attributes = getattr(module, "__dict__", {})
+                # A folder without __init__.py is a package that has no file.
+                is_folder = isinstance(attributes.get("__loader__"), NamespaceLoader) and (self.folder / name).is_dir()
+                if is_folder or str(attributes.get("__file__")).startswith(str(self.folder)):
                     del sys.modules[name]
         assert result.exit_code == status, result.output
         return result

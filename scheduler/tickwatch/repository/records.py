@@ -255,6 +255,8 @@ class Outcome(Struct, frozen=True, gc=False):
     refund: bool = False
     follow_up: NewJob | None = None
     progress: Progress | None = None
+    # Whether pieces of the log may have been saved while the job ran. They go when this is stored.
+    has_live_log: bool = False
     # These two are not stored, only passed on to `TaskFailed`.
     retry_requested: bool = False
     reported: bool = False

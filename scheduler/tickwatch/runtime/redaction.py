@@ -11,7 +11,8 @@ _CREDENTIALS = re.compile(
     (?!(?(web)\d{1,5}|\d{4,5})[/?#,;')\]>])
     (?:(?!://)[^\s"@])*@
     (?:[^\s/?#"@]*@)*
-    (?(web)|(?:(?:(?!\?\w{1,64}=|://)[^\s,"'@])*@)*)
+    # In a database's URL, only these options can hold an '@' of their own.
+    (?(web)|(?:(?:(?![?&](?:user|password|options|application_name)=|://)[^\s,"'@])*@)*)
     """,
     re.VERBOSE | re.IGNORECASE,
 )

@@ -86,7 +86,7 @@ class SqlOutcomes(Part):
             # A run that ends in a wait gets a row of history only if there is a log to keep.
             self._archive.add_attempts(tx, _entries([outcome for outcome in parked if outcome.log]))
             stored += self._parking.park(tx, parked)
-        self._logs.discard(tx, [outcome.claim.id for outcome in stored if outcome.log is not None])
+        self._logs.discard(tx, [outcome.claim.id for outcome in stored if outcome.has_live_log])
         repeated = []
         if len(stored) < len(outcomes):
             done = set(map(_key, stored))
@@ -99,7 +99,10 @@ class SqlOutcomes(Part):
         """Give the attempts whose worker died the logs that it had saved."""
         lost = [outcome.claim.id for outcome in outcomes if outcome.status == "lost" and outcome.log is None]
         saved = self._logs.read(tx, lost) if lost else {}
-        return [replace(each, log=saved[each.claim.id]) if each.claim.id in saved else each for each in outcomes]
+        return [
+            replace(each, log=saved[each.claim.id], has_live_log=True) if each.claim.id in saved else each
+            for each in outcomes
+        ]
 
     def _apply_cancels(self, tx: Tx, outcomes: Sequence[Outcome]) -> list[Outcome]:
         """Lock the jobs, leave out those whose claims no longer hold, and cancel those that were flagged."""

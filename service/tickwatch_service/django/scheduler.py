@@ -140,10 +140,7 @@ class _TestDatabases:
             self._real.add(url_text(app.database))
             self._own = os.getpid(), f"sqlite:///{quote(testing.new_path())}", None
         pid, url, file = self._own
-        app._own_repository = None
-        if app._repository is not None:
-            app._repository.close()
-        app.database, app._repository = url, None
+        app._move_to(url)
         self._forget()
         self._file = file or self._followed(empties=True)
         self._own = pid, url, self._file

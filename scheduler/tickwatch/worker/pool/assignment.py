@@ -70,7 +70,7 @@ class Assignment(Struct, eq=False, gc=False):
 
     def reported(self, result: Result, ending: Ending | None = None) -> Outcome:
         """Return the outcome of a job that ran to its own end, or to the `ending` given."""
-        return outcome_of(
+        outcome = outcome_of(
             self.claim,
             ending or result.ending,
             self.handler,
@@ -81,6 +81,10 @@ class Assignment(Struct, eq=False, gc=False):
             self.log.text() if self.log else None,
             self.progress,
         )
+        if self.log is None:
+            return outcome
+        self.log.closed = True
+        return replace(outcome, has_live_log=True) if self.log.was_live else outcome
 
     def cut_short(self, status: Status, now: float, why: str, code: int | None = None) -> Outcome:
         """Return the outcome of a job that was stopped, or whose process ended under it."""

@@ -24,6 +24,8 @@ class Log:
     def __init__(self) -> None:
         self.size = 0
         self.saved_size = 0
+        # Whether pieces have been given out for saving, and whether the attempt's outcome has been made.
+        self.was_live = self.closed = False
         self.unfinished: dict[int, bytes] = {}
         self._kept = bytearray()
 
@@ -41,6 +43,9 @@ class Log:
         return log_text(self._kept, self.size)
 
     def unsaved(self) -> list[LogPiece]:
+        if self.closed:
+            return []
+        self.was_live = True
         return pieces_since(self._kept, self.size, self.saved_size)
 
 

@@ -53,6 +53,9 @@ class RefusedOutcomes:
             stored = self._record([_without_texts(outcome)])
             self._report(outcome, "was stored without its result, error and log", error)
             return stored
+        return self._keep(outcome, error)
+
+    def _keep(self, outcome: Outcome, error: Exception) -> Stored:
         self._outcomes.append(outcome)
         self._due_at = min(self._due_at, time.monotonic() + RETRY_AFTER)
         self._report(outcome, f"cannot be stored, and is tried again every {RETRY_AFTER:.0f} s", error)
@@ -65,7 +68,8 @@ class RefusedOutcomes:
             try:
                 stored = self._record([outcome])
             except BAD_ROW as error:
-                stored = self.add(outcome, error)
+                # Its texts were not the cause, so they are not given up now.
+                stored = self._keep(outcome, error)
             del self._outcomes[0]
             executed += stored[0]
             failed += stored[1]
