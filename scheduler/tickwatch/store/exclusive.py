@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Executable, Text, and_, case, literal, select, true, update
+from sqlalchemy import ColumnElement, Executable, Text, and_, case, func, literal, select, true, update
 
 from tickwatch.repository.records import Line
 from tickwatch.store.admission import without_place
@@ -20,6 +20,8 @@ from tickwatch.store.task_ids import TaskIds
 
 # Tasks per statement, and the most whose lines are moved on in one transaction.
 BATCH = 1_000
+# Index entries per statement, where the tasks that have jobs in a phase are found page by page.
+_PAGE = 200
 _PHASES = (WAITING, READY, RUNNING, BLOCKED, HELD, AWAITING)
 
 
@@ -75,7 +77,7 @@ class ExclusiveJobs(Part):
 
     def stuck(self, tx: Tx) -> list[str]:
         """Return some of the tasks in which the turn of a blocked or deferred job has come."""
-        names = {name for statement in self._select_waiting_tasks for (name,) in tx.rows(statement)}
+        names = {name for statement in self._select_waiting_tasks for name in self._tasks_in(tx, statement)}
         fronts = self._fronts(tx, list(names))
         turns = sorted((min(line), task) for task, line in fronts.items() if _next_in(line))
         idle = self._first_deferred(tx, list(names - fronts.keys()))
@@ -95,6 +97,17 @@ class ExclusiveJobs(Part):
         turns = {task: first for task, line in lines.items() if (first := _next_in(line))}
         if ids := [job.id for task in turns for job in lines[task]]:
             tx(self._take_turns, ids=ids, turns=list(turns.values()))
+
+    def _tasks_in(self, tx: Tx, statement: Executable) -> list[str]:
+        if self.dialect.partial_indexes:
+            return [name for (name,) in tx.rows(statement)]
+        names: list[str] = []
+        while True:
+            # Each page starts after the last task of the one before, and so skips the rest of that task's jobs.
+            page = tx.rows(statement, after=names[-1] if names else "")
+            names += [name for name, _ in page]
+            if sum(count for _, count in page) < _PAGE:
+                return names
 
     def _describe(self, tx: Tx, line: Sequence[_InLine]) -> Line:
         live = [job for job in line if not job.backfill]
@@ -176,9 +189,11 @@ class ExclusiveJobs(Part):
     def _select_tasks_with(self, number: int) -> Executable:
         jobs = self.t.jobs
         if not self.dialect.partial_indexes:
-            # MySQL skips from one task to the next by itself when it groups by the start of an index.
+            # Given a plain GROUP BY, MariaDB may read all of a task's jobs, depending on its statistics.
             j = jobs.c
-            return select(j.task).where(j.phase == phase(number)).group_by(j.phase, j.task)
+            after = select(j.task).where(j.phase == phase(number), j.task > param("after", Text))
+            page = after.order_by(j.task).limit(_PAGE).subquery().c
+            return select(page.task, func.count()).group_by(page.task).order_by(page.task)
 
         def task_after(previous: Any) -> ColumnElement[str]:
             j = jobs.alias().c
