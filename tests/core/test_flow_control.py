@@ -1,6 +1,7 @@
 """Keys, twins, expiry and pauses hold however a job arrives."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import timedelta
@@ -10,11 +11,12 @@ import pytest
 
 from tests.support.schemas import engine_for, execute
 from tests.support.staging import beat
+from tests.support.waiting import wait_until
 from tickwatch import Scheduler
 from tickwatch.errors import ConfigurationError, DuplicateJobError, InvalidArgumentError
 from tickwatch.store import SqlRepository
 from tickwatch.testing import EventRecorder, run_jobs
-from tickwatch.testing.conformance.rig import Rig, ids
+from tickwatch.testing.conformance.rig import START, Rig, ids
 
 ID = UUID("12345678-abcd-abcd-abcd-123456789abc")
 
@@ -243,6 +245,31 @@ def test_an_open_transaction_holds_up_no_outcome_and_loses_no_wake_up(request, s
             # It would not see what this transaction has changed.
             assert rig.claim() == []
         assert ids(rig.claim()) == [job.id]
+
+
+def test_a_held_job_that_a_claim_has_locked_in_passing_still_gets_the_freed_place(mariadb, mariadb_url):
+    rig = Rig(lambda name, clock: SqlRepository(mariadb_url, name, clock=clock))
+    with closing(rig.store), engine_for(mariadb_url) as engine, ThreadPoolExecutor(1) as pool:
+        _, held = rig.add(concurrency_key="a"), rig.add(concurrency_key="a")
+        [running] = rig.claim()
+        with engine.begin() as connection:
+            connection.exec_driver_sql(f"SELECT id FROM tickwatch_jobs WHERE id = {held} FOR UPDATE")
+            finished = pool.submit(rig.finish, running)
+            lock_waits = "SHOW GLOBAL STATUS LIKE 'Innodb_row_lock_current_waits'"
+            wait_until(lambda: finished.done() or int(mariadb.execute(lock_waits)[0][1]))
+        assert finished.result()
+        assert ids(rig.claim()) == [held]
+
+
+def test_every_line_moves_on_beside_a_long_backfill(database_url):
+    rig = Rig(lambda name, clock: SqlRepository(database_url, name, clock=clock))
+    with closing(rig.store):
+        minutes = {"a": 450, "b": 1, "c": 199, "d": 2}
+        app = rig.deploy(**{name: {"every": 60, "queue": "main"} for name in minutes})
+        app.tasks.sync()
+        for name, count in minutes.items():
+            app.tasks.backfill(name, START - timedelta(minutes=count), START - timedelta(minutes=1))
+        assert [len(rig.claim(name)) for name in minutes] == [1, 1, 1, 1]
 
 
 def test_pruning_forgets_a_unique_text_but_not_that_of_a_newer_job(app, clock, sqlite_url):

@@ -76,8 +76,7 @@ class Admission(Part):
             return 0
         self._limits.lock(tx, _LOCK)
         wanted = self._next(tx, keys)
-        # Waiting for a row could deadlock. Whoever has it locked admits afterwards, or makes the job wait anew.
-        locked = self.dialect.unpack(tx(self._lock_jobs, ids=list(wanted)), list[tuple[int, str]]) if wanted else []
+        locked = self._lock(tx, list(wanted)) if wanted else []
         if ids := [job_id for job_id, key in locked if wanted[job_id] == key]:
             tx(self._place, ids=ids, arrived=list(set(arrived).intersection(ids)))
             self.db.notify(tx)
@@ -97,6 +96,17 @@ class Admission(Part):
         keys = {key: limit for key, limit, _ in rows}
         more = sum(count for _, _, count in rows) >= SWEEP_BATCH
         return {key: keys[key] for key in self._next(tx, keys).values() if key in keys}, max(keys) if more else ""
+
+    def _lock(self, tx: Tx, ids: list[int]) -> list[tuple[int, str]]:
+        """Lock those of these jobs that still wait for a place, and return their ids and keys."""
+        # Waiting for a row could deadlock. Whoever is changing the job admits afterwards, or makes it wait anew.
+        locked = self.dialect.unpack(tx(self._lock_free_jobs, ids=ids), list[tuple[int, str]])
+        if self.dialect.locks_past_range and len(locked) < len(ids):
+            # A claim can lock a held job in passing, and admits nothing. InnoDB ends a deadlock at once.
+            skipped = list(set(ids).difference(job_id for job_id, _ in locked))
+            if held := list(tx(self._select_held, ids=skipped).scalars()):
+                locked += self.dialect.unpack(tx(self._lock_jobs, ids=held), list[tuple[int, str]])
+        return locked
 
     def _next(self, tx: Tx, keys: Mapping[str, int]) -> dict[int, str]:
         return {job.id: job.key for job in self._entitled(tx, keys) if job.place == UNPLACED}
@@ -130,11 +140,24 @@ class Admission(Part):
 
     @cached_property
     def _lock_jobs(self) -> Executable:
+        return self.dialect.packed(self._select_waiting.with_for_update())
+
+    @cached_property
+    def _lock_free_jobs(self) -> Executable:
+        return self.dialect.packed(self._select_waiting.with_for_update(skip_locked=True))
+
+    @cached_property
+    def _select_held(self) -> Executable:
+        j = self.t.jobs.c
+        # A caller's transaction may keep a job with a `unique` text locked for long, so such a job is left to a sweep.
+        return select(j.id).where(self.dialect.among(j.id), j.phase + 0 == phase(HELD), j.unique_text.is_(None))
+
+    @cached_property
+    def _select_waiting(self) -> Query:
         j = self.t.jobs.c
         # Adding zero hides the index of phases from MySQL, which would otherwise prefer it to the ids.
         waiting = (j.phase + 0).in_([phase(WAITING), phase(HELD)]) & (j.run_at <= self.db.now)
-        jobs = select(j.id, j.concurrency_key).where(self.dialect.among(j.id), waiting)
-        return self.dialect.packed(jobs.with_for_update(skip_locked=True))
+        return select(j.id, j.concurrency_key).where(self.dialect.among(j.id), waiting)
 
     @cached_property
     def _place(self) -> Executable:

@@ -82,6 +82,7 @@ class MySQL(QueueDialect):
     begin_write = ("SET TRANSACTION ISOLATION LEVEL READ COMMITTED", "START TRANSACTION")
     partial_indexes = False
     insert_mode = "write"
+    locks_past_range = True
     now = literal_column("TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))", BigInteger)
 
     def create_engine(self, network_timeout: int | None = None, **options: Any) -> Engine:

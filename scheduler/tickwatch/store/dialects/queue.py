@@ -31,6 +31,8 @@ class QueueDialect(Dialect):
     # The modes in which `inserter` and `leaser` are atomic.
     insert_mode: ClassVar[Mode] = "plain"
     lease_mode: ClassVar[Mode] = "write"
+    # Whether a locking read of a range may also lock the row that follows the range.
+    locks_past_range: ClassVar[bool] = False
     # From this many like jobs on, `copier` is worth a transaction.
     copy_from: ClassVar[int] = 1_000
 
