@@ -108,7 +108,7 @@ class Scheduler:
         self.notes = Notes(self._opened)
         self.storage = Storage(self._opened)
         self._lookup = TaskLookup(self._opened, self.registry, self.cache, self.defaults)
-        self._submitter = Submitter(self._opened, self.events, self.hooks, self.registry.codec_of)
+        self._submitter = Submitter(lambda: self.name, self._opened, self.events, self.hooks, self.registry.codec_of)
         self.tasks = self._task_manager()
         self.jobs = JobManager(self._opened, self.events, self._submitter, self._lookup, self.queries.jobs)
         self.queues = QueueManager(

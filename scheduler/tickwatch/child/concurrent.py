@@ -28,7 +28,7 @@ class ConcurrentChild:
         self._loader = loader
         self._channel = ConcurrentChannel(link)
         loader.enqueue_through(self._channel)
-        self._executor = Executor(loader.handler, loader.middleware, link.progress, self._channel)
+        self._executor = Executor(loader.handler, loader.middleware, link.progress, self._channel, loader.app)
         self._page = memoryview(mmap.mmap(pipes.control, SIZE)).cast("q")
         self._lines = Lines()
         self._tasks: dict[int, asyncio.Task[None]] = {}

@@ -53,6 +53,7 @@ class Loader:
     def __init__(self, boot: Boot) -> None:
         self._recipes: dict[str, Recipe] = {}
         self._handlers: dict[str, Handler] = {}
+        self.app = boot.app
         self._settings = boot.settings
         self._apps = [app for app in scheduler.instances if app.name == boot.app]
         self._apps.sort(key=lambda app: url_text(app.database) != boot.database)

@@ -27,7 +27,7 @@ class SerialChild:
         self._loader = loader
         self._process = _JobProcess()
         self._executor = Executor(
-            loader.handler, loader.middleware, link.progress, self._channel, process=self._process.running
+            loader.handler, loader.middleware, link.progress, self._channel, loader.app, process=self._process.running
         )
         self._loop = loop
 

@@ -26,6 +26,7 @@ class CurrentJob:
     """One attempt at a job, as its handler and middleware see it. `claim` is the job as it was leased."""
 
     __slots__ = (
+        "_app",
         "_channel",
         "_handler_options",
         "_home",
@@ -43,7 +44,9 @@ class CurrentJob:
         send_progress: Callable[[Claim, Progress], None] | None,
         channel: Channel,
         home: object,
+        app: str,
     ) -> None:
+        self._app = app
         self._channel = channel
         # The task that runs the handler, or the id of its thread.
         self._home = home

@@ -56,10 +56,12 @@ class Executor:
         middleware: Sequence[Middleware],
         progress: ProgressSender,
         channel: Channel,
+        app: str,
         *,
         process: Callable[[CurrentJob], AbstractContextManager[object]] = nullcontext,
         caught: tuple[type[BaseException], ...] = (BaseException,),
     ) -> None:
+        self._app = app
         self._find = find
         self._middleware = middleware
         self._progress = progress
@@ -71,7 +73,8 @@ class Executor:
 
     async def execute(self, claim: Claim, loop: EventLoop | None = None) -> Ending:
         """Make one attempt, in a context that is the job's own. Given a `loop` to wait on, this never suspends."""
-        job = CurrentJob(claim, _DEFAULTS, self._progress.put, self._channel, get_ident() if loop else current_task())
+        home = get_ident() if loop else current_task()
+        job = CurrentJob(claim, _DEFAULTS, self._progress.put, self._channel, home, self._app)
         running_job.set(job)
         if self._inherits_decimal:
             decimal.setcontext(decimal.getcontext().copy())

@@ -29,6 +29,13 @@ class Callee(Protocol):
     def task(self) -> str: ...
 
     @property
+    def app(self) -> str: ...
+
+    @property
+    def aliases(self) -> Sequence[str]:
+        """The task's former names."""
+
+    @property
     def names(self) -> Sequence[str]:
         """The step's name, and then those that it had before its task was renamed."""
 
@@ -51,8 +58,15 @@ class Bound(Generic[R_co]):
         self.callee = callee
         self.kind = kind
         self.args = args
+        self.digest = self._digest_as(callee.task)
+
+    def matches(self, step: SavedStep) -> bool:
+        """Say whether the step was started with these arguments, and with this task under any of its names."""
+        return step.digest == self.digest or any(step.digest == self._digest_as(old) for old in self.callee.aliases)
+
+    def _digest_as(self, task: str) -> str:
         # Under a name of its own, a step could be given another task.
-        self.digest = digest_of(args if callee.names[0] == callee.task else [callee.task, args])
+        return digest_of(self.args if self.callee.names[0] == task else [task, self.args])
 
 
 def check_errors(errors: object) -> None:
@@ -65,6 +79,11 @@ def wait_for(run: Run, calls: Sequence[Bound[Any]], errors: Errors) -> list[Any]
     run.check_may_wait()
     steps, children, unfinished, ended = [], [], [], []
     for call in calls:
+        if call.callee.app != run.app:
+            run.refuse(
+                f"Child {call.callee.task} belongs to the app {call.callee.app!r}, and its parent to {run.app!r}. "
+                "Define both on one app, or enqueue it in a step and have it answer with a message."
+            )
         names = call.callee.names
         name = names[0] if len(names) == 1 else next((each for each in names if run.has(call.kind, each)), names[0])
         key, entry = run.find(call.kind, name)
@@ -73,7 +92,7 @@ def wait_for(run: Run, calls: Sequence[Bound[Any]], errors: Errors) -> list[Any]
                 steps.append(replace(run.new_step(key), digest=call.digest))
                 children += _children(run, call, steps[-1])
             continue
-        if entry.step.digest != call.digest:
+        if not call.matches(entry.step):
             run.refuse(
                 f"Child step {name!r} (use {key[2] + 1}) now has other arguments than when it was started. "
                 "Compute them in a step, so that they are saved, or give a new call its own name with using(step=…)."

@@ -56,6 +56,7 @@ def _caller() -> object:
 class Run:
     def __init__(self, job: CurrentJob) -> None:
         self.claim = job.claim
+        self.app = job._app
         self._job = job
         self.is_async = isinstance(job._home, asyncio.Task)
         self._lock = threading.Lock()

@@ -36,11 +36,13 @@ class Submitter:
 
     def __init__(
         self,
+        app_name: Callable[[], str],
         repository: Callable[[], ScheduleRepository],
         events: Events,
         hooks: Hooks,
         codec_of: Callable[[str], Codec | None],
     ) -> None:
+        self.app_name = app_name
         self._repository = repository
         self._hooks = hooks
         self._codec_of = codec_of

@@ -31,7 +31,12 @@ class TaskCallee:
         self._handler = handler
         self._job = replace(job, unique=None, debounce=0)
         self.task = handler.name
-        self.names = [step] if step else [handler.name]
+        self.aliases = handler.options.aliases
+        self.names = [step] if step else [handler.name, *self.aliases]
+
+    @property
+    def app(self) -> str:
+        return self._submitter.app_name()
 
     @cached_property
     def returns(self) -> Returns:

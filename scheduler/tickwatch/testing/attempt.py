@@ -30,7 +30,13 @@ class Attempt:
         sender, channel = ProgressSender(self._save, at_once=False), DirectChannel(app.repository)
         # Ctrl-C, and a test framework's own exceptions, end the test and not only the job.
         self._executor = self.context.run(
-            Executor, lambda _: self.handler, app.hooks.middleware, sender, channel, caught=(Exception, SystemExit)
+            Executor,
+            lambda _: self.handler,
+            app.hooks.middleware,
+            sender,
+            channel,
+            app.name,
+            caught=(Exception, SystemExit),
         )
         app.events.publish([started_event(claim, claim.claimed_at)])
         self._began = time.monotonic()
