@@ -72,6 +72,8 @@ def test_a_worker_says_that_its_file_is_gone_and_makes_no_new_one(define):
 
 def test_every_checkpoint_holds_the_write_lock_and_the_log_stays_short(sqlite_url, monkeypatch):
     monkeypatch.setattr(sqlite, "LOG_BYTES", 200_000)
+    # Between two measurements, a log of this size could double.
+    monkeypatch.setattr(sqlite_files, "CHECKED_FOR", 0)
     app, locked, sizes = Scheduler(sqlite_url), [], []
     app.enqueue("work")
     path = app.repository.location

@@ -72,7 +72,9 @@ class Deliverer:
             number = self._app.notes.read(JOURNAL, Journal)[0].number
             progress.joined = number if progress.joined is None else progress.joined
             progress.outage_reporter, progress.reporter_seen_at = self._id, self._app.queries.now()
-            self._registered = self._write(progress, revision)
+            if self._write(progress, revision):
+                # Set now, or an outage that began before the next step would have no process to report it.
+                self.reports_outages = self._registered = True
 
     def unregister(self) -> None:
         progress, revision = self._read()
