@@ -24,7 +24,7 @@ PEERS = {
     "dramatiq": ("Dramatiq", "prefetch {:,}", [(2, 1000), (3, 1000), (2, 100)]),
     "taskiq": ("taskiq", "batches of {:,}", [(2, 100), (2, 500)]),
     "awa": ("awa-pg", "batches of {:,}", [(1, 512), (2, 512)]),
-    "docket": ("pydocket", "concurrency {}", [(2, 50), (2, 200)]),
+    "docket": ("pydocket", "concurrency {}", [(2, 20), (2, 50)]),
     "absurd": ("Absurd", "", [(2,), (4,), (6,)]),
     "dbos": ("DBOS", "", [(2,), (3,)]),
 }
