@@ -26,6 +26,10 @@ def _runs(value: float) -> list[float]:
     return getattr(value, "runs", [value])
 
 
+def _middle(value: float) -> float:
+    return (min(_runs(value)) + max(_runs(value))) / 2
+
+
 def _range(values: list[float], show=_number) -> str:
     return "-".join(dict.fromkeys(map(show, (min(values), max(values)))))
 
@@ -59,9 +63,10 @@ def chart(figures: list[Figure]) -> str:
     for row, race in enumerate(races):
         top = 14 + 74 * row
         parts.append(f'<text x="16" y="{top + 12}" font-weight="600">{escape(race.name.replace("`", ""))}</text>')
-        bars = ((race.value, "Tickwatch", "#2563eb"), (race.peer_value, race.peer, "#9ca3af"))
+        own, theirs = _middle(race.value), _middle(race.peer_value)
+        bars = ((own, "Tickwatch", "#2563eb"), (theirs, race.peer, "#9ca3af"))
         for line, (value, who, colour) in enumerate(bars):
-            width, y = max(1.0, 380 * value / max(race.value, race.peer_value)), top + 20 + 21 * line
+            width, y = max(1.0, 380 * value / max(own, theirs)), top + 20 + 21 * line
             parts.append(f'<rect x="16" y="{y}" width="{width:.0f}" height="17" rx="2" fill="{colour}"/>')
             parts.append(f'<text x="{width + 24:.0f}" y="{y + 13}">{_number(value)}/s {escape(who)}</text>')
     size = f'width="720" height="{20 + 74 * len(races)}"'

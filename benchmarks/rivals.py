@@ -14,7 +14,7 @@ _ORDERS = {"load_chains": in_chains, "fan_out": fanned_in}
 # For each peer: its name, what its settings mean, and those to try. The first setting is the number of processes.
 PEERS = {
     "pgqueuer": ("PGQueuer", "batches of {:,}", [(2, 500), (2, 1000), (2, 2000), (3, 1000)]),
-    "huey": ("Huey with fsync", "{} {} workers", [(1, 1, "thread"), (1, 2, "thread"), (1, 2, "process")]),
+    "huey": ("Huey with fsync", "{} {}", [(1, 1, "thread"), (1, 2, "thread"), (1, 2, "process")]),
     "celery": (
         "Celery",
         "prefetch {:,}, {} acks",
