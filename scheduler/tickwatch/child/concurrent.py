@@ -15,7 +15,7 @@ from tickwatch.child.link import Link, running_number
 from tickwatch.child.loading import Loader
 from tickwatch.child.marked import Marked, cancelled, first_cancellation
 from tickwatch.child.page import INTERRUPT_SIGNAL, INTERRUPTED, REVOKED, RUNNING, SIZE, STARTED, TURN, TURNED
-from tickwatch.child.protocol import Batch, Lines, Pipes, Reply, Subprocess, decode_orders
+from tickwatch.child.protocol import Batch, Lines, Pipes, Subprocess, decode_orders
 from tickwatch.child.spawned import JobThreads, Spawned, wind_up
 from tickwatch.execution.execute import Executor
 from tickwatch.repository.records import Claim
@@ -26,7 +26,7 @@ class ConcurrentChild:
         self._inbox = pipes.inbox
         self._link = link
         self._loader = loader
-        self._channel = ConcurrentChannel(link)
+        self._channel = ConcurrentChannel(pipes.requests)
         loader.enqueue_through(self._channel)
         self._executor = Executor(loader.handler, loader.middleware, link.progress, self._channel, loader.app)
         self._page = memoryview(mmap.mmap(pipes.control, SIZE)).cast("q")
@@ -42,7 +42,7 @@ class ConcurrentChild:
         loop.set_task_factory(self._new_task)
         self._follow_subprocesses()
         signal.signal(INTERRUPT_SIGNAL, self._interrupt)
-        self._channel.open(loop)
+        await self._channel.open()
         loop.add_reader(self._inbox, self._read, loop)
         await self._closed.wait()
 
@@ -56,8 +56,6 @@ class ConcurrentChild:
                 self._loader.learn(order.recipes)
                 for number, claim in enumerate(order.claims, order.first):
                     self._tasks[number] = asyncio.Task(Marked(self._run(number, claim), number, self._page), loop=loop)
-            elif isinstance(order, Reply):
-                self._channel.receive(order)
             elif task := self._tasks.get(order.number):
                 # Cancel it after its first step: a task that is cancelled before it has started would never report.
                 loop.call_soon(_cancel, task)

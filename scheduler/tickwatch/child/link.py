@@ -29,6 +29,22 @@ _PIECE = 32_768
 _TEXT: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "write_through": True}
 
 
+def write_whole(descriptor: int, data: bytes) -> None:
+    """Write to the worker, or exit if it has gone."""
+    # A long message takes several writes, and a SoftTimeout between two of them would leave half of it in the pipe.
+    long = len(data) > select.PIPE_BUF
+    try:
+        if long:
+            signal.pthread_sigmask(signal.SIG_BLOCK, [soft_timeout.SIGNAL])
+        while (written := os.write(descriptor, data)) < len(data):
+            data = data[written:]
+    except ConnectionError:
+        os._exit(1)
+    finally:
+        if long:
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [soft_timeout.SIGNAL])
+
+
 class Link:
     def __init__(self, pipes: Pipes) -> None:
         self._attach(pipes)
@@ -37,7 +53,8 @@ class Link:
 
     def move_to(self, pipes: Pipes) -> None:
         """In a child of the app's fork server, lead the streams that the app already holds to the child's own pipes."""
-        for descriptor in (self._outbox, self._pipes.control, self._pipes.stdout_reader, self._pipes.stderr_reader):
+        old = self._pipes
+        for descriptor in (old.outbox, old.control, old.requests, old.stdout_reader, old.stderr_reader):
             os.close(descriptor)
         self._attach(pipes)
 
@@ -57,19 +74,8 @@ class Link:
 
     def send(self, message: Struct) -> None:
         data = line(message)
-        # A long message takes several writes, and a SoftTimeout between two of them would leave half of it in the pipe.
-        long = len(data) > select.PIPE_BUF
         with self._lock:
-            try:
-                if long:
-                    signal.pthread_sigmask(signal.SIG_BLOCK, [soft_timeout.SIGNAL])
-                while (written := os.write(self._outbox, data)) < len(data):
-                    data = data[written:]
-            except BrokenPipeError:
-                os._exit(1)
-            finally:
-                if long:
-                    signal.pthread_sigmask(signal.SIG_UNBLOCK, [soft_timeout.SIGNAL])
+            write_whole(self._outbox, data)
 
     def result(self, number: int, started: int, ending: Ending) -> Result:
         """Return the report of a job that has just ended."""

@@ -26,11 +26,13 @@ class Pipes(NamedTuple):
 
     `control` is the shared page for an async child. For any other it is a pipe of tickets: the child takes one before
     each job of a batch but the first, and the worker takes back unstarted jobs by emptying the pipe.
+    `requests` is a socket to the worker's committer, for each `Ask` and its `Reply`.
     """
 
     inbox: int
     outbox: int
     control: int
+    requests: int
     stdout_reader: int
     stdout: int
     stderr_reader: int
@@ -121,16 +123,16 @@ class Progressed(Struct, frozen=True, tag=4, array_like=True):
     progress: Progress
 
 
-class Ask(Struct, frozen=True, tag=5, array_like=True, gc=False):
-    """Requests from running jobs, each with a number of the child's choosing."""
+class Ask(Struct, frozen=True, array_like=True, gc=False):
+    """A running job's request, with a number of the child's choosing."""
 
-    requests: list[tuple[int, Request]]
+    ticket: int
+    request: Request
 
 
-class Reply(Struct, frozen=True, tag=2, array_like=True, gc=False):
-    """The answers to one `Ask`."""
-
-    answers: list[tuple[int, Answer]]
+class Reply(Struct, frozen=True, array_like=True, gc=False):
+    ticket: int
+    answer: Answer
 
 
 class TooLate(Struct, frozen=True, tag=10, array_like=True):
@@ -145,11 +147,13 @@ class JobWait(Struct, frozen=True, tag=11, array_like=True):
     begins: bool
 
 
+Report = JobWait | Ready | Output | Progressed | Result | Subprocess | TooLate
+
 _encode = msgspec.json.Encoder().encode
-decode_orders = msgspec.json.Decoder(Batch | Reply | Stop).decode_lines
-decode_reports = msgspec.json.Decoder(
-    Ask | JobWait | Ready | Output | Progressed | Result | Subprocess | TooLate
-).decode_lines
+decode_orders = msgspec.json.Decoder(Batch | Stop).decode_lines
+decode_reports = msgspec.json.Decoder(Report).decode_lines
+decode_asks = msgspec.json.Decoder(Ask).decode_lines
+decode_replies = msgspec.json.Decoder(Reply).decode_lines
 
 
 def line(message: Struct) -> bytes:

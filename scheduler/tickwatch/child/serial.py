@@ -20,14 +20,14 @@ class SerialChild:
 
     def __init__(self, pipes: Pipes, link: Link, loader: Loader, loop: EventLoop, inbox: Iterator[bytes]) -> None:
         self._inbox = inbox
-        self._channel = SerialChannel(link, inbox)
-        loader.enqueue_through(self._channel)
+        channel = SerialChannel(pipes.requests)
+        loader.enqueue_through(channel)
         self._tickets = pipes.control
         self._link = link
         self._loader = loader
         self._process = _JobProcess()
         self._executor = Executor(
-            loader.handler, loader.middleware, link.progress, self._channel, loader.app, process=self._process.running
+            loader.handler, loader.middleware, link.progress, channel, loader.app, process=self._process.running
         )
         self._loop = loop
 
@@ -35,10 +35,7 @@ class SerialChild:
         link, process = self._link, self._process
         for data in self._inbox:
             [batch] = decode_orders(data)
-            if not isinstance(batch, Batch):
-                # It answers a request whose wait was interrupted.
-                continue
-            self._channel.set_open(True)
+            assert isinstance(batch, Batch)
             self._loader.learn(batch.recipes)
             last = batch.first + len(batch.claims) - 1
             for number, claim in enumerate(batch.claims, batch.first):
@@ -47,8 +44,6 @@ class SerialChild:
                 link.wait_for_output()
                 # Take the ticket first: once the worker has the result, it may add the tickets of the next batch.
                 more = number < last and not process.stopping and self._take_ticket(batch.start_by)
-                if not more and not process.stopping:
-                    self._channel.set_open(False)
                 link.send(result)
                 if process.stopping:
                     _die()

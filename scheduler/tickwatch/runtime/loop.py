@@ -28,6 +28,8 @@ WorkerLoop = Literal[
     "ticks",
 ]
 
+# A step that waits on descriptors returns after this many seconds, well before it would count as stuck.
+LONGEST_WAIT = 5.0
 FIRST_BACKOFF = 0.1
 # The longest wait after a step has raised. It is much shorter than a lease, so that after a database outage workers
 # renew their leases before another worker's reaper takes their jobs for lost.
@@ -52,15 +54,21 @@ class Sleeper:
 
 
 class Loop:
-    """Calls `step` on a thread of its own, sleeping for the seconds that it returns or until woken."""
+    """Calls `step` on a thread of its own, sleeping for the seconds that it returns or until woken.
 
-    def __init__(self, name: str, step: Callable[[], float], events: Events) -> None:
+    For a step that does its own waiting, `interrupt` ends that wait when the loop is stopped.
+    """
+
+    def __init__(
+        self, name: str, step: Callable[[], float], events: Events, interrupt: Callable[[], None] = lambda: None
+    ) -> None:
         self.name = name
         # When the step in progress began, on the monotonic clock.
         self.busy_since: float | None = None
         # Since when every step has raised.
         self.failing_since: float | None = None
         self._step = step
+        self._interrupt = interrupt
         self._events = events
         self._sleeper = Sleeper()
         self._stopped = threading.Event()
@@ -74,6 +82,7 @@ class Loop:
 
     def stop(self) -> None:
         self._stopped.set()
+        self._interrupt()
         self._sleeper.wake()
 
     def join(self, timeout: float) -> None:
@@ -94,7 +103,8 @@ class Loop:
                 backoff = min(backoff * 2, LONGEST_BACKOFF)
             else:
                 self.busy_since, self.failing_since, backoff = None, None, FIRST_BACKOFF
-                self._sleeper.sleep(pause)
+                if pause > 0:
+                    self._sleeper.sleep(pause)
 
 
 def _keep_out_of_sentrys_traces() -> None:

@@ -47,6 +47,15 @@ class _Child(Struct, omit_defaults=True, gc=False):
     trace: str | None = None
 
 
+def fit_one_statement(jobs: Sequence[NewJob]) -> bool:
+    """Say whether `unlike` stores these jobs with one statement."""
+    return len(next(in_chunks(jobs, _size))) == len(jobs)
+
+
+def _size(job: NewJob) -> int:
+    return len(job.args) + 400
+
+
 def _mark_followers(jobs: Sequence[NewJob], given: Sequence[dict[str, Any]]) -> None:
     """Mark the jobs that can be held at once, because an earlier one of the batch will draw a worker to their key.
 
@@ -102,7 +111,8 @@ class Inserts(Part):
             _mark_followers(jobs, given)
             for values in given:
                 values.update({flag: 1 for flag in _FLAGS if values.pop(flag)})
-        chunks = in_chunks(given, lambda values: len(values["args"]) + 400)
+        rows = iter(given)
+        chunks = [list(islice(rows, len(some))) for some in in_chunks(jobs, _size)]
         return [Receipt([row[0]], *row[1:4]) for chunk in chunks for row in run(tx, {"rows": chunk})]
 
     def children(self, tx: Tx, job: NewJob, groups: Sequence[Children]) -> list[Receipt]:

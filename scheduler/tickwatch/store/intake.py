@@ -16,7 +16,7 @@ from tickwatch.store.database import Database, Part
 from tickwatch.store.dialects.base import Mode, T
 from tickwatch.store.dialects.tx import Tx
 from tickwatch.store.exclusive import ExclusiveJobs
-from tickwatch.store.inserts import Inserts
+from tickwatch.store.inserts import Inserts, fit_one_statement
 from tickwatch.store.keys import Keys, key_taken
 from tickwatch.store.twins import Twins, joined, twin_name, with_newest_arguments
 
@@ -68,8 +68,9 @@ class SqlIntake(Part):
         names += [twin_name(job.task, job.unique) for job in jobs if job.unique is not None]
         if len(jobs) <= 1 and not names:
             return add_one_by_one(self, jobs)
+        mode = self.dialect.insert_mode if not names and fit_one_statement(jobs) else "write"
         try:
-            return list(self.db.write(lambda tx: self._store_group(tx, jobs, names)))
+            return list(self.db.write(lambda tx: self._store_group(tx, jobs, names), mode))
         # Only a refusal is tried again: after a lost connection or commit, the jobs may be stored already.
         except (_Refused, KeyHeldError) as error:
             if len(jobs) > 1:

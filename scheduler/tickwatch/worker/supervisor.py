@@ -63,7 +63,7 @@ class Supervisor:
         self._idle_at = -inf
         self._record = partial(record, repository, events, app.cache)
         self._recorder = Recorder(repository, events, self._record, self._stored)
-        committer = Committer(repository, events)
+        committer = self._committer = Committer(repository, events)
         self.pool = Pool(
             configuration, registry, events, self._recorder, committer, partial(boot_message, app), self._look_again
         )
@@ -72,8 +72,8 @@ class Supervisor:
         )
         self._heartbeat = Heartbeat(repository, app.tasks, worker, self._profile, daemon)
         self._reaper = Reaper(repository, registry, self._heartbeat, self._record_losses)
-        self._listener = Listener(repository, self._hint)
-        self._listening = self._loop("listener", self._listener.step)
+        self._listener = Listener(repository, self._hint, self.pool.has_backlog)
+        self._listening = Loop("listener", self._listener.step, events, self._listener.interrupt)
         self._children = self._loop("children", self.pool.step)
         self._beating = self._loop("heartbeat", self._heartbeat.step)
         # At shutdown the loops that bring in work stop first, and those that running jobs depend on stop last.
@@ -123,7 +123,6 @@ class Supervisor:
         deadline = time.monotonic() + self._configuration.grace
         for loop in self._intake:
             loop.stop()
-        self._listener.interrupt()
         self.pool.drain()
         _wait(lambda: self.hurry or not self.pool.held(), deadline)
         self.pool.stop_jobs(self.pool.held(), "interrupted")
@@ -142,6 +141,8 @@ class Supervisor:
             loop.join(1)
         if not self._listening.busy_since:
             self._listener.close()
+        if not self._committer.loop.busy_since:
+            self._committer.close()
         # While the database is away, leaving would only wait. A silent worker drops out of the fleet anyway.
         if self._heartbeat.steady_for() and not self._beating.busy_since:
             with suppress(StorageError):

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 from msgspec.structs import astuple
-from sqlalchemy import ARRAY, JSON, BigInteger, ColumnElement, TableValuedAlias, Text, TypeDecorator, cast, func, select
+from sqlalchemy import ARRAY, JSON, BigInteger, ColumnElement, Subquery, Text, TypeDecorator, cast, func, select
 
 from tickwatch.store.dialects.base import JsonParameter, Line, param
 
@@ -47,14 +47,20 @@ def _free_texts(name: str) -> ColumnElement[Any]:
     return func.array(select(items).scalar_subquery())
 
 
-def table(types: Mapping[str, Any]) -> TableValuedAlias:
-    """Read one parameter for each column as a table. For many rows this is quicker than `Dialect.rows`."""
+def table(types: Mapping[str, Any]) -> Subquery:
+    """Read parameters that `columns` made as a table. For many rows this is quicker than `Dialect.rows`."""
     readers = {BigInteger: integers, Line: texts, Text: _free_texts}
-    unnested = func.unnest(*(readers[kind](name) for name, kind in types.items()))
-    return unnested.table_valued(*types).render_derived("given")
+    # In a select list, `unnest` stores nothing on the way. It pads shorter arrays with NULL.
+    lists = select(*(func.unnest(readers[kind](name)).label(name) for name, kind in types.items())).subquery("lists")
+    filled = (func.coalesce(lists.c[name], param(f"same_{name}", kind)).label(name) for name, kind in types.items())
+    return select(*filled).subquery("given")
 
 
-def columns(structs: Sequence[Any]) -> dict[str, Sequence[Any]]:
-    """Turn structs into the parameters of `table`. A column of Nones is sent empty, since `unnest` pads with NULL."""
-    lists = zip(structs[0].__struct_fields__, zip(*map(astuple, structs), strict=True), strict=True)
-    return {name: () if each[0] is None and each.count(None) == len(each) else each for name, each in lists}
+def columns(structs: Sequence[Any]) -> dict[str, Any]:
+    """Turn structs into a list for each field. After the first field, a value that all of them share is sent once."""
+    fields = zip(structs[0].__struct_fields__, zip(*map(astuple, structs), strict=True), strict=True)
+    values: dict[str, Any] = {}
+    for name, each in fields:
+        same = bool(values) and each[0] == each[-1] and each.count(each[0]) == len(each)
+        values[name], values[f"same_{name}"] = ((), each[0]) if same else (each, None)
+    return values

@@ -15,6 +15,7 @@ from sqlalchemy import (
     any_,
     delete,
     func,
+    literal_column,
     select,
     true,
 )
@@ -58,9 +59,11 @@ class PostgresQueue(QueueDialect):
         kind: type[R],
     ) -> Callable[[Tx, Sequence[Values], Values], list[R]]:
         given = self.rows(**request)
-        picked = pick(given.c).lateral("picked")
-        ids = select(picked.c.id).select_from(given.join(picked, true())).where(picked.c.allowed)
-        statement = lease(self.among_results(columns[0], ids)).returning(*columns)
+        # A row's address saves finding it again by its id. It cannot change while the row is locked.
+        address: ColumnElement[int] = literal_column("ctid")
+        picked = pick(given.c).add_columns(address.label("address")).lateral("picked")
+        allowed = select(picked.c.address).select_from(given.join(picked, true())).where(picked.c.allowed)
+        statement = lease(self.among_results(address, allowed)).returning(*columns)
         return lambda tx, requests, values: list(starmap(kind, tx.rows(statement, rows=requests, **values)))
 
     def mover(

@@ -1,11 +1,14 @@
 """How long each handler's jobs have lately taken, and so how many a worker may hold."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 # A worker holds no job that it does not expect to start within this time.
 AHEAD = 0.05
 # Jobs that take longer than this are claimed only for a free slot. Claiming late costs them little.
 LONG = 0.25
+# A slowdown that has lasted this long counts in full. A shorter one is usually a child that waited for a processor.
+CONVINCING = 0.01
 # The least that a job costs on its way through a child, however little its handler does, and the cost of each byte.
 FLOOR, PER_BYTE = 1e-5, 1e-8
 # Jobs count against the number held by their size as well, in units of this many bytes.
@@ -18,6 +21,7 @@ class Durations:
     seconds: float = LONG
     samples: int = 0
     size: float = 0.0
+    observed: bool = False
 
     @property
     def weight(self) -> float:
@@ -34,13 +38,21 @@ class Durations:
         return 16 * self.samples
 
     def observe(self, seconds: float, count: int) -> None:
-        """Take in the total time of some jobs. A slowdown counts at once, and a recovery by halves."""
+        """Take in the total time of some jobs. A recovery counts by halves, and a slowdown by how long it has lasted."""
         mean = seconds / count + FLOOR + PER_BYTE * self.size
-        self.seconds = max(mean, (min(self.seconds, LONG) + mean) / 2) if self.samples else mean
+        if not self.samples:
+            self.seconds = mean
+        elif mean > self.seconds:
+            share = min(1.0, seconds / CONVINCING)
+            self.seconds = 1 / (share / mean + (1 - share) / self.seconds)
+        else:
+            self.seconds = max(mean, (min(self.seconds, LONG) + mean) / 2)
         self.samples += count
+        self.observed = True
 
-    def observe_size(self, size: int) -> None:
-        self.size += (size - self.size) * 0.2
+    def observe_sizes(self, sizes: Sequence[int]) -> None:
+        """Move a fifth of the way to the sizes' mean, for each of them."""
+        self.size += (sum(sizes) / len(sizes) - self.size) * (1 - 0.8 ** len(sizes))
 
     def turned_slow(self) -> None:
         self.seconds = max(self.seconds, LONG)

@@ -5,9 +5,10 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from functools import partial
+from itertools import groupby
+from operator import attrgetter
 
-from tickwatch.child.protocol import Ask, Boot, Reply
+from tickwatch.child.protocol import Boot
 from tickwatch.errors import ConfigurationError
 from tickwatch.models import StartFailure, Status
 from tickwatch.repository.records import LEASE, LogPiece
@@ -23,12 +24,13 @@ from tickwatch.worker.pool.process import Child
 from tickwatch.worker.pool.slots import GROUP_WAIT, Room, SerialSlots, Slots
 from tickwatch.worker.pool.spawner import Spawner
 from tickwatch.worker.pool.tracker import Tracker
-from tickwatch.worker.pool.waiter import Waiter
 from tickwatch.worker.recorder import Recorder
+from tickwatch.worker.waiter import Waiter
 
 # How often timeouts and waiting jobs are looked at, while there are jobs and while there are none.
 BUSY_CHECK, IDLE_CHECK = 0.03, 1.0
-# With this many jobs out, a short nap lets results gather, instead of waking this thread for each.
+# With this many jobs out, or while children have more to go on with, a short nap lets results gather. Each would
+# otherwise wake this thread.
 NAP_ABOVE, NAP = 100, 0.001
 # Keeps a heartbeat small.
 WAITS_REPORTED = 50
@@ -49,21 +51,18 @@ class Pool:
     ) -> None:
         self._registry = registry
         self._recorder = recorder
-        self._committer = committer
         self._on_room = on_room
         self._watched: dict[bool, Room] = {}
         self._durations: dict[str, Durations] = defaultdict(Durations)
         self._lock = threading.RLock()
-        self._tracker = Tracker(
-            events, configuration.max_memory_growth * 2**20, recorder.add, self._asked, self._hand_back
-        )
+        self._tracker = Tracker(events, configuration.max_memory_growth * 2**20, recorder.add, self._hand_back)
         self._serial = SerialSlots(configuration.concurrency)
         self._slots: dict[bool, Slots] = {
             False: self._serial,
             True: AsyncSlots(configuration.async_concurrency, self._tracker.suspects),
         }
         self._waiter = Waiter()
-        self._spawner = Spawner(boot, events, self._waiter, self._tracker, self._remove)
+        self._spawner = Spawner(boot, events, self._waiter, self._tracker, committer, self._remove)
         self._checked_at = self._pause = 0.0
         self._closing = False
 
@@ -97,6 +96,10 @@ class Pool:
         with self._lock:
             return self._slots[is_async].busy()
 
+    def has_backlog(self) -> bool:
+        """Say whether claimed jobs are waiting for slots. This takes no lock, so it may be a moment out of date."""
+        return any(slots.queue for slots in self._slots.values())
+
     def job_waits(self) -> list[tuple[int, int]]:
         """If every slot of one kind has a handler that waits for another job, return some such pairs of ids."""
         with self._lock:
@@ -116,8 +119,8 @@ class Pool:
             if self._closing:
                 self._hand_back(jobs)
                 return
-            for job in jobs:
-                job.durations.observe_size(len(job.claim.args) + len(job.claim.journal or ""))
+            for durations, own in groupby(jobs, attrgetter("durations")):
+                durations.observe_sizes([len(job.claim.args) + len(job.claim.journal or "") for job in own])
             for is_async, slots in self._slots.items():
                 slots.add([job for job in jobs if job.handler.is_async is is_async])
                 self._hand_out(slots, time.monotonic())
@@ -199,26 +202,16 @@ class Pool:
                 if child.unsent:
                     self._waiter.watch(child.inbox, child.flush, selectors.EVENT_WRITE)
             out = sum([len(child.jobs) for child in children])
+            may_nap = out > NAP_ABOVE or self._serial.have_more_to_do()
             more_room = self._has_more_room()
             self._pause = BUSY_CHECK if out or self._closing or self.held() else IDLE_CHECK
-            if self._serial.grouped:
+            if self._serial.grouped or self._serial.on_trial(now):
                 self._pause = GROUP_WAIT
         if more_room:
             self._on_room()
-        if out > NAP_ABOVE:
+        if may_nap:
             time.sleep(NAP)
         return 0.0
-
-    def _asked(self, child: Child, ask: Ask) -> None:
-        self._committer.add(ask, partial(self._reply, child))
-
-    def _reply(self, child: Child, reply: Reply) -> None:
-        with self._lock:
-            # The descriptors of a child that has gone may be another's by now.
-            if child.inbox >= 0 and child in self._slots[child.is_async].children:
-                child.send(reply)
-                if child.unsent:
-                    self._waiter.wake()
 
     def _children(self) -> list[Child]:
         return [child for slots in self._slots.values() for child in slots.children]

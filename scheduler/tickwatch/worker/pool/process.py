@@ -17,28 +17,24 @@ from tickwatch.child.protocol import (
     END,
     GUARD,
     SPAWN,
-    Ask,
     Batch,
     Boot,
-    JobWait,
     Lines,
-    Output,
     Pipes,
-    Progressed,
     Ready,
     Recipe,
-    Result,
-    Subprocess,
-    TooLate,
+    Report,
     decode_reports,
     line,
 )
 from tickwatch.repository.records import LIMITED_LEASE
 from tickwatch.tasks.handlers import Handler
+from tickwatch.worker.committer import Committer
 from tickwatch.worker.pool.assignment import Assignment
 from tickwatch.worker.pool.forkserver import ForkServerClient
 from tickwatch.worker.pool.growth import Growth
 from tickwatch.worker.pool.loop_watch import LoopWatch
+from tickwatch.worker.waiter import write_some
 
 # A limited job is killed this long before its lease could run out.
 GUARD_MARGIN = 5.0
@@ -49,7 +45,7 @@ _numbers = itertools.count(1)
 
 
 class Child:
-    def __init__(self, forkserver: ForkServerClient, boot: Boot, *extra: int) -> None:
+    def __init__(self, forkserver: ForkServerClient, boot: Boot, committer: Committer, *extra: int) -> None:
         """`extra` are descriptors to give it after its pipes."""
         self.number = next(_numbers)
         self.pid: int | None = None
@@ -71,7 +67,7 @@ class Child:
         self._known: dict[str, Handler] = {}
         self._next_job = 1
         self._guard = inf
-        self._open(boot, extra)
+        self._open(boot, committer, extra)
         # These three are for an async child. `group` is set if it runs only one group of suspects.
         self.loop = LoopWatch(self._control)
         self.group: int | None = None
@@ -156,16 +152,9 @@ class Child:
         self.flush()
 
     def flush(self, *_: object) -> bool:
-        """Write what the pipe will take, and say whether any is left."""
-        try:
-            del self.unsent[: os.write(self.inbox, self.unsent)]
-        except BlockingIOError:
-            pass
-        except BrokenPipeError:
-            self.unsent.clear()
-        return bool(self.unsent)
+        return write_some(self.inbox, self.unsent)
 
-    def read(self) -> list[Ask | JobWait | Ready | Output | Progressed | Result | Subprocess | TooLate] | None:
+    def read(self) -> list[Report] | None:
         """Return what it has reported, or None if it can report no more."""
         try:
             data = os.read(self.outbox, 1 << 17)
@@ -196,11 +185,12 @@ class Child:
             with suppress(OSError):
                 os.close(self._descriptors.pop())
 
-    def _open(self, boot: Boot, extra: Sequence[int]) -> None:
+    def _open(self, boot: Boot, committer: Committer, extra: Sequence[int]) -> None:
         self._descriptors: list[int] = []
         try:
             (their_inbox, self.inbox), (self.outbox, their_outbox) = self._pipe(), self._pipe()
             (stdout, their_stdout), (stderr, their_stderr) = self._pipe(), self._pipe()
+            self._descriptors.append(requests := committer.connect())
             if self.is_async:
                 with tempfile.TemporaryFile() as page:
                     page.truncate(SIZE)
@@ -218,9 +208,9 @@ class Child:
         self.raw = {1: stdout, 2: stderr}
         for descriptor in (self.inbox, self.outbox, self._control, stdout, stderr):
             os.set_blocking(descriptor, False)
-        pipes = Pipes(their_inbox, their_outbox, self._control, stdout, their_stdout, stderr, their_stderr)
+        pipes = Pipes(their_inbox, their_outbox, self._control, requests, stdout, their_stdout, stderr, their_stderr)
         self.server.order(SPAWN, self.number, descriptors=[*pipes, *extra])
-        for descriptor in (their_inbox, their_outbox, their_stdout, their_stderr):
+        for descriptor in (their_inbox, their_outbox, requests, their_stdout, their_stderr):
             self._descriptors.remove(descriptor)
             os.close(descriptor)
         self.send(boot)

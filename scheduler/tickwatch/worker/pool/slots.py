@@ -24,6 +24,8 @@ SLICE = 0.01
 GROUP_WORK, GROUP_WAIT = 0.001, 0.003
 # A job that has not started by now goes back to the database, for any worker to take.
 HAND_BACK_AFTER = 0.15
+# Starting a child takes longer than this, so the first run of a handler gets this long before more are started for it.
+TRIAL = 0.005
 IDLE_FOR = 30.0
 # A claim of fewer jobs than this is put off until hardly any are left waiting.
 SMALL_CLAIM = 6
@@ -197,6 +199,10 @@ class SerialSlots(Slots):
                     self.grouped[child] = jobs[-1], now + GROUP_WAIT
             yield child, jobs
 
+    def have_more_to_do(self) -> bool:
+        """Say whether the busy children have, on average, another job that may wait behind the one that they run."""
+        return not self.grouped and sum([len(child.jobs) - 2 for child in self.children if child.jobs]) > 0
+
     def held_up(self, now: float) -> list[Assignment]:
         """Take back the jobs that were claimed for free slots and still wait behind another, for other children."""
         jobs = []
@@ -214,6 +220,13 @@ class SerialSlots(Slots):
     def _free(self) -> list[Child]:
         return [child for child in self.children if not child.jobs and child.ready and not child.retiring]
 
+    def on_trial(self, now: float) -> bool:
+        """Say whether jobs wait behind the first run of their handler, which may yet show that one child will do."""
+        if not self.queue or (durations := self.queue[0].durations).observed:
+            return False
+        running = [job for child in self.children if (job := child.current) and job.durations is durations]
+        return len(running) == 1 and now - (running[0].began or now) < TRIAL
+
     def shortage(self, now: float) -> int:
         living = [child for child in self.children if not child.retiring]
         if self.in_demand:
@@ -221,13 +234,19 @@ class SerialSlots(Slots):
             return min(self.size - len(living), STARTING_AT_ONCE - self.starting)
         if not self.queue:
             return 0 if living else 1
-        if len(living) >= self.size:
+        if len(living) >= self.size or self.on_trial(now):
             return 0
         # A child that is partway through short jobs will be back for more in a moment.
         taken = sum(_share(child, now) for child in living)
-        waiting = sum([1.0 if job.weight >= 0.5 else job.durations.seconds / AHEAD for job in self.queue])
+        waiting = sum(map(_demand, self.queue))
         wanted = math.ceil(taken + waiting - 1e-6) - len(living)
         return min(wanted, self.size - len(living), self.starting_at_once - self.starting)
+
+
+def _demand(job: Assignment) -> float:
+    """Return how much of a child a waiting job calls for. One that proves short needs none to itself."""
+    seconds = job.durations.seconds
+    return 1.0 if job.weight >= 0.5 and seconds > GROUP_WAIT else seconds / AHEAD
 
 
 def _share(child: Child, now: float) -> float:

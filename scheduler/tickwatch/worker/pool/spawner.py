@@ -19,11 +19,12 @@ from tickwatch.events import ImportNotShared
 from tickwatch.models import StartFailure
 from tickwatch.runtime.bus import Events
 from tickwatch.tasks.runners import describe_exit
+from tickwatch.worker.committer import Committer
 from tickwatch.worker.pool.forkserver import ForkServerClient, start_fork_server, waiting_servers
 from tickwatch.worker.pool.process import Child
 from tickwatch.worker.pool.starts import Starts
 from tickwatch.worker.pool.tracker import Tracker
-from tickwatch.worker.pool.waiter import Waiter
+from tickwatch.worker.waiter import Waiter
 
 # Is given a child that can run no jobs any more, its exit status, whether a lease killed it, and the time.
 OnGone = Callable[[Child, int, bool, float], None]
@@ -33,7 +34,13 @@ class Spawner:
     """Used only under the pool's lock."""
 
     def __init__(
-        self, boot: Callable[[bool], Boot], events: Events, waiter: Waiter, tracker: Tracker, on_gone: OnGone
+        self,
+        boot: Callable[[bool], Boot],
+        events: Events,
+        waiter: Waiter,
+        tracker: Tracker,
+        committer: Committer,
+        on_gone: OnGone,
     ) -> None:
         self.starts = Starts(events)
         self.closing = False
@@ -41,6 +48,7 @@ class Spawner:
         self._events = events
         self._waiter = waiter
         self._tracker = tracker
+        self._committer = committer
         self._on_gone = on_gone
         self._children: dict[int, Child] = {}
         self._starting: set[Child] = set()
@@ -95,14 +103,14 @@ class Spawner:
 
     def _new_child(self, boot: Boot) -> Child:
         if self._loaded:
-            return Child(self._loaded, replace(boot, sources=None))
+            return Child(self._loaded, replace(boot, sources=None), self._committer)
         if self._bare is None:
             self._bare = self._listen(start_fork_server())
         if not self._can_share:
-            return Child(self._bare, boot)
+            return Child(self._bare, boot, self._committer)
         ours, theirs = socket.socketpair()
         with ours, theirs:
-            self._first = Child(self._bare, boot, theirs.fileno()), ForkServerClient(ours.dup())
+            self._first = Child(self._bare, boot, self._committer, theirs.fileno()), ForkServerClient(ours.dup())
         return self._first[0]
 
     def _first_is_ready(self, child: Child, server: ForkServerClient, leftovers: list[str], now: float) -> None:

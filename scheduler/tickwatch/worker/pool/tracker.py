@@ -5,7 +5,7 @@ import signal
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
-from tickwatch.child.protocol import Ask, JobWait, Output, Progressed, Ready, Result, Stop, Subprocess, TooLate
+from tickwatch.child.protocol import JobWait, Output, Progressed, Ready, Result, Stop, Subprocess, TooLate
 from tickwatch.events import ChildReplaced
 from tickwatch.execution.results import Stopped
 from tickwatch.models import Status
@@ -30,10 +30,8 @@ class Tracker:
         events: Events,
         max_growth: int,
         ended: Callable[[list[Outcome], bool], None],
-        asked: Callable[[Child, Ask], None],
         hand_back: Callable[[list[Assignment]], None],
     ) -> None:
-        self._asked = asked
         self._events = events
         self._max_growth = max_growth
         self._ended = ended
@@ -58,8 +56,6 @@ class Tracker:
                     job.stop_report, child.retiring = report, True
                 else:
                     results.append((child.jobs.pop(report.number), report))
-            elif type(report) is Ask:
-                self._asked(child, report)
             elif type(report) is Output:
                 self._print(
                     child.jobs.get(report.number) if child.is_async else child.current, report.stream, report.data

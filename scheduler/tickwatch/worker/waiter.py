@@ -10,6 +10,17 @@ Callback = Callable[[float], bool]
 Found = list[tuple[selectors.SelectorKey, int]]
 
 
+def write_some(descriptor: int, unsent: bytearray) -> bool:
+    """Write and remove what a non-blocking descriptor will take, and say whether any is left."""
+    try:
+        del unsent[: os.write(descriptor, unsent)]
+    except BlockingIOError:
+        pass
+    except ConnectionError:
+        unsent.clear()
+    return bool(unsent)
+
+
 class Waiter:
     def __init__(self) -> None:
         self._selector = selectors.DefaultSelector()
