@@ -100,6 +100,27 @@ def test_where_runs_may_overlap_a_live_tick_still_goes_first(app, clock):
     assert [job.tick.day for job in run_jobs(app)] == [1, 30, 31]
 
 
+def test_backfilled_jobs_do_not_expire(app, clock):
+    daily(app, without_overlapping=False, expires=30)
+    app.tasks.backfill("report", START - 2 * DAY, START)
+    clock.advance(60)
+    assert [job.state for job in run_jobs(app)] == ["completed"] * 2
+
+
+@pytest.mark.parametrize("rule", [{"expires": 30}, {"unique": "all"}])
+@pytest.mark.parametrize("order", [{}, {"without_overlapping": False, "concurrency_key": "all"}])
+def test_ticks_that_wait_for_a_backfilled_job_neither_expire_nor_join_a_twin(tmp_path, order, rule):
+    rig, app = minutely(tmp_path, **order, **rule)
+    app.tasks.backfill("work", START - MINUTE, START - MINUTE)
+    [backfilled] = rig.claim()
+    for _ in range(3):
+        rig.clock.advance(60)
+        assert run_jobs(app) == []
+    rig.finish(backfilled)
+    assert [(job.tick.minute, job.state) for job in run_jobs(app)] == [(minute, "completed") for minute in (1, 2, 3)]
+    rig.store.close()
+
+
 def test_on_overlap_is_checked(app):
     with pytest.raises(ConfigurationError, match="Choose from skip, queue, replace"):
         daily(app, on_overlap="wait")

@@ -19,8 +19,11 @@ class Overlap(NamedTuple):
 
 
 def decide_overlap(ticks: list[Instant], line: Line | None, options: Options, schedule: Schedule) -> Overlap:
-    if line is None or not options.without_overlapping:
+    if line is None:
         return Overlap(ticks, [])
+    if not options.without_overlapping:
+        # Only backfilled jobs stand in such a task's line, and they hold up its ticks by having their concurrency key.
+        return Overlap(ticks, [], held_up=line.first is None)
     if line.first is None or line.backfill_running or _is_making_up_time(ticks[-1], line, schedule):
         return Overlap(ticks, [], held_up=True)
     if options.on_overlap == "replace":

@@ -111,8 +111,8 @@ def _plan(task: TaskRow, now: Instant, maintenance: Maintenance, line: Line | No
         skips += schedule.skip(overlap.skipped[0], overlap.skipped[-1], "overlap", overlap.in_the_way)
     jobs = [job_of(task, tick) for tick in overlap.run]
     if overlap.held_up:
-        # Joining a waiting twin would drop the tick, which a backfill must not cause.
-        jobs = [replace(job, held_up=True, unique=None, debounce=0) for job in jobs]
+        # Joining a waiting twin or expiring would drop the tick, which a backfill must not cause.
+        jobs = [replace(job, held_up=True, unique=None, debounce=0, expires=None) for job in jobs]
     replaces = _replaced_by(kept[-1]) if overlap.replaces else None
     return Advance(task=task, next_tick=upcoming, due_at=due_at, skips=skips, jobs=jobs, replaces=replaces)
 

@@ -27,8 +27,9 @@ def ready_to_run(repository: ScheduleRepository, claims: list[Claim], handlers: 
 
 def _missing(claim: Claim, handler: Handler) -> LateRules | None:
     lacks_key = claim.concurrency_key is None and handler.options.concurrency_key is not None
-    # A stored task may have switched off its handler's expiry.
-    lacks_expiry = claim.expires is None and handler.options.expires is not None and claim.task == claim.handler
+    # A stored task may have switched off its handler's expiry. So has a backfill, for its ticks and those it holds up.
+    may_expire = claim.task == claim.handler and claim.tick is None
+    lacks_expiry = may_expire and claim.expires is None and handler.options.expires is not None
     if not (lacks_key or lacks_expiry):
         return None
     job = handler.new_job()
