@@ -92,6 +92,12 @@ def test_an_alias_that_comes_a_deploy_late_still_joins_the_two(deploy):
     assert (stored(app), app.tasks.stats("new", fresh=True).successes) == ([("new", "new", False)], 2)
 
 
+def test_the_old_name_finds_the_tasks_jobs(app):
+    job = app.task(name="new", aliases=["old"])(lambda: None).enqueue()
+    app.tasks.sync()
+    assert [each.id for each in app.jobs.list(task="old")] == app.jobs.select("pending", "old").ids == [job.id]
+
+
 def test_aliases_that_cannot_work_are_refused(app):
     app.task(name="a", aliases=["x"])(lambda: None)
     for options, cause in [

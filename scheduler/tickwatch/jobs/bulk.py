@@ -12,7 +12,7 @@ from tickwatch.errors import InvalidArgumentError
 from tickwatch.events import TaskDispatched
 from tickwatch.repository import ScheduleRepository
 from tickwatch.runtime.bus import Events
-from tickwatch.runtime.checks import check_name, is_id
+from tickwatch.runtime.checks import is_id
 
 # Jobs per transaction. Small enough that SQLite's only writer is never held for long.
 BULK_BATCH = 1_000
@@ -49,7 +49,6 @@ class BulkChanges:
             raise InvalidArgumentError(f"state must be one of {', '.join(VERBS)}. Got {state!r}.", "state")
         if limit is not None and not is_id(limit):
             raise InvalidArgumentError(f"limit must be a whole number from 1. Got {limit!r}.", "limit")
-        task = None if task is None else check_name(task, "task", 200)
         found = self._repository().jobs.matching(state, task, limit and limit + 1)
         tasks = dict(Counter(name for _, name in found[:limit]))
         ids, at = sorted(job_id for job_id, _ in found[:limit]), to_datetime(self._repository().now())

@@ -114,7 +114,7 @@ class JobManager:
         if state is not None and state not in states:
             hint = did_you_mean(str(state), states) or f" Choose from {', '.join(states)}."
             raise InvalidArgumentError(f"There is no state {state!r}.{hint}", "state")
-        task = None if task is None else check_name(task, "task", 200)
+        task = self._current_name(task)
         limit, after = check_limit(limit), None if after is None else str(after)
         if parent is not None:
             return StepReader(self._repository(), self.get(parent)).children(step, state, task, limit, after)
@@ -200,7 +200,7 @@ class JobManager:
 
     def select(self, state: Changeable, task: str | None = None, *, limit: int | None = None) -> Selection:
         """Fix which jobs `cancel_all` or `retry_all` will change: those in this state now, or the newest `limit`."""
-        return self._bulk.select(state, task, limit)
+        return self._bulk.select(state, self._current_name(task), limit)
 
     def cancel_all(self, selection: Selection) -> int:
         """Cancel the selected jobs, and return how many of them are cancelled. A repeated call returns the same."""
@@ -227,6 +227,11 @@ class JobManager:
                 raise ConflictError(f"Job {id} is parked, and only the end of its wait can make it due.")
             raise self._conflict(id, "a pending job can be rescheduled")
         return self.get(id)
+
+    def _current_name(self, task: str | None) -> str | None:
+        """Check the name by which jobs are filtered, and follow it if it is an alias."""
+        row = None if task is None else self._tasks.named(check_name(task, "task", 200))
+        return row.name if row else task
 
     def _result_of(self, job: Job) -> Any:
         if job.state == "completed":
