@@ -1,3 +1,4 @@
+from tests.support.nodes import Node
 from tickwatch import Snooze
 from tickwatch.testing import run_jobs
 from tickwatch_service.cli.running import outcome
@@ -34,6 +35,17 @@ def test_a_week_is_backfilled_and_a_day_run_again_after_a_rename(terminal):
     assert '"Tue 08:00"' in terminal.out("run", "--task", "report", "--tick", "2024-03-26")
     assert "made up for by job 8" in terminal.out("why", "report", "--at", "2024-03-26 08:00")
     assert "The nearest" in terminal.run("run", "--task", "report", "--tick", "2024-03-26 09:00", status=2).stderr
+
+
+def test_wait_follows_the_jobs_and_fails_unless_all_complete(terminal):
+    terminal.write("reports.py", REPORTS.replace("return", "assert current_job().tick.day != 27\n    return"))
+    terminal.write("tickwatch.toml", CONFIG.format(name="report", aliases=[]) + "max-attempts = 1\n")
+    with Node(terminal.folder, "worker") as node:
+        node.wait_ready()
+        done = terminal.run("backfill", "report", "--from", "2024-03-25", "--to", "2024-03-26", "--wait")
+        assert ("2 completed, and 0 failed" in done.stdout, "2 of 2 ended" in done.stderr) == (True, True)
+        found = terminal.json("backfill", "report", "--from", "2024-03-25", "--to", "2024-03-28", "--wait", status=1)
+        assert [job["state"] for job in found["jobs"]] == ["failed", "completed"]
 
 
 def test_a_job_that_is_cancelled_while_it_snoozes_is_not_said_never_to_have_started(app):

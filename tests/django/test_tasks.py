@@ -6,6 +6,8 @@ from pathlib import Path
 import httpx2
 import pytest
 
+from tests.support.receiver import Receiver
+
 DJANGO_6 = Path(sys.prefix, "django-6", "bin", "python")
 SETTINGS = """
 ROOT_URLCONF = "mysite.urls"
@@ -247,3 +249,12 @@ def test_a_worker_runs_djangos_tasks_and_shows_them_like_any_other(site, own_app
         headers = {"Authorization": f"Bearer {node.token}"}
         assert "shop.tasks.flaky" in httpx2.get(f"{node.url}/tasks", headers=headers).text
         assert 'shop.tasks.stuck"' in httpx2.get(f"{node.url}/metrics").text
+
+
+def test_a_task_that_fails_fires_an_alert_under_its_import_path(site):
+    site.script("fail.enqueue()")
+    with Receiver() as receiver:
+        site.start("manage.py", "tickwatch", "run", "--alert-url", receiver.url, status=1)
+    [alert] = [request.json() for request in receiver.requests]
+    assert (alert["kind"], alert["task"]) == ("failure", "shop.tasks.fail")
+    assert "Refused" in alert["summary"]
