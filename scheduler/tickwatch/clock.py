@@ -10,7 +10,8 @@ from tickwatch.errors import InvalidArgumentError
 
 Instant = int
 Clock = Callable[[], Instant]
-Duration = float | timedelta
+# Seconds, a timedelta, or text such as "15m".
+Duration = float | timedelta | str
 
 SECOND = 1_000_000
 
@@ -43,7 +44,7 @@ def to_instant(moment: datetime, field: str = "run_at") -> Instant:
     return (moment - _EPOCH) // _MICROSECOND
 
 
-def to_seconds(duration: Duration | str, field: str) -> float:
+def to_seconds(duration: Duration, field: str) -> float:
     """Read seconds, a timedelta, or text such as `90`, `15m` or `2h`."""
     seconds = math.nan
     if isinstance(duration, timedelta):

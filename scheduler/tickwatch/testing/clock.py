@@ -18,7 +18,7 @@ class Clock:
     def now(self) -> datetime:
         return to_datetime(self._now)
 
-    def advance(self, duration: Duration | str) -> None:
+    def advance(self, duration: Duration) -> None:
         self._now += round(to_seconds(duration, "duration") * SECOND)
 
     def set(self, moment: datetime) -> None:
