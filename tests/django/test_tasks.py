@@ -88,6 +88,7 @@ URLS = """
         return "found"
 """
 TESTS = """
+    from django.core.exceptions import ImproperlyConfigured
     import pickle
     from datetime import timedelta
     from django.db import transaction
@@ -166,6 +167,9 @@ TESTS = """
                 echo.enqueue(timezone.now())
             with self.assertRaises(InvalidTask):
                 echo.using(queue_name="unknown")
+            for options in ({"defaults": {"priority": 1}}, {"tasks": {"shop.tasks.echo": {"queue": "mail"}}}):
+                with self.assertRaisesRegex(ImproperlyConfigured, "Write @task"):
+                    type(echo.get_backend())("other", {"OPTIONS": options})
 
         def test_a_cancelled_job_has_failed(self):
             result = echo.enqueue()

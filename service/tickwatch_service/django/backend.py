@@ -18,6 +18,8 @@ from tickwatch_service.django.project import project_app
 from tickwatch_service.django.task_handlers import register
 
 _OPTIONS = ("defaults", "tasks", "modules")
+# Django gives each job these itself, so a value in OPTIONS would have no effect.
+_SET_BY_DJANGO = {"queue": "queue_name", "priority": "priority"}
 
 
 class TickwatchBackend(BaseTaskBackend):  # type: ignore[misc]
@@ -33,6 +35,11 @@ class TickwatchBackend(BaseTaskBackend):  # type: ignore[misc]
         for name in self.options.keys() - set(_OPTIONS):
             hint = did_you_mean(name, _OPTIONS) or f" Choose from {', '.join(_OPTIONS)}."
             raise InvalidTaskBackend(f"TASKS[{alias!r}] has the unknown option {name!r}.{hint}")
+        for given in (self.options.get("defaults", {}), *self.options.get("tasks", {}).values()):
+            for name in given.keys() & _SET_BY_DJANGO.keys():
+                raise InvalidTaskBackend(
+                    f"TASKS[{alias!r}] cannot set a task's {name}. Write @task({_SET_BY_DJANGO[name]}=…) instead."
+                )
 
     def validate_task(self, task: Any) -> None:
         """Django calls this when a task is defined, which is how the app learns of it."""
