@@ -4,9 +4,10 @@ Nothing here writes or syncs definitions. A task is always given by its name, an
 """
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from tickwatch.cache import Cache
-from tickwatch.clock import Instant
+from tickwatch.clock import SECOND, Instant
 from tickwatch.models import Overview, WorkerInfo
 from tickwatch.monitoring.queries.history import HistoryQueries
 from tickwatch.monitoring.queries.jobs import JobQueries
@@ -14,8 +15,16 @@ from tickwatch.monitoring.queries.tasks import TaskQueries
 from tickwatch.repository import ScheduleRepository
 from tickwatch.repository.hours import HOUR, MINUTE, TaskHour
 from tickwatch.repository.reporting import RunningJob
+from tickwatch.scheduling.clock_steps import SMALL_STEP, is_disbelieved
 
-__all__ = ["HOUR", "MINUTE", "Queries", "RunningJob", "TaskHour"]
+__all__ = ["HOUR", "MINUTE", "Queries", "RunningJob", "Setback", "TaskHour"]
+
+
+class Setback(NamedTuple):
+    """A large step back of the clock. Records are about to be corrected, unless the clock is `disbelieved`."""
+
+    seconds: float
+    disbelieved: bool
 
 
 class Queries:
@@ -28,6 +37,14 @@ class Queries:
     def now(self) -> Instant:
         """Return the time on the database's clock. It is also the cheapest proof that the database answers."""
         return self._repository().now()
+
+    def clock_setback(self) -> Setback | None:
+        """Return the step back of the database's clock for which ticks are waiting, if there is one."""
+        due = self._repository().ticks.due(1)
+        behind = (due.clock.seen_at or due.now) - due.now
+        if behind <= SMALL_STEP and due.clock.behind_since is None:
+            return None
+        return Setback(behind / SECOND, is_disbelieved(due.clock, due.now))
 
     def overview(self) -> Overview:
         return self._repository().fleet.overview()
