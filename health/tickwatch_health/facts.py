@@ -5,7 +5,7 @@ from msgspec import Struct
 from tickwatch.clock import SECOND, Instant, to_instant
 from tickwatch.models import Execution, Job, Overview, TaskCounts, WorkerInfo
 from tickwatch.monitoring.holds import Slot
-from tickwatch.monitoring.queries import Queries
+from tickwatch.monitoring.queries import Queries, Setback
 from tickwatch.monitoring.queries.jobs import WaitingLane
 from tickwatch_health.thresholds import Thresholds
 from tickwatch_health.workflow_facts import Deadlock, StalledParents, find_deadlock
@@ -24,6 +24,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     late_tasks: list[tuple[str, float]]
     # Tasks whose schedule has had a tick of which there is no record, each with the seconds since.
     silent_tasks: list[tuple[str, float]]
+    clock_setback: Setback | None
     # Tasks that code defined, and that no live worker has had for some time.
     workerless_tasks: list[str]
     # Overlap locks that make ticks skip or whose worker is silent. They are counted only when many locks are held.
@@ -76,6 +77,7 @@ class FactReader:
             workers=overdue.workers,
             late_tasks=overdue.tasks,
             silent_tasks=[(name, (now - tick) / SECOND) for name, tick in self._silent],
+            clock_setback=queries.clock_setback(),
             workerless_tasks=self._workerless(overdue.workers, now, thresholds.no_worker_delay),
             blocking_locks=queries.jobs.blocking_locks() if overview.active_locks > thresholds.max_locks else 0,
             lanes=overdue.lanes,

@@ -49,6 +49,9 @@ def due_tasks(facts: Facts, limits: Thresholds) -> CheckResult:
 
 
 def ticks(facts: Facts, limits: Thresholds) -> CheckResult:
+    if facts.clock_setback and facts.clock_setback.disbelieved:
+        step = format_duration(facts.clock_setback.seconds)
+        return failed("degraded", f"The database's clock has gone back by {step}, and ticks wait for it. Set it.")
     allowed = limits.tick_delay if facts.workers else min(limits.tick_delay, limits.no_worker_delay)
     late = [repr(name) for name, delay in facts.late_tasks if delay > allowed]
     if not late and facts.silent_tasks:

@@ -19,6 +19,8 @@ LEASE = 45 * SECOND
 LONGEST_BACKOFF = 60.0
 # Well inside Alertmanager's `resolve_timeout`, which is five minutes by default.
 REMIND_EVERY = 60 * SECOND
+# No lease, backoff or reminder lies further ahead than this, unless it was set while the clock was fast.
+LONGEST_WAIT = 120 * SECOND
 # If the process that reports outages has given no sign for this long, it was killed, and another takes over.
 REPORTER_GONE = 90 * SECOND
 
@@ -103,7 +105,7 @@ class Deliverer:
         if not pending and not reminders:
             return POLL
         due = progress.wait_until if pending else max(progress.wait_until, progress.reminded_at + REMIND_EVERY)
-        if now < due:
+        if now < due <= now + LONGEST_WAIT:
             return min(POLL, (due - now) / SECOND)
         progress.wait_until = now + LEASE
         if not self._write(progress, revision):

@@ -9,8 +9,10 @@ from msgspec.structs import replace
 
 from tickwatch.clock import SECOND, to_datetime
 from tickwatch.scheduler import Scheduler
+from tickwatch.scheduling.clock_steps import SMALL_STEP
 from tickwatch_health.alerts import findings
 from tickwatch_health.alerts.alert import Alert, Kind, Severity
+from tickwatch_health.alerts.clock_jumps import ClockJumps
 from tickwatch_health.alerts.findings import Finding
 from tickwatch_health.alerts.journal import JOURNAL, KEPT_FOR, QUIET_PERIOD, Journal, Quota
 from tickwatch_health.alerts.overruns import RunTimer
@@ -36,7 +38,8 @@ Condition = Unhealthy | Literal["healthy", "unknown"]
 
 
 class Evaluation:
-    def __init__(self, app: Scheduler, run_timer: RunTimer | None = None) -> None:
+    def __init__(self, app: Scheduler, run_timer: RunTimer | None = None, jumps: ClockJumps | None = None) -> None:
+        self._jumps = jumps
         self._run_timer = run_timer or RunTimer()
         self._name = app.name
         self._queries = app.queries
@@ -51,23 +54,48 @@ class Evaluation:
 
     def run(self, condition: Condition) -> bool:
         """Return false if another process wrote the journal first, so that this pass counts for nothing."""
+        journal, now = self._journal, self._now
+        before = msgspec.json.encode(journal)
+        # While the clock stands behind the records, their times cannot be compared with it.
+        tasks_can_be_judged = self._queries.clock_setback() is None
+        if tasks_can_be_judged:
+            self._judge_tasks()
+        self._judge_health(condition)
+        read_until = now if tasks_can_be_judged else journal.read_until
+        if msgspec.json.encode(journal) == before and 0 <= read_until - journal.read_until < SAVE_EVERY:
+            return True
+        journal.read_until = read_until
+        return self._notes.write(JOURNAL, journal, self._revision)
+
+    def _judge_tasks(self) -> None:
         journal, queries, now = self._journal, self._queries, self._now
-        before, first = msgspec.json.encode(journal), not journal.read_until
-        since = now - FIRST_LOOK if first else journal.read_until - OVERLAP
-        # A skip can be committed after one with a higher id, so each range of ids is read by two passes.
-        mark, missed = findings.missed_ticks(queries, journal.skips_mark)
-        journal.skips_mark, journal.next_skips_mark = min(mark, mark if first else journal.next_skips_mark), mark
+        since = journal.read_until - OVERLAP if journal.read_until else now - FIRST_LOOK
+        if journal.read_until > now:
+            # The clock has stepped back, so new rows are stamped earlier than the last pass.
+            since = now - SMALL_STEP
+        if journal.read_until > now + SMALL_STEP:
+            journal.rewind(now)
         earlier = set(journal.firing)
         self._fire("failure", "critical", findings.failures(queries, since))
-        self._fire("missed", "warning", (each for each in missed if not first or now - each.seen < KEPT_FOR))
+        self._fire("missed", "warning", self._missed_ticks())
         self._fire("duration", "warning", findings.unusual_runs(queries, since))
         self._fire("duration", "warning", self._run_timer.overruns(queries, now))
         self._resolve(earlier)
-        self._judge_health(condition)
-        if msgspec.json.encode(journal) == before and now - journal.read_until < SAVE_EVERY:
-            return True
-        journal.read_until = now
-        return self._notes.write(JOURNAL, journal, self._revision)
+
+    def _missed_ticks(self) -> list[Finding]:
+        """Return the misses that are new, and move the journal's marks past them."""
+        journal, now = self._journal, self._now
+        in_doubt = self._jumps is not None and self._jumps.jumped_lately(now)
+        mark, missed = findings.missed_ticks(self._queries, journal.skips_mark)
+        if not journal.read_until:
+            journal.skips_mark = journal.next_skips_mark = mark
+            return [each for each in missed if now - each.seen < KEPT_FOR]
+        if in_doubt or any(each.seen > now for each in missed):
+            # If the clock is put right these skips are deleted, and otherwise a later pass reads them again.
+            return []
+        # A skip can be committed after one with a higher id, so each range of ids is read by two passes.
+        journal.skips_mark, journal.next_skips_mark = min(mark, journal.next_skips_mark), mark
+        return missed
 
     def _fire(self, kind: Kind, severity: Severity, found: Iterable[Finding]) -> None:
         quota = Quota(self._journal, kind, self._now)

@@ -74,7 +74,8 @@ def describe(queries: Queries, kind: Kind, finding: Finding) -> str:
     task = finding.task
     if kind == "missed":
         when = utc(to_datetime(finding.seen))
-        return f"{task} missed {finding.detail}, up to {when}, because no scheduler was up or could reach the database."
+        causes = "no scheduler was up or could reach the database, or the clock jumped forward"
+        return f"{task} missed {finding.detail}, up to {when}, because {causes}."
     if kind == "duration":
         return f"{task} {finding.detail}."
     if child := queries.jobs.find(finding.child_id) if finding.child_id else None:

@@ -31,6 +31,13 @@ class Entry(Struct, frozen=True):
     alert: Alert
     relapse: bool = False
 
+    def no_later_than(self, now: Instant) -> "Entry":
+        moment, alert = to_datetime(now), self.alert
+        alert = replace(
+            alert, since=min(alert.since, moment), resolved_at=alert.resolved_at and min(alert.resolved_at, moment)
+        )
+        return replace(self, at=min(self.at, now), seen=min(self.seen, now), alert=alert)
+
 
 class Journal(Struct):
     firing: dict[str, Entry] = {}
@@ -58,6 +65,14 @@ class Journal(Struct):
     def see(self, entry: Entry, seen: Instant) -> None:
         """Note that a firing alert's problem has shown again."""
         self.firing[entry.alert.id] = replace(entry, seen=max(seen, self.firing[entry.alert.id].seen))
+
+    def rewind(self, now: Instant) -> None:
+        """Follow a clock that was fast and has been put right. The ticks that it jumped over were never missed."""
+        false = [key for key, entry in self.firing.items() if entry.alert.kind == "missed" and entry.seen > now]
+        self.log = [entry.no_later_than(now) for entry in self.log]
+        self.firing = {key: entry.no_later_than(now) for key, entry in self.firing.items()}
+        for key in false:
+            self.resolve(self.firing[key], now)
 
     def entries(self) -> list[Entry]:
         """Return all that a target could be told, in order."""

@@ -37,7 +37,7 @@ class RunTimer:
         """Map tasks to their longest-running job and its seconds, longest first."""
         # A workflow resumes as the same attempt, but with another `run_at`.
         running = {(job.id, job.attempts, job.run_at): job.task for job in queries.jobs.running(LATEST_RUNS)}
-        known = self._first_seen if now - self._looked_at <= LONGEST_GAP else {}
+        known = self._first_seen if abs(now - self._looked_at) <= LONGEST_GAP else {}
         self._first_seen, self._looked_at = {attempt: known.get(attempt, now) for attempt in running}, now
         longest: dict[str, tuple[int, float]] = {}
         for attempt, since in sorted(self._first_seen.items(), key=lambda each: each[1]):

@@ -15,6 +15,7 @@ from tickwatch.runtime.loop import Loop
 from tickwatch.scheduler import Scheduler
 from tickwatch_health.alerts import targets
 from tickwatch_health.alerts.alert import Alert
+from tickwatch_health.alerts.clock_jumps import ClockJumps
 from tickwatch_health.alerts.deliverer import POLL, Deliverer
 from tickwatch_health.alerts.evaluation import Evaluation
 from tickwatch_health.alerts.health_poller import HealthPoller
@@ -47,6 +48,7 @@ class Alerts:
         self._app = app
         self._database = DatabaseStatus(app.observers.get(Monitor))
         self._run_timer = RunTimer()
+        self._clock_jumps = ClockJumps()
         self._health_poller = HealthPoller(app, self._database, self._evaluate_soon)
         self._deliverers: list[Deliverer] = []
         self._loops: list[Loop] = []
@@ -142,7 +144,8 @@ class Alerts:
             # Register targets first, or a new one could miss an alert that this pass fires and the next resolves.
             for deliverer in self._deliverers:
                 deliverer.register()
-            evaluation = Evaluation(self._app, self._run_timer)
+            # Only a process that stays up can put an alert off until the clock has settled.
+            evaluation = Evaluation(self._app, self._run_timer, self._clock_jumps if self._loops else None)
             if not evaluation.run(self._health_poller.condition()):
                 return 0.0
         if evaluation.has_news:
