@@ -203,3 +203,17 @@ def test_enqueue_takes_only_a_name_and_other_commands_also_an_id(shop):
     assert f"No task named '{digits}'" in shop.run("enqueue", digits, status=2).stderr
     assert shop.json("enqueue", digits, "--force")["task"] == digits
     assert shop.json("disable", digits)["name"] == "flaky"
+
+
+def test_a_number_keeps_its_digits_from_the_command_line_to_the_handler_and_back(terminal):
+    terminal.write("tickwatch.toml", 'app = "till"\n')
+    terminal.write(
+        "till.py",
+        "from decimal import Decimal\nfrom tickwatch import Scheduler\napp = Scheduler()\n"
+        "@app.task\ndef pay(price: Decimal, tax: Decimal): return f'{price} {tax}'\n",
+    )
+    long = "12345678901234567.890123"
+    assert f'"price": {long}' in terminal.out("enqueue", "pay", f"price={long}", "--args", '{"tax": 1.90}', "--json")
+    terminal.run("run")
+    shown = terminal.out("jobs", "show", 1)
+    assert (f'"{long} 1.90"' in shown, '"tax": 1.90' in shown) == (True, True)

@@ -12,6 +12,7 @@ import msgspec
 from tickwatch.clock import format_duration
 from tickwatch.errors import InvalidCronError
 from tickwatch.execution.describe import storable
+from tickwatch.jobs.digits import text_of
 from tickwatch.models import Options, Origin
 from tickwatch.runtime.redaction import redact
 from tickwatch.scheduling.schedule import describe_schedule
@@ -106,8 +107,8 @@ def _moment(part: str) -> tuple[str, str | datetime]:
     return "words", part
 
 
-def json(value: object, indent: int = 2) -> str:
-    return text(msgspec.json.format(msgspec.json.encode(value), indent=indent).decode())
+def json(value: Any, indent: int = 2) -> str:
+    return text(msgspec.json.format(text_of(value), indent=indent))
 
 
 _FUNCTIONS: tuple[Callable[..., Any], ...] = (

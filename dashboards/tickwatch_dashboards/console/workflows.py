@@ -9,7 +9,7 @@ from starlette.responses import Response
 
 from tickwatch.clock import to_instant
 from tickwatch.jobs.tree import TreeRow, describe_counts
-from tickwatch.jobs.typed import read_typed
+from tickwatch.jobs.typed import read_value
 from tickwatch.models import Job, JobState
 from tickwatch_dashboards.console.charts import Axis
 from tickwatch_dashboards.console.visit import Visit
@@ -77,6 +77,6 @@ def children_page(visit: Visit) -> Response:
 
 
 def send(visit: Visit) -> Response:
-    job_id, value = visit.job_id(), read_typed({"value": visit.form.get("value", "")}, None)["value"]
+    job_id, value = visit.job_id(), read_value(visit.form.get("value", ""))
     visit.app.jobs.send(job_id, visit.form.get("name", "").strip(), value)
     return visit.redirect(f"/jobs/{job_id}", done="sent")

@@ -8,7 +8,6 @@ from http import HTTPStatus
 from typing import Any, TypeVar
 
 import msgspec
-from msgspec.structs import replace
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
@@ -25,8 +24,7 @@ from tickwatch.errors import (
     did_you_mean,
 )
 from tickwatch.jobs.codec import MAX_BYTES, MAX_DEPTH, check_depth
-from tickwatch.jobs.digits import text_of
-from tickwatch.models import Job, TaskInfo
+from tickwatch_service.digits import with_digits
 
 logger = logging.getLogger("tickwatch")
 
@@ -57,18 +55,7 @@ class Refusal(HTTPException):
 
 
 def json_response(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    return Response(
-        msgspec.json.encode(_with_digits(value)), status, {**HEADERS, **(headers or {})}, "application/json"
-    )
-
-
-def _with_digits(value: Any) -> Any:
-    """Put the stored JSON of a job's or a task's arguments in their place, alone or in a listing."""
-    if isinstance(value, Job | TaskInfo):
-        return value if type(value.args) is dict else replace(value, args=msgspec.Raw(text_of(value.args)))
-    if isinstance(value, msgspec.Struct) and hasattr(value, "items"):
-        return replace(value, items=[_with_digits(each) for each in value.items])
-    return value
+    return Response(msgspec.json.encode(with_digits(value)), status, {**HEADERS, **(headers or {})}, "application/json")
 
 
 async def read_body(request: Request) -> bytes:

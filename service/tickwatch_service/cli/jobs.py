@@ -65,7 +65,7 @@ def enqueue(
     options |= {"unique": unique, "debounce": debounce, "concurrency_key": concurrency_key, "expires": expires}
     options["run_at"] = None if run_at is None else read_moment(run_at, "--run-at")
     options["metadata"] = None if metadata is None else read_object(metadata, "--metadata")
-    arguments = read_object(args, "--args")
+    arguments = read_object(args, "--args", keep_digits=True)
     handler = app.registry.handlers.get(task)
     if handler is None and not force:
         handler = app.registry.handlers.get(app.tasks.named(task).handler)

@@ -65,7 +65,9 @@ def to_json(value: object, indent: int = 0) -> str:
 
     import msgspec
 
-    text = msgspec.json.format(msgspec.json.encode(value), indent=indent).decode()
+    from tickwatch_service.digits import with_digits
+
+    text = msgspec.json.format(msgspec.json.encode(with_digits(value)), indent=indent).decode()
     # JSON lets control characters beyond ASCII pass unescaped, and some terminals obey them.
     return re.sub(r"[^\n -~]+", lambda run: run[0] if run[0].isprintable() else json.dumps(run[0])[1:-1], text)
 

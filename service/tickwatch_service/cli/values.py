@@ -38,9 +38,11 @@ def read_past_moment(text: str, flag: str, zone: tzinfo) -> datetime:
     return read_moment(text, flag, zone)
 
 
-def read_object(text: str, flag: str) -> dict[str, Any]:
+def read_object(text: str, flag: str, *, keep_digits: bool = False) -> dict[str, Any]:
+    """With `keep_digits`, the values are checked and then left as JSON text."""
     try:
-        return msgspec.json.decode(text, type=dict[str, Any])
+        values = msgspec.json.decode(text, type=dict[str, Any])
+        return msgspec.json.decode(text, type=dict[str, msgspec.Raw]) if keep_digits else values
     except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
         raise InvalidArgumentError(f"""{flag} must be a JSON object, as in '{{"id": 7}}': {error}.""", flag) from None
 

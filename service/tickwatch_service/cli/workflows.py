@@ -21,9 +21,9 @@ def send(
     as_json: AsJson = False,
 ) -> None:
     """Send a message to an unfinished job."""
-    from tickwatch.jobs.typed import read_typed
+    from tickwatch.jobs.typed import read_value
 
-    jobs, sent = project.app.jobs, read_typed({"value": value}, None)["value"]
+    jobs, sent = project.app.jobs, read_value(value)
     wait = jobs.get(job_id).wait
     jobs.send(job_id, name, sent)
     job = jobs.get(job_id)
