@@ -202,7 +202,7 @@ tests:
         job: tickwatch
         severity: warning
       exp_annotations:
-        summary: Due jobs have no live worker with their handler and queue.
+        summary: Some task or due job has no live worker that can run it.
         runbook: docs/runbook.md#tickwatchjobsunserved
 - name: TickwatchJobsUnserved stays quiet
   interval: 10s
@@ -397,6 +397,18 @@ tests:
     values: 0+0x20
   - series: tickwatch_task_enabled{job="tickwatch",instance="b:8425",task="shelved"}
     values: 0+0x20
+  - series: tickwatch_task_failing{job="tickwatch",instance="a:8425",task="child"}
+    values: 1+0x20
+  - series: tickwatch_task_failing{job="tickwatch",instance="b:8425",task="child"}
+    values: 1+0x20
+  - series: tickwatch_task_enabled{job="tickwatch",instance="a:8425",task="child"}
+    values: 1+0x20
+  - series: tickwatch_task_enabled{job="tickwatch",instance="b:8425",task="child"}
+    values: 1+0x20
+  - series: tickwatch_task_failing_as_child{job="tickwatch",instance="a:8425",task="child"}
+    values: 1+0x20
+  - series: tickwatch_task_failing_as_child{job="tickwatch",instance="b:8425",task="child"}
+    values: 1+0x20
   alert_rule_test:
   - eval_time: 3m
     alertname: TickwatchTaskFailing
@@ -404,9 +416,9 @@ tests:
 - name: TickwatchJobsFailed fires
   interval: 10s
   input_series:
-  - series: tickwatch_jobs_failed_total{job="tickwatch",instance="a:8425",task='backup'}
+  - series: tickwatch_root_jobs_failed_total{job="tickwatch",instance="a:8425",task='backup'}
     values: _x15 3+0x5
-  - series: tickwatch_jobs_failed_total{job="tickwatch",instance="b:8425",task='backup'}
+  - series: tickwatch_root_jobs_failed_total{job="tickwatch",instance="b:8425",task='backup'}
     values: _x15 3+0x5
   alert_rule_test:
   - eval_time: 3m
@@ -422,9 +434,9 @@ tests:
 - name: TickwatchJobsFailed stays quiet
   interval: 10s
   input_series:
-  - series: tickwatch_jobs_failed_total{job="tickwatch",instance="a:8425",task='backup'}
+  - series: tickwatch_root_jobs_failed_total{job="tickwatch",instance="a:8425",task='backup'}
     values: 0+0x20
-  - series: tickwatch_jobs_failed_total{job="tickwatch",instance="b:8425",task='backup'}
+  - series: tickwatch_root_jobs_failed_total{job="tickwatch",instance="b:8425",task='backup'}
     values: 0+0x20
   alert_rule_test:
   - eval_time: 3m
@@ -433,9 +445,9 @@ tests:
 - name: TickwatchJobsFailed stays quiet after a missed scrape
   interval: 10s
   input_series:
-  - series: tickwatch_jobs_failed_total{job="tickwatch",instance="a:8425",task='backup'}
+  - series: tickwatch_root_jobs_failed_total{job="tickwatch",instance="a:8425",task='backup'}
     values: 1x120 stale 1x60
-  - series: tickwatch_jobs_failed_total{job="tickwatch",instance="b:8425",task='backup'}
+  - series: tickwatch_root_jobs_failed_total{job="tickwatch",instance="b:8425",task='backup'}
     values: 1x120 stale 1x60
   alert_rule_test:
   - eval_time: 25m10s
@@ -444,9 +456,9 @@ tests:
 - name: TickwatchJobsFailed stays quiet after a long gap
   interval: 10s
   input_series:
-  - series: tickwatch_jobs_failed_total{job="tickwatch",instance="a:8425",task='backup'}
+  - series: tickwatch_root_jobs_failed_total{job="tickwatch",instance="a:8425",task='backup'}
     values: 1x60 stale _x60 1x60
-  - series: tickwatch_jobs_failed_total{job="tickwatch",instance="b:8425",task='backup'}
+  - series: tickwatch_root_jobs_failed_total{job="tickwatch",instance="b:8425",task='backup'}
     values: 1x60 stale _x60 1x60
   alert_rule_test:
   - eval_time: 22m
@@ -455,9 +467,9 @@ tests:
 - name: TickwatchJobsFailed fires for a rise in a long gap
   interval: 10s
   input_series:
-  - series: tickwatch_jobs_failed_total{job="tickwatch",instance="a:8425",task='backup'}
+  - series: tickwatch_root_jobs_failed_total{job="tickwatch",instance="a:8425",task='backup'}
     values: 1x60 stale _x60 2x60
-  - series: tickwatch_jobs_failed_total{job="tickwatch",instance="b:8425",task='backup'}
+  - series: tickwatch_root_jobs_failed_total{job="tickwatch",instance="b:8425",task='backup'}
     values: 1x60 stale _x60 2x60
   alert_rule_test:
   - eval_time: 22m
@@ -486,7 +498,7 @@ tests:
         task: backup
         severity: warning
       exp_annotations:
-        summary: Ticks of backup were missed while no scheduler was up.
+        summary: Ticks of backup were missed, as when no scheduler is up.
         runbook: docs/runbook.md#tickwatchticksmissed
 - name: TickwatchTicksMissed stays quiet
   interval: 10s
@@ -537,7 +549,7 @@ tests:
         task: backup
         severity: warning
       exp_annotations:
-        summary: Ticks of backup were missed while no scheduler was up.
+        summary: Ticks of backup were missed, as when no scheduler is up.
         runbook: docs/runbook.md#tickwatchticksmissed
 - name: TickwatchLoopErrors fires
   interval: 10s

@@ -56,7 +56,7 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: Due jobs have no live worker with their handler and queue.
+      summary: Some task or due job has no live worker that can run it.
       runbook: docs/runbook.md#tickwatchjobsunserved
   - alert: TickwatchLoopStalled
     expr: max by (job) (tickwatch_health_check_status{check="loops"}) >= 1
@@ -100,7 +100,8 @@ groups:
       summary: The health check {{ $labels.check }} does not pass. /health/scheduler gives the reason.
       runbook: docs/runbook.md#tickwatchcheckfailing
   - alert: TickwatchTaskFailing
-    expr: max by (job, task) (tickwatch_task_failing and tickwatch_task_enabled == 1) == 1
+    expr: max by (job, task) (tickwatch_task_failing and tickwatch_task_enabled == 1 unless tickwatch_task_failing_as_child)
+      == 1
     for: 30s
     labels:
       severity: warning
@@ -108,8 +109,8 @@ groups:
       summary: The latest execution of {{ $labels.task }} failed.
       runbook: docs/runbook.md#tickwatchtaskfailing
   - alert: TickwatchJobsFailed
-    expr: sum by (job, task) (increase(tickwatch_jobs_failed_total[5m]) > 0 or (tickwatch_jobs_failed_total > 0 unless
-      tickwatch_jobs_failed_total == last_over_time(tickwatch_jobs_failed_total[1h] offset 5m)))
+    expr: sum by (job, task) (increase(tickwatch_root_jobs_failed_total[5m]) > 0 or (tickwatch_root_jobs_failed_total
+      > 0 unless tickwatch_root_jobs_failed_total == last_over_time(tickwatch_root_jobs_failed_total[1h] offset 5m)))
     for: 0s
     labels:
       severity: warning
@@ -124,7 +125,7 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: Ticks of {{ $labels.task }} were missed while no scheduler was up.
+      summary: Ticks of {{ $labels.task }} were missed, as when no scheduler is up.
       runbook: docs/runbook.md#tickwatchticksmissed
   - alert: TickwatchLoopErrors
     expr: sum by (job, loop) (increase(tickwatch_loop_errors_total[5m]) > 0 or (tickwatch_loop_errors_total > 0 unless

@@ -121,6 +121,23 @@ def test_a_childs_failure_is_one_alert_that_names_the_workflow_and_the_child(app
     assert [each.task for each in alerts_of(app)] == [top, "extract"]
 
 
+def test_the_series_behind_the_rules_count_a_childs_failure_as_its_workflows_alone(app, nightly, clock):
+    def failed():
+        series = scrape(app)
+        roots = [series["root_jobs_failed_total", task] for task in ("nightly", "extract")]
+        return roots, [key[1] for key in series if key[0] == "task_failing_as_child"]
+
+    instrument(app)
+    nightly.customers, nightly.broken = 2, {0, 1}
+    nightly.task.enqueue()
+    run_jobs(app)
+    assert failed() == ([1, 0], ["extract"])
+    clock.advance(1)
+    app.enqueue("extract", {"customer": 1})
+    run_jobs(app)
+    assert failed() == ([1, 1], [])
+
+
 def test_a_parent_that_fails_long_after_its_child_pages_nobody_again(app, nightly, clock):
     @app.task
     def both():

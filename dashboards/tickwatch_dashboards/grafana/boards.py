@@ -174,7 +174,7 @@ def workers() -> Dashboard:
         figure("Nodes", "Processes that Prometheus scrapes.", f"count({series('build_info')})", steps=below(1)),
         figure(
             "Database",
-            "Down if any node cannot reach it.",
+            "Down if any node cannot read or write it.",
             f"min({series('database_up')})",
             words={0: ("down", "red"), 1: ("up", "green")},
         ),
@@ -188,12 +188,7 @@ def workers() -> Dashboard:
         figure(
             "Due tasks", "Ticks not yet dispatched.", fleet("due_tasks"), steps=above(levels.DUE_TASKS + 1, "yellow")
         ),
-        figure(
-            "Overlap locks",
-            "Running jobs that may not overlap.",
-            fleet("active_locks"),
-            steps=above(levels.LOCKS + 1, "orange"),
-        ),
+        figure("Overlap locks", "Running jobs that may not overlap. Any number is normal.", fleet("active_locks")),
         figure("Expired leases", "Running jobs whose worker has gone quiet.", fleet("expired_leases"), steps=above(1)),
         graph(
             "Queue depth",

@@ -9,7 +9,6 @@ WARNING = STATUSES.index("warning")
 SUCCESS_RATIO = _HEALTH.min_success_rate
 TICK_DELAY = _HEALTH.tick_delay
 QUEUE_DELAY = _HEALTH.queue_delay
-LOCKS = _HEALTH.max_locks
 DUE_TASKS = _HEALTH.max_due_tasks
 
 SCRAPE_INTERVAL = "10s"

@@ -104,7 +104,7 @@ RULES = [
     ),
     _check("TickwatchTicksOverdue", "ticks", "Ticks are due and no scheduler is making jobs of them.", "critical"),
     _check("TickwatchQueueStuck", "queue", "Due jobs are waiting and their workers are finishing nothing.", "critical"),
-    _check("TickwatchJobsUnserved", "workers", "Due jobs have no live worker with their handler and queue."),
+    _check("TickwatchJobsUnserved", "workers", "Some task or due job has no live worker that can run it."),
     _check("TickwatchLoopStalled", "loops", "A background loop of a worker has stopped making progress.", "critical"),
     _check("TickwatchLowSuccessRate", "success_rate", "Too many recent executions have failed."),
     _check("TickwatchScheduleErrors", "schedules", "A task has a schedule that cannot be used, and does not fire."),
@@ -120,7 +120,8 @@ RULES = [
     ),
     Rule(
         name="TickwatchTaskFailing",
-        expr="max by (job, task) (tickwatch_task_failing and tickwatch_task_enabled == 1) == 1",
+        expr="max by (job, task) (tickwatch_task_failing and tickwatch_task_enabled == 1"
+        " unless tickwatch_task_failing_as_child) == 1",
         summary="The latest execution of {{ $labels.task }} failed.",
         bad={
             'tickwatch_task_failing{NODE,task="backup"}': "1+0x20",
@@ -131,19 +132,22 @@ RULES = [
             'tickwatch_task_enabled{NODE,task="backup"}': "1+0x20",
             'tickwatch_task_failing{NODE,task="shelved"}': "1+0x20",
             'tickwatch_task_enabled{NODE,task="shelved"}': "0+0x20",
+            'tickwatch_task_failing{NODE,task="child"}': "1+0x20",
+            'tickwatch_task_enabled{NODE,task="child"}': "1+0x20",
+            'tickwatch_task_failing_as_child{NODE,task="child"}': "1+0x20",
         },
         labels={"task": "backup"},
     ),
     _counter(
         "TickwatchJobsFailed",
-        "tickwatch_jobs_failed_total",
+        "tickwatch_root_jobs_failed_total",
         "Jobs of {{ $labels.task }} have failed their last attempt.",
         {"task": "backup"},
     ),
     _counter(
         "TickwatchTicksMissed",
         "tickwatch_skipped_ticks_total",
-        "Ticks of {{ $labels.task }} were missed while no scheduler was up.",
+        "Ticks of {{ $labels.task }} were missed, as when no scheduler is up.",
         {"task": "backup"},
         'reason="missed"',
     ),

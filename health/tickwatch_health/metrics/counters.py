@@ -1,4 +1,4 @@
-"""What this process has done, counted in taps. Plain numbers under one lock a batch keep an event cheap."""
+"""Count what this process has done, from its events. To keep that cheap, the lock is taken once for each batch."""
 
 import threading
 from bisect import bisect_left
@@ -89,11 +89,8 @@ class Counters:
         known = self._by_handler.get
         with self._lock:
             for event in events:
-                counts, duration, lag = (
-                    known(event.handler) or self._counts_of(event.handler),
-                    event.duration,
-                    event.lag,
-                )
+                counts = known(event.handler) or self._counts_of(event.handler)
+                duration, lag = event.duration, event.lag
                 counts.statuses[event.status] += 1
                 counts.durations[bisect_left(DURATIONS, duration)] += 1
                 counts.duration += duration
@@ -114,7 +111,9 @@ class Counters:
             for event in events:
                 counts = self._counts_of(event.handler)
                 counts.retries += event.will_retry
-                counts.given_up += not event.will_retry and event.status != "cancelled"
+                if not event.will_retry and event.status != "cancelled":
+                    counts.given_up += 1
+                    counts.roots_given_up += event.claim.parent_id is None
         self._ended(events)
 
     def _waited(self, events: Sequence[ExecutionEnded]) -> None:

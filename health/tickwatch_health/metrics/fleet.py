@@ -13,6 +13,7 @@ from tickwatch.models import FAILURES, Totals
 from tickwatch.monitoring.queries.tasks import TaskState
 from tickwatch_health.backlog import BacklogCounter, Count
 from tickwatch_health.facts import Facts
+from tickwatch_health.metrics.failing_children import FailingChildren
 from tickwatch_health.metrics.families import OTHER, gauge
 from tickwatch_health.monitor import Assessment, Monitor
 from tickwatch_health.reports import STATUSES, HealthReport
@@ -33,6 +34,8 @@ class FleetGauges:
         self._queries = app.queries
         self._monitor = app.observers.get(Monitor)
         self._paused: Collection[str] = ()
+        self._children = FailingChildren(app.queries)
+        self._failing_as_child: list[str] = []
         self._tasks = SingleFlight("metrics-tasks", self._read_tasks)
         self._backlog = app.observers.get(BacklogCounter)
         self._undeclared_queues: set[str] = set()
@@ -52,7 +55,7 @@ class FleetGauges:
                 logger.exception("The tasks could not be read for metrics")
         yield gauge(
             "database_up",
-            "1 if the database answers this node. At 0, fleet gauges are left out.",
+            "1 if this node can read and write the database. At 0, fleet gauges are left out.",
             int(tasks is not None),
         )
         yield from _health(assessment.report)
@@ -60,6 +63,11 @@ class FleetGauges:
             return
         yield from _overview(assessment.facts)
         yield from _per_task(tasks)
+        yield gauge(
+            "task_failing_as_child",
+            "1 if the latest execution failed as a workflow's child. Absent otherwise.",
+            [({"task": task}, 1) for task in self._failing_as_child],
+        )
         # If this count fails, the one before is reported.
         with suppress(Exception):
             self._backlog.wait(counting)
@@ -70,6 +78,7 @@ class FleetGauges:
         self._paused = self._queries.jobs.paused_queues()
         declared = self._queries.tasks.declared()
         totals = self._queries.history.totals([task.name for task in declared])
+        self._failing_as_child = self._children.read(totals.values())
         return [(task, totals[task.name]) for task in declared]
 
     def _queues(self, count: Count, tasks: Tasks) -> Iterator[Metric]:

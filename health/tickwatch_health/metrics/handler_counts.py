@@ -24,9 +24,11 @@ class HandlerCounts:
         self.lags = [0] * (len(LAGS) + 1)
         self.exemplars: dict[int, Exemplar] = {}
         self.duration = self.lag = 0.0
-        self.dispatched = self.retries = self.given_up = self.expired = self.measured = self.memory = (
-            self.peak_memory
-        ) = 0
+        self.dispatched = self.retries = self.expired = 0
+        # Jobs that failed their last attempt, and those of them that have no parent.
+        self.given_up = self.roots_given_up = 0
+        # The attempts whose memory is known, the sum of that memory, and the latest attempt's peak.
+        self.measured = self.memory = self.peak_memory = 0
 
     def copy(self) -> "HandlerCounts":
         copied = object.__new__(HandlerCounts)
@@ -40,6 +42,11 @@ def task_families(tasks: list[tuple[dict[str, str], HandlerCounts]]) -> Iterator
     yield counter("jobs_dispatched", "Jobs stored.", [(task, counts.dispatched) for task, counts in tasks])
     yield counter("retries", "Attempts after which the job will run again.", [(task, t.retries) for task, t in tasks])
     yield counter("jobs_failed", "Jobs that failed their last attempt.", [(task, t.given_up) for task, t in tasks])
+    yield counter(
+        "root_jobs_failed",
+        "Jobs that failed their last attempt and are no workflow's child.",
+        [(task, t.roots_given_up) for task, t in tasks],
+    )
     yield counter("jobs_expired", "Jobs that did not start in time.", [(task, t.expired) for task, t in tasks])
     yield histogram(
         "execution_duration_seconds",
