@@ -17,6 +17,7 @@ def quiet_for(facts: Facts, lane: WaitingLane, worker: WorkerInfo) -> float:
     """
     now, sample = facts.overview.now, facts.executions
     full_sample, profile = len(sample) == EXECUTION_SAMPLE, worker.profile
+    # A worker that is over half full is busy enough that any job of its own may have been in the way.
     crowded = profile.busy * 2 > profile.slots or profile.async_busy * 2 > profile.async_slots
 
     def explains(run: Execution) -> bool:

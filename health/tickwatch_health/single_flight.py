@@ -52,8 +52,11 @@ class SingleFlight(Generic[T]):
             now, running = time.monotonic(), [call for call in self._calls if not call.done()]
             if self._calls:
                 latest = self._calls[-1]
-                awaited = now - latest.began < TRY_AGAIN_AFTER or len(running) >= MOST_THREADS
-                if awaited if latest in running else now - latest.ended < max_age:
+                if latest in running:
+                    shared = now - latest.began < TRY_AGAIN_AFTER or len(running) >= MOST_THREADS
+                else:
+                    shared = now - latest.ended < max_age
+                if shared:
                     return latest
             call: Call[T] = Call()
             threading.Thread(target=self._run, args=[call], name=self._name, daemon=True).start()

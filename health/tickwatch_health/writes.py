@@ -19,7 +19,7 @@ PROBE_EVERY = 2.0
 PROOF_LASTS = 8.0
 # On a full disk small writes can succeed while real ones fail, so any write refused this recently counts.
 FULL_FOR = 10.0
-# A write that waits for a lock is seen to do so again within this time.
+# For this long after a lock was seen, a write that hangs is blamed on it.
 LOCKED_FOR = 10.0
 # When a write has waited this long, the server is asked about locks, and given a moment to answer.
 LOOK_AFTER, LOOK_FOR = 0.25, 0.2
@@ -42,6 +42,7 @@ class WriteProbe:
         return self._calls.start(0.0 if fresh else PROBE_EVERY)
 
     def patience(self, call: Call[None], timeout: float, fresh: bool = False) -> float:
+        """Return the seconds to wait for a probe. No wait is needed if a write was committed lately."""
         proven = not fresh and time.monotonic() - self._committed_at < PROOF_LASTS
         return 0.0 if proven or call.done() else call.time_left(timeout)
 

@@ -66,7 +66,7 @@ class Project(ExitStack):
 
     def app_to_run(self, runs_jobs: bool) -> Scheduler:
         """Return the app for a command that runs its tasks. With `runs_jobs`, its children share the import."""
-        # A worker's task definitions replace the stored ones, so a worker with no tasks would retire every task.
+        # A worker with no tasks could run nothing, and would still count as live.
         if not self.defines_tasks:
             raise ConfigurationError(f"There are no tasks to run in {self.settings.folder}. {HOW_TO_START}")
         self._runs_tasks, self._runs_jobs = True, runs_jobs

@@ -60,7 +60,7 @@ def test_variables_are_taken_literally(read, line, value):
 @pytest.mark.parametrize(
     ("text", "notice"),
     [
-        ("MAILTO=ops", "line 1: MAILTO .* alert hook"),
+        ("MAILTO=ops", "line 1: MAILTO .* alert_urls"),
         ("LOGNAME=other", "LOGNAME is ignored"),
         ("@daily touch $(date +%F)", "first %"),
         ("@daily x # tickwatch: timeout=5", "line above"),

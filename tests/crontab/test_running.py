@@ -43,7 +43,7 @@ def test_a_preview_has_crons_options_and_stores_nothing(terminal):
     assert (warm["reboot"], warm["options"]["timeout"], warm["options"]["max_attempts"]) == (True, 300, 2)
     result = terminal.run("list", "--crontab", "crontab")
     assert "At 03:00" in result.stdout
-    assert "alert hook" in result.stderr
+    assert "alert_urls" in result.stderr
     assert "hunter2" not in result.output
     assert terminal.databases() == []
 

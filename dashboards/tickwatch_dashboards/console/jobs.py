@@ -1,24 +1,21 @@
 """The list of jobs, one job, and retrying or cancelling it."""
 
 from contextlib import suppress
-from typing import cast, get_args
 
 from starlette.responses import Response
 
 from tickwatch.errors import UnknownJobError
 from tickwatch.jobs.bulk import VERBS
-from tickwatch.models import Job, JobState, Page
+from tickwatch.models import Job, Page
 from tickwatch.monitoring.holds import KeyBusy, NoWorker, Paused
-from tickwatch_dashboards.console.visit import Visit
+from tickwatch_dashboards.console.visit import STATES, Visit
 from tickwatch_dashboards.console.workflows import step_chart
 
 PAGE = 50
 
-STATES: tuple[JobState, ...] = get_args(JobState)
-
 
 def jobs_page(visit: Visit) -> Response:
-    state, task, key = cast(JobState | None, visit.choice("state", STATES)), visit.text("task"), visit.text("key")
+    state, task, key = visit.job_state(), visit.text("task"), visit.text("key")
     after = visit.text("after")
     jobs: Page[Job] = Page()
     if key is None:

@@ -54,8 +54,10 @@ class Lanes:
         runs = self._history.executions(task, MOST_RUNS + 1, axis.start, axis.end)
         if len(runs) > MOST_RUNS:
             return self._run_bands(hours)
-        # Executions are found by when they were stored, which is a little after they ended.
-        if (until := max((hour.ended_at for hour in hours), default=0) + MINUTE) > axis.end <= self._now:
+        # A past window also shows the runs that outlasted it. They are found by when they were stored, a little
+        # after they ended.
+        until = max((hour.ended_at for hour in hours), default=0) + MINUTE
+        if axis.end <= self._now and axis.end < until:
             runs += self._history.executions(task, MOST_RUNS, axis.end, until)
         return [
             Span(start, to_instant(run.finished_at), wording.tone(run.status), describe_run(run), run.job_id)
@@ -85,6 +87,7 @@ class Lanes:
         axis, schedule = self._axis, Schedule(task.name, task.options)
         ticks = first_ticks(schedule, axis, self._now + 1)
         tone, note = ("held", ", unless maintenance is still on") if held else ("due", "")
+        # Ticks that come at least once a slot are drawn as bands.
         if len(ticks) > 1 and (_first_due(schedule, ticks[1] + 1) or axis.end) <= ticks[1] + axis.step:
             tones = dict.fromkeys(map(axis.slot, ticks), tone)
             return list(self._bands(tones, lambda *_: f"Many ticks{note}", ticks[0], axis.end))
@@ -132,7 +135,7 @@ class Lanes:
 
 
 def slots_of(axis: Axis, hour: Instant, minutes: int) -> list[int]:
-    """Return the slots that hold any of these minutes of an hour. The axis's step must divide an hour."""
+    """Return the slots that hold any of these minutes, given as a bit each. The axis's step must divide an hour."""
     if not minutes:
         return []
     first, width = (hour - axis.start) // axis.step, axis.step // MINUTE

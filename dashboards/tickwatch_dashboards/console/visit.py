@@ -4,7 +4,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
 from functools import cached_property
-from typing import Any
+from typing import Any, cast, get_args
 from urllib.parse import parse_qsl, unquote
 
 from starlette.requests import Request
@@ -14,7 +14,7 @@ from tickwatch import InvalidArgumentError, Scheduler
 from tickwatch.clock import to_datetime, to_instant
 from tickwatch.cron import find_zone
 from tickwatch.errors import InvalidCronError, UnknownJobError
-from tickwatch.models import Options, Overview, WorkerInfo
+from tickwatch.models import JobState, Options, Overview, WorkerInfo
 from tickwatch_dashboards.console.rendering import link, render
 
 # An address carries only the key, so nobody can make a link that puts their own words on a page.
@@ -33,6 +33,7 @@ _NOTICES = {
 }
 _LONGEST_VALUE = 255
 ZONE_COOKIE = "tickwatch_zone"
+STATES: tuple[JobState, ...] = get_args(JobState)
 
 
 class Visit:
@@ -79,6 +80,9 @@ class Visit:
         if value is not None and value not in choices:
             raise InvalidArgumentError(f"{name} cannot be {value!r}. Choose from {', '.join(choices)}.", name)
         return value
+
+    def job_state(self) -> JobState | None:
+        return cast(JobState | None, self.choice("state", STATES))
 
     def number(self, name: str) -> int | None:
         value = self.text(name)

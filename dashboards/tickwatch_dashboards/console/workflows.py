@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import cast, get_args
 
 from msgspec import Struct
 from starlette.responses import Response
@@ -10,12 +9,11 @@ from starlette.responses import Response
 from tickwatch.clock import to_instant
 from tickwatch.jobs.tree import TreeRow, describe_counts
 from tickwatch.jobs.typed import read_value
-from tickwatch.models import Job, JobState
+from tickwatch.models import Job
 from tickwatch_dashboards.console.charts import Axis
-from tickwatch_dashboards.console.visit import Visit
+from tickwatch_dashboards.console.visit import STATES, Visit
 
 PAGE = 50
-STATES: tuple[JobState, ...] = get_args(JobState)
 # In percent of the axis. A step of a millisecond must still show beside a wait of a day.
 NARROWEST = 0.8
 
@@ -63,7 +61,7 @@ def _end(row: TreeRow, job: Job, now: datetime) -> datetime:
 def children_page(visit: Visit) -> Response:
     jobs = visit.app.jobs
     job, after = jobs.get(visit.job_id()), visit.text("after")
-    state, step = cast(JobState | None, visit.choice("state", STATES)), visit.number("step")
+    state, step = visit.job_state(), visit.number("step")
     children = jobs.list(state, parent=job.id, step=step, limit=PAGE, after=after)
     return visit.page(
         "children",

@@ -39,8 +39,9 @@ class HealthPoller:
         self._working_at = -inf
 
     def condition(self) -> Condition:
+        """Return the latest grade. A bad one is "unknown" until it has lasted, and around an outage."""
         now, database = time.monotonic(), self._database
-        # The margin keeps this alert from firing just ahead of the one for the outage.
+        # Half the time is used, so that the health alert does not fire just ahead of the outage's own.
         after_outage = (
             database.failing_for() >= outage.DOWN_AFTER / 2 or now - database.recovered_at < SETTLE_AFTER_OUTAGE
         )

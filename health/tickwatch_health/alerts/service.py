@@ -140,6 +140,7 @@ class Alerts:
         self.stop()
 
     def _evaluate(self) -> float:
+        """Make one pass, and return the seconds until the next: 0 if another process wrote the journal first."""
         with self._database.attempt():
             # Register targets first, or a new one could miss an alert that this pass fires and the next resolves.
             for deliverer in self._deliverers:

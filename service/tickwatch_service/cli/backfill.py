@@ -1,8 +1,7 @@
 """Make up for past ticks."""
 
 import sys
-from contextlib import suppress
-from datetime import date, datetime, timedelta, tzinfo
+from datetime import datetime, tzinfo
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -35,6 +34,7 @@ def backfill(
     """
     from tickwatch.clock import to_datetime
     from tickwatch.cron import find_zone
+    from tickwatch_service.cli.values import read_range
 
     app = project.app
     info = app.tasks.get(task)
@@ -59,32 +59,6 @@ def backfill(
     if unsuccessful:
         raise typer.Exit(FAILED)
     return None
-
-
-def read_range(text: str, flag: str, zone: tzinfo) -> tuple[datetime, datetime]:
-    """Return the first and last instant that a time stands for. A bare date stands for the whole day."""
-    from tickwatch_service.cli.values import read_past_moment
-
-    moment = read_past_moment(text, flag, zone)
-    with suppress(ValueError):
-        date.fromisoformat(text.strip())
-        return moment, moment + timedelta(days=1, microseconds=-1)
-    return moment, moment
-
-
-def read_tick(app: "Scheduler", task: str, text: str) -> datetime:
-    """Read the time of a tick. A date will do for a task that has one tick on that day."""
-    from tickwatch.clock import to_datetime, to_instant
-    from tickwatch.cron import find_zone
-    from tickwatch.errors import InvalidArgumentError
-    from tickwatch.scheduling.schedule import Schedule
-
-    info = app.tasks.get(task)
-    start, end = read_range(text, "--tick", find_zone(info.options.timezone))
-    schedule, first, last = Schedule(info.name, info.options), to_instant(start), to_instant(end)
-    if (count := schedule.count(first, last)) > 1:
-        raise InvalidArgumentError(f"Task {info.name!r} has {count:,} ticks on {text}. Give a time too.", "--tick")
-    return to_datetime(next(schedule.between(first, last), first))
 
 
 class _Bar:

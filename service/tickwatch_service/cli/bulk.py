@@ -1,47 +1,39 @@
 """Cancel or retry all the jobs that match."""
 
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tickwatch_service.cli.output import say, show_json, show_table
-from tickwatch_service.cli.wiring import AsJson, complete_task
+from tickwatch_service.cli.output import counted, say, show_json, show_table
+from tickwatch_service.cli.wiring import AsJson, TaskFilter
 
 if TYPE_CHECKING:
     from tickwatch import Scheduler
     from tickwatch.jobs.bulk import Verb
     from tickwatch_service.project import Project
 
-Task = Annotated[
-    str | None, typer.Option("--task", metavar="TASK", help="Only this task's.", autocompletion=complete_task)
-]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Count the jobs and change none.")]
+
+def _command(verb: "Verb", usual: str, other: str, about: str) -> Callable[..., None]:
+    """Make the command that takes the jobs in the state `usual`, or in `other` if asked to."""
+
+    def change_all(
+        project: "Project",
+        state: Annotated[str, typer.Option("--state", metavar="STATE", help=f"{usual} or {other}.")] = usual,
+        task: TaskFilter = None,
+        yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+        dry_run: Annotated[bool, typer.Option("--dry-run", help="Count the jobs and change none.")] = False,
+        as_json: AsJson = False,
+    ) -> None:
+        _change_all(project.app, verb, state.lower(), task, yes, dry_run, as_json)
+
+    change_all.__doc__ = about
+    return change_all
 
 
-def cancel_all(
-    project: "Project",
-    state: Annotated[str, typer.Option("--state", metavar="STATE", help="pending or running.")] = "pending",
-    task: Task = None,
-    yes: Yes = False,
-    dry_run: DryRun = False,
-    as_json: AsJson = False,
-) -> None:
-    """Cancel all pending jobs, or stop all running ones."""
-    _change_all(project.app, "cancel", state.lower(), task, yes, dry_run, as_json)
-
-
-def retry_all(
-    project: "Project",
-    state: Annotated[str, typer.Option("--state", metavar="STATE", help="failed or cancelled.")] = "failed",
-    task: Task = None,
-    yes: Yes = False,
-    dry_run: DryRun = False,
-    as_json: AsJson = False,
-) -> None:
-    """Run all failed or all cancelled jobs again."""
-    _change_all(project.app, "retry", state.lower(), task, yes, dry_run, as_json)
+cancel_all = _command("cancel", "pending", "running", "Cancel all pending jobs, or stop all running ones.")
+retry_all = _command("retry", "failed", "cancelled", "Run all failed or all cancelled jobs again.")
 
 
 def _change_all(
@@ -49,7 +41,6 @@ def _change_all(
 ) -> None:
     from tickwatch.errors import InvalidArgumentError
     from tickwatch.jobs.bulk import check_verb
-    from tickwatch_health.wording import counted
 
     check_verb(verb, state)
     selection, changed = app.jobs.select(state, task), 0

@@ -15,6 +15,7 @@ from tickwatch_service.cli import (
     running,
     scaffold,
     schedules,
+    storage,
     tasks,
     workflows,
 )
@@ -71,10 +72,10 @@ cli.command("disable")(command(tasks.disable, "app"))
 cli.command("retire")(command(tasks.retire, "app"))
 cli.command("maintenance")(command(fleet.maintenance, "app"))
 cli.command("enqueue")(command(jobs.enqueue, "app"))
-cli.command("clean")(command(fleet.clean, "app"))
-cli.command("cache-preload")(command(fleet.cache_preload, "app"))
-cli.command("cache-clear")(command(fleet.cache_clear, "app"))
-cli.command("migrate")(command(fleet.migrate, "app"))
+cli.command("clean")(command(storage.clean, "app"))
+cli.command("cache-preload")(command(storage.cache_preload, "app"))
+cli.command("cache-clear")(command(storage.cache_clear, "app"))
+cli.command("migrate")(command(storage.migrate, "app"))
 
 _jobs = _group("List, show, retry and cancel jobs, and send them messages.")
 _jobs.command("list")(command(jobs.list_jobs, "app"))

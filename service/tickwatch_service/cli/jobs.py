@@ -20,14 +20,12 @@ from tickwatch_service.cli.output import (
     to_json,
 )
 from tickwatch_service.cli.running import outcome
-from tickwatch_service.cli.wiring import FAILED, AsJson, Limit, complete_task
+from tickwatch_service.cli.wiring import FAILED, AsJson, JobId, Limit, TaskFilter, complete_task
 from tickwatch_service.cli.workflows import show_tree
 
 if TYPE_CHECKING:
     from tickwatch import Job, Scheduler
     from tickwatch_service.project import Project
-
-JobId = Annotated[int, typer.Argument(metavar="ID", help="The job's id.")]
 
 
 def enqueue(
@@ -93,9 +91,7 @@ def list_jobs(
     state: Annotated[
         str | None, typer.Option("--state", metavar="STATE", help="pending, running, completed, failed or cancelled.")
     ] = None,
-    task: Annotated[
-        str | None, typer.Option("--task", metavar="TASK", help="Only this task's.", autocompletion=complete_task)
-    ] = None,
+    task: TaskFilter = None,
     parent: Annotated[int | None, typer.Option(metavar="ID", help="Only this job's children, failed first.")] = None,
     step: Annotated[int | None, typer.Option(metavar="N", help="With --parent: only this step's.")] = None,
     limit: Limit = 50,

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tickwatch_service.cli.backfill import read_tick
 from tickwatch_service.cli.output import counted, say, show_json, to_json
 from tickwatch_service.cli.wiring import FAILED, AsJson, complete_task
 
@@ -60,6 +59,7 @@ def run(
     from tickwatch import ConfigurationError
     from tickwatch.runtime.signals import exit_on_signal
     from tickwatch_service import node
+    from tickwatch_service.cli.values import read_tick
     from tickwatch_service.monitoring import alerts_of
 
     if force and not tasks:
@@ -76,7 +76,7 @@ def run(
         project.app.events.flush()
         alerts.run_once()
         return show_json({"dispatched": ids}) if as_json else say(f"Queued {counted(len(ids), 'job')}.")
-    moment = read_tick(project.app, tasks[0], tick) if tasks and tick is not None else None
+    moment = read_tick(project.app.tasks.get(tasks[0]), tick) if tasks and tick is not None else None
     jobs = once.execute(tasks or None, force=force, tick=moment)
     failures = len(once.failed_tasks)
     if as_json:

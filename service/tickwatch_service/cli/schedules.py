@@ -39,6 +39,11 @@ def cron(
     return show_table(("", ""), rows, headed=False)
 
 
+def has_text(name: str, search: str | None) -> bool:
+    """Ignore case, as the database's search does."""
+    return (search or "").casefold() in name.casefold()
+
+
 def origin_cell(origin: "Origin | None", user: str | None = None) -> str:
     if origin is None:
         return ""
@@ -57,7 +62,7 @@ def preview_crontabs(project: "Project", group: str | None, search: str | None, 
     for notice in project.crontabs.notices + numbering_notices(project.crontabs.entries):
         say(f"Note: {notice}", aside=True)
     described = [(entry, describe_task(handlers[entry.name].definition(), now)) for entry in project.crontabs.entries]
-    lines = [(entry, task) for entry, task in described if group in (None, task.group) and (search or "") in task.name]
+    lines = [(entry, task) for entry, task in described if group in (None, task.group) and has_text(task.name, search)]
     if as_json:
         return show_json(
             [

@@ -38,13 +38,13 @@ def list_tasks(
     With --crontab or --system-crontab, preview those files instead, and store nothing.
     """
     from tickwatch.scheduling.schedule import describe_schedule
-    from tickwatch_service.cli.schedules import origin_cell, preview_crontabs
+    from tickwatch_service.cli.schedules import has_text, origin_cell, preview_crontabs
 
     if project.settings.flagged & {"crontab", "system_crontab"}:
         return preview_crontabs(project, group, search, as_json)
     app = project.app
     if retired:
-        found = iter([task for task in app.tasks.list(group=group, retired=True) if (search or "") in task.name])
+        found = iter([task for task in app.tasks.list(group=group, retired=True) if has_text(task.name, search)])
     else:
         found = all_tasks(app, search, group)
     tasks = first_tasks((task for task in found if enabled in (None, task.enabled)), limit, as_json)

@@ -1,14 +1,17 @@
 """Read the times and JSON that commands take."""
 
 from contextlib import suppress
-from datetime import UTC, datetime, time, timedelta, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import Any
 
 import msgspec
 
-from tickwatch.clock import to_instant, to_seconds
+from tickwatch.clock import to_datetime, to_instant, to_seconds
+from tickwatch.cron import find_zone
 from tickwatch.errors import InvalidArgumentError
 from tickwatch.jobs.typed import read_typed
+from tickwatch.models import TaskInfo
+from tickwatch.scheduling.schedule import Schedule
 from tickwatch.tasks.handlers import Handler
 
 
@@ -36,6 +39,24 @@ def read_past_moment(text: str, flag: str, zone: tzinfo) -> datetime:
         if text.strip()[-1:].isalpha():
             return now - timedelta(seconds=to_seconds(text.strip().removesuffix("ago"), flag))
     return read_moment(text, flag, zone)
+
+
+def read_range(text: str, flag: str, zone: tzinfo) -> tuple[datetime, datetime]:
+    """Return the first and last instant that a time stands for. A bare date stands for the whole day."""
+    moment = read_past_moment(text, flag, zone)
+    with suppress(ValueError):
+        date.fromisoformat(text.strip())
+        return moment, moment + timedelta(days=1, microseconds=-1)
+    return moment, moment
+
+
+def read_tick(task: TaskInfo, text: str) -> datetime:
+    """Read the time of a tick. A date will do for a task that has one tick on that day."""
+    start, end = read_range(text, "--tick", find_zone(task.options.timezone))
+    schedule, first, last = Schedule(task.name, task.options), to_instant(start), to_instant(end)
+    if (count := schedule.count(first, last)) > 1:
+        raise InvalidArgumentError(f"Task {task.name!r} has {count:,} ticks on {text}. Give a time too.", "--tick")
+    return to_datetime(next(schedule.between(first, last), first))
 
 
 def read_object(text: str, flag: str, *, keep_digits: bool = False) -> dict[str, Any]:

@@ -100,3 +100,7 @@ def _given(parameters: Mapping[str, Any]) -> dict[str, Any]:
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 TaskName = Annotated[str, typer.Argument(metavar="TASK", help="A task's name or id.", autocompletion=complete_task)]
 Limit = Annotated[int, typer.Option("--limit", "-n", metavar="N", help="The most rows to show.")]
+TaskFilter = Annotated[
+    str | None, typer.Option("--task", metavar="TASK", help="Only this task's.", autocompletion=complete_task)
+]
+JobId = Annotated[int, typer.Argument(metavar="ID", help="The job's id.")]

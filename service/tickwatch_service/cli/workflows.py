@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tickwatch_service.cli.output import State, brief, duration, local, say, show_json, show_table, to_json
-from tickwatch_service.cli.wiring import AsJson
+from tickwatch_service.cli.wiring import AsJson, JobId
 
 if TYPE_CHECKING:
     from tickwatch.jobs.tree import TreeRow
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def send(
     project: "Project",
-    job_id: Annotated[int, typer.Argument(metavar="ID", help="The job's id.")],
+    job_id: JobId,
     name: Annotated[str, typer.Argument(metavar="NAME", help="The name that the job gives to flow.receive.")],
     value: Annotated[str, typer.Argument(metavar="VALUE", help="JSON if it reads as JSON, and otherwise text.")],
     as_json: AsJson = False,

@@ -122,7 +122,7 @@ class Parser:
                 "For those, set CRON_TZ."
             )
         if name == "MAILTO" and value:
-            self._notice("MAILTO is ignored: Tickwatch sends no mail. To hear of failures, set up an alert hook.")
+            self._notice("MAILTO is ignored: Tickwatch sends no mail. To hear of failures, set alert_urls.")
         self._environment[name] = value
         if len(self._environment) > MAX_VARIABLES:
             raise ConfigurationError(f"A crontab can set {MAX_VARIABLES} variables at most. Remove some.")
