@@ -1,10 +1,12 @@
 """Run the benchmarks and print their figures as Markdown rows."""
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 from benchmarks import growth, heavy, keys, limits, migration, races, real_work, schedules, service, workloads
-from benchmarks.report import chart
+from benchmarks.features.table import PARTS, table
+from benchmarks.report import Figure, chart
 from tests.support.servers import Postgres
 
 RACES = [races.drain, races.drain_others, races.drain_sqlite, races.enqueue, races.latency, races.schedules]
@@ -16,7 +18,8 @@ OTHERS += [limits.limits, limits.drain_mariadb, limits.concurrent_enqueue]
 MIGRATIONS = [migration.migration_sqlite, migration.migration_postgres, migration.migration_mariadb]
 OTHERS += MIGRATIONS
 SECTIONS = {section.__name__: [section] for section in RACES + OTHERS}
-SECTIONS |= {"migration": MIGRATIONS, "real_work": REAL_WORK, "races": RACES, "all": RACES + OTHERS}
+SECTIONS |= {"migration": MIGRATIONS, "real_work": REAL_WORK, "races": RACES, "all": [*RACES, *OTHERS, table]}
+SECTIONS |= {"features": [table]} | {f"features_{part.__name__}": [partial(table, parts=[part])] for part in PARTS}
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}; by default races")
@@ -33,4 +36,4 @@ with Postgres() as postgres:
                 figures.append(figure)
                 print(figure, flush=True)
 if arguments.chart:
-    arguments.chart.write_text(chart(figures))
+    arguments.chart.write_text(chart([figure for figure in figures if isinstance(figure, Figure)]))
