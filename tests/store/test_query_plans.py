@@ -83,6 +83,8 @@ def one_cycle(rig, app):
     rig.store.history.prune(86400, 100)
     rig.store.jobs.page("pending", "work", 10, None)
     rig.store.jobs.page("pending", "model", 10, None)
+    # With so many ids, a planner is tempted to read all of the app's history instead.
+    rig.store.jobs.get_many(list(range(10**6, 10**6 + BALLAST)))
 
 
 def grow(rig, app):

@@ -278,12 +278,12 @@ class SqlJobs(Part):
     def _select_one(self) -> Executable:
         """One statement sees one moment, so a job that is moving between the two tables is still found."""
         job = param("job")
-        return self._live().where(self.t.jobs.c.id == job).union_all(self._closed(self.t.history.c.job_id == job))
+        return self._live().where(self.t.jobs.c.id == job).union_all(self._closed_by_id(self.t.history.c.job_id == job))
 
     @cached_property
     def _select_many(self) -> Executable:
         live = self._live().where(self.dialect.among(self.t.jobs.c.id))
-        return live.union_all(self._closed(self.dialect.among(self.t.history.c.job_id)))
+        return live.union_all(self._closed_by_id(self.dialect.among(self.t.history.c.job_id)))
 
     def _live(self) -> Query:
         j = self.t.jobs.c
@@ -298,12 +298,16 @@ class SqlJobs(Part):
             *(j[name] for name in _SHOWN + _SHOWN_TOO),
         ).where(j.app == self.db.app)
 
+    def _closed_by_id(self, ids: ColumnElement[bool]) -> Query:
+        # Concatenating hides the indexes on `app`, so that the rows are found by their ids.
+        return self._closed(ids, self.t.history.c.app.concat("") == self.db.app)
+
     def _closed(self, *conditions: ColumnElement[bool]) -> Query:
         h = self.t.history.c
         own = (h.job_id.label("id"), null().label("phase"), h.job_state, h.result, h.finished_at, h.error, h.worker)
         return select(
             *own, *(null().label(name) for name in _ONLY_LIVE), *(h[name] for name in _SHOWN + _SHOWN_TOO)
-        ).where(h.app == self.db.app, h.job_state.is_not(None), *conditions)
+        ).where(h.job_state.is_not(None), *conditions)
 
     def _live_page(self, state: JobState | None, task: str | None, before: int | None) -> Query:
         j, jobs = self.t.jobs.c, self._live()
@@ -316,7 +320,8 @@ class SqlJobs(Part):
     def _closed_page(
         self, state: JobState | None, task: str | None, finished_at: Instant | None, before: int | None
     ) -> Query:
-        h, jobs = self.t.history.c, self._closed()
+        h = self.t.history.c
+        jobs = self._closed(h.app == self.db.app)
         if state:
             jobs = jobs.where(h.job_state == state)
         if state in ("failed", "cancelled"):
