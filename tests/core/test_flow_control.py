@@ -141,6 +141,21 @@ def test_a_burst_runs_once_with_the_last_arguments(app, producer, clock):
     assert [job.result for job in run_jobs(app)] == ["last"]
 
 
+def test_a_batch_debounces_each_twin_on_its_own_terms(app, clock):
+    sync = sync_task(app, unique="{tenant}", debounce=30, expires=60)
+    overdue = sync.enqueue(tenant=1)
+    clock.advance(301)
+    recent = [sync.enqueue(tenant=tenant) for tenant in (2, 3)]
+    clock.advance(10)
+    jobs = sync.enqueue_many({"tenant": tenant, "note": f"for {tenant}"} for tenant in (1, 2, 3))
+    later = clock.now + timedelta(seconds=30)
+    assert [(job.id, job.args["note"], job.run_at, job.expires_at) for job in jobs] == [
+        (overdue.id, "for 1", overdue.run_at, overdue.expires_at),
+        (recent[0].id, "for 2", later, later + timedelta(seconds=60)),
+        (recent[1].id, "for 3", later, later + timedelta(seconds=60)),
+    ]
+
+
 def test_debounce_for_one_job_needs_a_unique_text(app):
     sync = sync_task(app)
     for enqueue in (sync.using(debounce=5).enqueue, lambda: app.enqueue("sync", debounce=5)):

@@ -65,22 +65,19 @@ class Twins(Part):
         """Give locked twins the arguments of these requests and a later start. Returns the keys that they left."""
         if not requests:
             return {}
-        now, j, left = self.db.time(tx), self.t.jobs.c, []
+        now, left = self.db.time(tx), []
+        staying: list[dict[str, Any]] = []
+        moving: list[dict[str, Any]] = []
         for twin, job in requests:
-            values: dict[str, Any] = {"args": job.args}
             run_at = _next_start(twin, job, now)
             if run_at > now or job.concurrency_key != twin.concurrency_key:
                 left.append(twin)
-                values |= {
-                    "run_at": run_at,
-                    "expires": job.expires,
-                    "expires_at": job.expires and run_at + job.expires,
-                    "phase": BLOCKED if twin.phase == BLOCKED else WAITING,
-                    "concurrency_key": job.concurrency_key,
-                    "key_limit": job.key_limit,
-                    "place": None if job.concurrency_key is None else UNPLACED,
-                }
-            tx(update(self.t.jobs).where(j.id == twin.id).values(values))
+                moving.append(_moved(twin, job, run_at))
+            else:
+                staying.append({"id": twin.id, "args": job.args})
+        for statement, rows in ((self._set_arguments, staying), (self._move, moving)):
+            for chunk in in_chunks(rows, lambda row: len(row["args"]) + 400):
+                tx.rows(statement, rows=chunk, ids=[row["id"] for row in chunk])
         self.db.notify(tx)
         return limits_of([twin for twin in left if twin.phase != WAITING or twin.place != UNPLACED])
 
@@ -88,6 +85,20 @@ class Twins(Part):
         """Make these locked names lead to new jobs."""
         for chunk in in_chunks(list(newest), len):
             tx(self._set_newest, rows=[{"name": name, "job": newest[name]} for name in chunk])
+
+    @cached_property
+    def _set_arguments(self) -> Executable:
+        return self._update_from_rows(args=Text)
+
+    @cached_property
+    def _move(self) -> Executable:
+        numbers = dict.fromkeys(("run_at", "expires", "expires_at", "phase", "key_limit", "place"), BigInteger)
+        return self._update_from_rows(args=Text, concurrency_key=Text, **numbers)
+
+    def _update_from_rows(self, **columns: Any) -> Executable:
+        given = self.dialect.rows(id=BigInteger, **columns).c
+        own = update(self.t.jobs).where(self.dialect.joined(self.t.jobs.c.id, given.id))
+        return own.values({name: given[name] for name in columns})
 
     @cached_property
     def _lock_names(self) -> Executable:
@@ -127,6 +138,21 @@ class Twins(Part):
         j = self.t.jobs.c
         columns = (j.id, j.phase, j.run_at, j.enqueued_at, j.concurrency_key, j.key_limit, j.place)
         return select(*columns, self._started.label("started")).where(self.dialect.among(j.id)).with_for_update()
+
+
+def _moved(twin: Any, job: NewJob, run_at: Instant) -> dict[str, Any]:
+    """Return the columns of a twin that leaves its lane, and any place on a key, to wait for this time."""
+    return {
+        "id": twin.id,
+        "args": job.args,
+        "run_at": run_at,
+        "expires": job.expires,
+        "expires_at": job.expires and run_at + job.expires,
+        "phase": BLOCKED if twin.phase == BLOCKED else WAITING,
+        "concurrency_key": job.concurrency_key,
+        "key_limit": job.key_limit,
+        "place": None if job.concurrency_key is None else UNPLACED,
+    }
 
 
 def _next_start(twin: Any, job: NewJob, now: Instant) -> Instant:
