@@ -12,6 +12,7 @@ from tickwatch.store import SqlRepository
 from tickwatch.store.dialects.direct import DirectStatement
 from tickwatch.tasks import reconcile
 from tickwatch.testing.conformance.rig import Rig, keys
+from tickwatch.testing.conformance.workflows import fan_out
 
 BALLAST = 4_000
 
@@ -122,5 +123,25 @@ def test_the_work_of_a_cycle_does_not_grow_with_the_tables(request, monkeypatch,
     small = measured(warm_up=12)
     grow(rig, app)
     large = measured(warm_up=2)
+    rig.store.close()
+    assert 0 < large < small + BALLAST // 10
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+def test_retrying_a_child_does_not_read_all_its_siblings(request, monkeypatch, database):
+    url = request.getfixturevalue(f"{database}_url")
+    rig = Rig(lambda name, clock: SqlRepository(url, name, clock=clock))
+    work = meter(rig.store.db, monkeypatch)
+
+    def measured(siblings):
+        rig.add()
+        children = fan_out(rig, rig.claim()[0], siblings)
+        rig.store.jobs.cancel_many(children, running_too=False)
+        rig.finish(rig.claim()[0], "failed", "failed")
+        before = work[0]
+        assert rig.store.jobs.retry(children[0])
+        return work[0] - before
+
+    small, large = measured(BALLAST // 10), measured(BALLAST)
     rig.store.close()
     assert 0 < large < small + BALLAST // 10

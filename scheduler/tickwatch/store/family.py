@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import starmap
 from typing import Any
 
-from sqlalchemy import BigInteger, ColumnElement, Executable, Text, case, literal_column, null, select, update
+from sqlalchemy import BigInteger, ColumnElement, Executable, Text, case, literal_column, null, or_, select, update
 
 from tickwatch.repository.steps import Child, IdRun, id_runs, ids_in
 from tickwatch.store.archive import Entry
@@ -22,6 +22,8 @@ Match = Callable[[ColumnElement[int]], ColumnElement[bool]]
 # A run of this many ids is worth a statement of its own, which reads it as a range.
 LONG_RUN = 200
 
+UNSUCCESSFUL = ("failed", "cancelled")
+
 
 class Family(Part):
     def children_of(self, tx: Tx, parents: Sequence[int], but_caught: bool = False) -> dict[int, list[int]]:
@@ -29,15 +31,30 @@ class Family(Part):
         return {parent: ids_in(runs) for parent, runs in self._runs_of(tx, parents, but_caught).items()}
 
     def having_unfinished(self, tx: Tx, parents: Sequence[int]) -> set[int]:
-        """Return the parents that have an unfinished child. A large map is read only as far as its first."""
+        """Return the parents that have an unfinished child."""
+        return self._having(tx, self._runs_of(tx, parents), self._select_any_unfinished, self.unfinished)
+
+    def having_unsuccessful(self, tx: Tx, parents: Sequence[int]) -> set[int]:
+        """Return the parents that have a failed or cancelled child, in a step whose failure they did not handle."""
+        runs = self._runs_of(tx, parents, but_caught=True)
+        return self._having(tx, runs, self._select_any_unsuccessful, self.unsuccessful)
+
+    def _having(
+        self,
+        tx: Tx,
+        runs_of: Mapping[int, list[IdRun]],
+        any_in_range: Executable,
+        matching: Callable[[Tx, Iterable[int]], Iterable[int]],
+    ) -> set[int]:
+        """Return the parents that have a child of some kind. A large map is read only until one is found."""
         found, parent_of = set(), dict[int, int]()
-        for parent, runs in self._runs_of(tx, parents).items():
+        for parent, runs in runs_of.items():
             large = ((first, first + count - 1) for first, count in runs if count >= LONG_RUN)
-            if any(tx.rows(self._select_any_unfinished, low=low, high=high) for low, high in large):
+            if any(tx.rows(any_in_range, low=low, high=high) for low, high in large):
                 found.add(parent)
             else:
                 parent_of |= dict.fromkeys(ids_in([run for run in runs if run[1] < LONG_RUN]), parent)
-        return found | {parent_of[child] for child in self.unfinished(tx, parent_of)}
+        return found | {parent_of[child] for child in matching(tx, parent_of)}
 
     def _runs_of(self, tx: Tx, parents: Sequence[int], but_caught: bool = False) -> dict[int, list[IdRun]]:
         found: dict[int, list[IdRun]] = defaultdict(list)
@@ -52,6 +69,9 @@ class Family(Part):
 
     def unfinished(self, tx: Tx, ids: Iterable[int]) -> set[int]:
         return {row[0] for row in self._rows(tx, self._select_unfinished, ids)}
+
+    def unsuccessful(self, tx: Tx, ids: Iterable[int]) -> list[int]:
+        return [child.id for child in self.read(tx, ids, False).values() if child.state in UNSUCCESSFUL]
 
     def lock_children(self, tx: Tx, parents: Sequence[int]) -> list[Row]:
         """Lock the unfinished children, and return the id, token and phase of each."""
@@ -126,6 +146,15 @@ class Family(Part):
     def _select_any_unfinished(self) -> Executable:
         j = self.t.jobs.c
         return select(j.id).where(j.id.between(param("low"), param("high"))).order_by(j.id).limit(1)
+
+    @cached_property
+    def _select_any_unsuccessful(self) -> Executable:
+        h = self.t.history.c
+        # Concatenating hides the index on `job_state`, so that the rows are found by their ids.
+        ended_so = or_(*(h.job_state.concat("") == state for state in UNSUCCESSFUL))
+        jobs = select(h.job_id).where(h.job_id.between(param("low"), param("high")), ended_so)
+        # From the end, since a retry of many jobs begins with the lowest ids.
+        return jobs.order_by(h.job_id.desc()).limit(1)
 
     @cached_property
     def _lock_unfinished(self) -> tuple[Executable, Executable]:

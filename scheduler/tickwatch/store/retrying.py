@@ -12,10 +12,9 @@ from tickwatch.store.chunks import in_chunks
 from tickwatch.store.database import Database, Part
 from tickwatch.store.dialects.tx import Tx
 from tickwatch.store.exclusive import ExclusiveJobs
-from tickwatch.store.family import Family
+from tickwatch.store.family import UNSUCCESSFUL, Family
 from tickwatch.store.schema import ASIDE, BLOCKED, DEFERRED, JOB_COLUMNS, READY, SEPARATOR, UNPLACED, WAITING, phase
 
-_RETRIABLE = ("failed", "cancelled")
 _READ = ("job_id", "job_state", "finished_at", "exclusive", "parent_id", "task_id", "task", "handler", "queue")
 
 
@@ -29,7 +28,7 @@ class Retrying(Part):
 
     def retry(self, tx: Tx, ids: Sequence[int], ended_by: Instant | None = None) -> list[Retried]:
         """Retry those of the jobs that failed or were cancelled, unless that was after `ended_by`."""
-        jobs = [job for job in self._lock(tx, ids) if job.job_state in _RETRIABLE]
+        jobs = [job for job in self._lock(tx, ids) if job.job_state in UNSUCCESSFUL]
         if not (jobs := [job for job in jobs if ended_by is None or job.finished_at <= ended_by]):
             return []
         self._reopen_in_line(tx, jobs)
@@ -59,15 +58,13 @@ class Retrying(Part):
         failed = [parent for parent in self._lock(tx, list(awaited)) if parent.job_state == "failed"]
         needed = self._family.children_of(tx, [parent.job_id for parent in failed], but_caught=True)
         ids = {job.job_id for job in retried}
-        return [
-            parent
-            for parent in failed
-            if not ids.isdisjoint(needed.get(parent.job_id, ())) and not self._failed_children(tx, [parent.job_id])
-        ]
+        failed = [parent for parent in failed if not ids.isdisjoint(needed.get(parent.job_id, ()))]
+        stopped = self._family.having_unsuccessful(tx, [parent.job_id for parent in failed])
+        return [parent for parent in failed if parent.job_id not in stopped]
 
     def _failed_children(self, tx: Tx, parents: Sequence[int]) -> list[int]:
         ids = (each for own in self._family.children_of(tx, parents, but_caught=True).values() for each in own)
-        return [child.id for child in self._family.read(tx, ids, False).values() if child.state in _RETRIABLE]
+        return self._family.unsuccessful(tx, ids)
 
     def _lock(self, tx: Tx, ids: Sequence[int]) -> list[Any]:
         h = self.t.history.c

@@ -98,6 +98,21 @@ class WorkflowConformance:
         rig.store.jobs.cancel(parent.id)
         assert (rig.state(waiting), rig.store.leases.held_by("a")) == ("cancelled", {keys([running])[0]: True})
 
+    @pytest.mark.parametrize("count", [3, 250])
+    def test_a_failed_parent_revives_only_when_its_last_unsuccessful_child_is_retried(
+        self, rig: Rig, count: int
+    ) -> None:
+        parent, jobs = _running(rig), rig.store.jobs
+        failed, cancelled, *others = fan_out(rig, parent, count)
+        rig.finish(rig.claim("child", limit=1)[0], "failed", "failed")
+        jobs.cancel_many([cancelled, *others], running_too=False)
+        rig.finish(rig.claim()[0], "failed", "failed")
+        states = []
+        for some in (others, [cancelled], [failed]):
+            jobs.retry_many(some, rig.clock())
+            states.append(rig.state(parent.id))
+        assert states == ["failed", "failed", "pending"]
+
     @pytest.mark.parametrize("lasts", [None, 60 * SECOND])
     def test_a_message_wakes_its_job_whether_it_comes_before_or_after_the_park(
         self, rig: Rig, lasts: int | None
