@@ -24,6 +24,8 @@ SIZES = [lambda usual: SMALL, lambda usual: 10 * usual]
 def measure(part, server, sized):
     """Yield each operation of a part with an interface and its seconds. The node runs no jobs, so the scene stays."""
     env = {"PYTHONPATH": os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))}
+    # An installed package has bytecode. Without it, each command would first compile Tickwatch.
+    env["PYTHONDONTWRITEBYTECODE"] = ""
     with arena(server) as place, _no_logging():
         env = place.env | env | {"TICKWATCH_DATABASE_URL": place.url, "TICKWATCH_APP": tasks.__name__}
         with Node(place.folder, "serve", "--no-worker", env=env) as node:
