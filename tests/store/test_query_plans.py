@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from sqlalchemy import event
 
 from tickwatch.repository.records import NewJob, Outcome, TaskChanges
-from tickwatch.store import SqlRepository
+from tickwatch.store import SqlRepository, renames
 from tickwatch.store.dialects.direct import DirectStatement
 from tickwatch.tasks import reconcile
 from tickwatch.testing.conformance.rig import Rig, keys
@@ -143,5 +143,25 @@ def test_retrying_a_child_does_not_read_all_its_siblings(request, monkeypatch, d
         return work[0] - before
 
     small, large = measured(BALLAST // 10), measured(BALLAST)
+    rig.store.close()
+    assert 0 < large < small + BALLAST // 10
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+def test_renaming_a_batch_of_history_does_not_read_the_waiting_jobs(request, monkeypatch, database):
+    url = request.getfixturevalue(f"{database}_url")
+    rig = Rig(lambda name, clock: SqlRepository(url, name, clock=clock))
+    monkeypatch.setattr(renames, "RENAME_BATCH", 2)
+    rig.store.jobs.cancel_many([rig.add("old") for _ in range(6)], running_too=False)
+    work = meter(rig.store.db, monkeypatch)
+
+    def measured():
+        before = work[0]
+        assert rig.store.tasks.rename("old", "new")
+        return work[0] - before
+
+    small = measured()
+    rig.store.intake.add_many(NewJob(task="other", handler="other", queue="main"), ["{}"] * BALLAST)
+    large = measured()
     rig.store.close()
     assert 0 < large < small + BALLAST // 10

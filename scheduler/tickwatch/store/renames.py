@@ -34,18 +34,16 @@ class Renames(Part):
 
     def has_leftovers(self, tx: Tx, name: str) -> bool:
         """Look for a name that no task has. Only indexes are read, so a job may be missed until it is due or ends."""
-        j, h, s, app = self.t.jobs.c, self.t.history.c, self.t.skips.c, self.db.app
-        left = []
+        h, s, app = self.t.history.c, self.t.skips.c, self.db.app
+        left = self._waiting_jobs(name)
         for old in (name, name + HOOK_SUFFIX):
             left += [
-                exists().where(j.phase == phase(READY), self.db.lanes(j.lane, old)),
-                *(exists().where(j.phase == phase(n), j.app == app, j.task == old) for n in (WAITING, HELD, DEFERRED)),
                 exists().where(h.app == app, h.task == old),
                 exists().where(s.app == app, s.task == old),
                 exists().where(self.t.totals.c.app == app, self.t.totals.c.task == old),
             ]
         taken = exists().where(self.t.tasks.c.app == app, self.t.tasks.c.name == name)
-        return bool(tx(select(case((or_(*left) & ~taken, 1), else_=0))).scalar_one())
+        return _holds(tx, or_(*left) & ~taken)
 
     def move_totals(self, tx: Tx, old: str, new: str) -> None:
         for suffix in ("", HOOK_SUFFIX):
@@ -53,14 +51,36 @@ class Renames(Part):
 
     def move_batch(self, tx: Tx, old: str, new: str) -> bool:
         """Move some of what refers to the task, and say whether any may be left."""
-        for before, after in ((old, new), (old + HOOK_SUFFIX, new + HOOK_SUFFIX)):
-            if any(self._move(tx, *where, before, after) for where in self._references()):
+        references = self._references()
+        # Finding jobs by name reads the whole jobs table. While its indexes show none, that is left to the last batch.
+        if not _holds(tx, or_(*self._waiting_jobs(old))):
+            others = [where for where in references if where[0] is not self.t.jobs]
+            if self._move_some(tx, others, old, new):
                 return True
-            if SqlHours(self.db).rename(tx, before, after, RENAME_BATCH):
-                return True
+        if self._move_some(tx, references, old, new):
+            return True
         self.move_totals(tx, old, new)
         self._move_limit(tx, old, new)
         return False
+
+    def _waiting_jobs(self, name: str) -> list[ColumnElement[bool]]:
+        """List conditions that find a task's waiting jobs in an index."""
+        j, app = self.t.jobs.c, self.db.app
+        found: list[ColumnElement[bool]] = []
+        for old in (name, name + HOOK_SUFFIX):
+            found += [
+                exists().where(j.phase == phase(READY), self.db.lanes(j.lane, old)),
+                *(exists().where(j.phase == phase(n), j.app == app, j.task == old) for n in (WAITING, HELD, DEFERRED)),
+            ]
+        return found
+
+    def _move_some(self, tx: Tx, references: list[tuple[Table, str, str]], old: str, new: str) -> bool:
+        """Move rows until a batch is full, and say whether one was."""
+        return any(
+            any(self._move(tx, *where, before, after) for where in references)
+            or SqlHours(self.db).rename(tx, before, after, RENAME_BATCH)
+            for before, after in ((old, new), (old + HOOK_SUFFIX, new + HOOK_SUFFIX))
+        )
 
     def _references(self) -> list[tuple[Table, str, str]]:
         """List each table, its key and its column with a name. Jobs come before the history into which they move."""
@@ -111,3 +131,7 @@ class Renames(Part):
         ours = c.app == self.db.app
         taken = tx(select(c.handler).where(ours, c.handler == new)).first()
         tx((delete(limits) if taken else update(limits).values(handler=new)).where(ours, c.handler == old))
+
+
+def _holds(tx: Tx, condition: ColumnElement[bool]) -> bool:
+    return bool(tx(select(case((condition, 1), else_=0))).scalar_one())
