@@ -6,6 +6,9 @@ ARGS ?=
 # Test processes. Many tests mostly wait for a lease to run out, so more than one a core pays.
 JOBS ?= 4
 
+# Tests and benchmarks start thousands of processes, and each would compile the sources anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 INPUTS := pyproject.toml constraints.txt

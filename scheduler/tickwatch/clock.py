@@ -27,7 +27,7 @@ def system_clock() -> Instant:
 
 
 def to_datetime(instant: Instant) -> datetime:
-    return _EPOCH + timedelta(microseconds=instant)
+    return _EPOCH + _MICROSECOND * instant
 
 
 def optional_datetime(instant: Instant | None) -> datetime | None:

@@ -3,7 +3,7 @@
 import pytest
 
 from tickwatch.errors import StorageError
-from tickwatch.repository.records import LEASE
+from tickwatch.repository.records import LEASE, Outcome
 from tickwatch.store.closing import Closing
 from tickwatch.store.dialects.tx import Tx
 from tickwatch.testing.conformance.rig import Rig, keys
@@ -42,12 +42,13 @@ def test_work_added_to_the_closing_step_sees_each_job_once_and_shares_its_transa
     rig, seen, close = Rig(open_repository), [], Closing.close
     first = rig.add()
 
-    def close_and_more(*args):
-        closed = close(*args)
-        seen.extend(job.id for job in closed)
-        if closed and closed[0].id != first:
+    def close_and_more(self, tx, entries, *follow_ups):
+        outdated = close(self, tx, entries, *follow_ups)
+        closed = [entry.job for entry in entries if (entry.job, entry.fence) not in outdated]
+        seen.extend(closed)
+        if closed and closed[0] != first:
             raise StorageError("The further work failed.")
-        return closed
+        return outdated
 
     monkeypatch.setattr(Closing, "close", close_and_more)
     end(rig, first)
@@ -56,6 +57,28 @@ def test_work_added_to_the_closing_step_sees_each_job_once_and_shares_its_transa
         end(rig, second)
     assert seen == [first, second]
     assert [rig.state(job_id) in ("pending", "running") for job_id in seen] == [False, True]
+
+
+@pytest.mark.parametrize("stale", [[], [0], [1], [0, 2], [0, 1, 2]])
+def test_a_batch_stores_what_each_job_did_and_leaves_out_stale_claims_wherever_they_stand(open_repository, stale):
+    rig = Rig(open_repository)
+    ids = [rig.add() for _ in range(3)]
+    claims = rig.claim(limit=3)
+    rig.store.leases.release(keys([claims[at] for at in stale]))
+    # The first and the last agree, which must not pass for a value that all share.
+    results, logs = ["1", "2", "1"], [None, "", None]
+    outcomes = [
+        Outcome(claim, "success", "completed", claim.claimed_at, 0.5, result=result, log=log)
+        for claim, result, log in zip(claims, results, logs, strict=True)
+    ]
+
+    stored = rig.store.claims.finish(outcomes)
+
+    assert stored == [outcome for at, outcome in enumerate(outcomes) if at not in stale]
+    for at, job_id in enumerate(ids):
+        attempts = [(each.duration, each.log) for each in rig.store.history.attempts(job_id)]
+        expected = (None, []) if at in stale else (int(results[at]), [(0.5, logs[at])])
+        assert (rig.store.jobs.get(job_id).result, attempts) == expected
 
 
 def test_a_job_that_prints_is_finished_by_the_same_statements(open_repository, monkeypatch):

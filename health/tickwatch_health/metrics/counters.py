@@ -96,9 +96,9 @@ class Counters:
                 counts.duration += duration
                 counts.lags[bisect_left(LAGS, lag)] += 1
                 counts.lag += lag
-                if event.memory is not None:
+                if (memory := event.memory) is not None:
                     counts.measured += 1
-                    counts.memory += max(0, event.memory)
+                    counts.memory += memory if memory > 0 else 0
                 if event.peak_memory:
                     counts.peak_memory = event.peak_memory
             for event in events[-EXEMPLAR_SAMPLE:]:

@@ -29,6 +29,7 @@ from tickwatch.repository.records import Claim
 from tickwatch.runtime.hooks import Middleware
 
 _DEFAULTS = Options()
+_NOTHING = Returned()
 
 
 class Code(Protocol):
@@ -92,13 +93,13 @@ class Executor:
         except JobStopped as error:
             return _ended(job, Stopped(describe_error(error)))
         except JobParked:
-            return _ended(job, Returned())
+            return _ended(job, _NOTHING)
         except self._caught as error:
             return _ended(job, ending_of(_as_raised(error), job.options, job._reported), error)
         finally:
             if job._end():
                 self._progress.flush(claim.id)
-        return _ended(job, _returned(claim, value))
+        return _ended(job, _NOTHING if value is None else _returned(claim, value))
 
     def execute_blocking(self, claim: Claim, loop: EventLoop) -> Ending:
         """Make one attempt on a thread whose loop is not running. What the job sets in its context ends with it."""

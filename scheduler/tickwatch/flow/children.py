@@ -103,7 +103,9 @@ def wait_for(run: Run, calls: Sequence[Bound[Any]], errors: Errors) -> list[Any]
     if children or unfinished:
         run.park(steps, Park(children=children, unfinished=unfinished))
     failures: list[ChildFailed] = []
-    results = [result for call, entry in ended for result in _results(run, call, entry, failures)]
+    results: list[Any] = []
+    for call, entry in ended:
+        results += _results(run, call, entry, failures)
     return settle(results, failures, errors)
 
 

@@ -7,6 +7,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from functools import cached_property
+from operator import attrgetter
 from random import SystemRandom
 from typing import NoReturn
 
@@ -35,6 +36,7 @@ Key = tuple[StepKind, str, int]
 # The name of the step whose function is running.
 inside_step: ContextVar[str | None] = ContextVar("tickwatch_step", default=None)
 _starting = threading.Lock()
+_NUMBER = attrgetter("number")
 
 
 def current_run() -> "Run | None":
@@ -60,13 +62,12 @@ class Run:
         self._job = job
         self.is_async = isinstance(job._home, asyncio.Task)
         self._lock = threading.Lock()
-        entries = read_journal(job.claim.journal) if job.claim.journal else []
-        self._saved = {
-            (each.step.kind, each.step.name, each.step.occurrence): each for each in entries if each.step.number > 0
-        }
+        self._saved: dict[Key, Entry] = {}
+        self._last_number = 0
         # Oldest first.
-        self.messages = sorted([each.step for each in entries if each.step.number < 0], key=lambda step: -step.number)
-        self._last_number = max([each.step.number for each in self._saved.values()], default=0)
+        self.messages: list[SavedStep] = []
+        if job.claim.journal:
+            self._read(job.claim.journal)
         # For each kind and name: how often it has been used, and by which task or thread.
         self._uses: dict[tuple[StepKind, str], tuple[int, object]] = {}
         # What the handler has been told but is not saved yet, by number. It is saved when the handler goes on.
@@ -76,6 +77,16 @@ class Run:
         self._park: Park | None = None
         # Why the handler may take no further step, even if it catches the exception.
         self._halt: BaseException | None = None
+
+    def _read(self, journal: str) -> None:
+        for entry in read_journal(journal):
+            if (step := entry.step).number < 0:
+                self.messages.append(step)
+            else:
+                self._saved[step.kind, step.name, step.occurrence] = entry
+                if step.number > self._last_number:
+                    self._last_number = step.number
+        self.messages.sort(key=_NUMBER, reverse=True)
 
     def take_message(self, name: str, deadline: Instant | None) -> SavedStep | None:
         """Return the oldest message of this name that no step has received, if it was sent in time."""
@@ -98,16 +109,17 @@ class Run:
     def find(self, kind: StepKind, name: str) -> tuple[Key, Entry | None]:
         """Count one more use of a name, and return what was saved for that use."""
         self.check()
-        caller = _caller()
+        caller, use = _caller(), (kind, name)
         with self._lock:
-            count, user = self._uses.get((kind, name), (0, caller))
-            self._uses[kind, name] = count + 1, caller
+            count, user = self._uses.get(use) or (0, caller)
+            self._uses[use] = count + 1, caller
         if user != caller:
             self.refuse(
                 f"Two tasks or threads both use the step name {name!r}. They could take turns differently when the job "
                 "resumes, and get each other's results. Give each a name of its own."
             )
-        return (kind, name, count), self._saved.get((kind, name, count))
+        key = kind, name, count
+        return key, self._saved.get(key)
 
     def new_step(self, key: Key, earlier: Entry | None = None) -> SavedStep:
         """Return an open step, which takes the place of the `earlier` try if there is one."""

@@ -81,6 +81,7 @@ class Codec:
         self._parameters = {each.name: each for each in signature.parameters}
         self._star, self._rest = (next((p.name for p in signature.parameters if p.kind is k), None) for k in VARIADIC)
         self._positional = [each for each in signature.parameters if each.kind in POSITIONAL]
+        self._positional_names = [each.name for each in self._positional]
         # The parameters that an argument can be stored under.
         self.named = {name: each for name, each in self._parameters.items() if name != self._rest}
         without_default = {name for name, each in self.named.items() if each.default is Parameter.empty}
@@ -95,11 +96,13 @@ class Codec:
             raise InvalidArgumentError(f"The handler takes *{self._star}, so no keyword argument can have that name.")
         if not args:
             return kwargs
-        named = {parameter.name: value for parameter, value in zip(self._positional, args, strict=False)}
+        named = dict(zip(self._positional_names, args, strict=False))
         if len(named) < len(args):
             if self._star is None:
                 raise InvalidArgumentError(f"The handler takes {len(named)} positional arguments, not {len(args)}.")
             named[self._star] = list(args[len(named) :])
+        if not kwargs:
+            return named
         if twice := named.keys() & kwargs.keys():
             raise InvalidArgumentError(f"Argument {twice.pop()!r} was given twice.")
         return named | kwargs

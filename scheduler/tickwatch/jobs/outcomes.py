@@ -37,6 +37,7 @@ def record(
     for outcome in stored:
         claim = outcome.claim
         whole = whole_attempt(outcome) if claim.stretches and outcome.status not in WAITS else outcome
+        lag = (whole.started_at - whole.claim.run_at) / SECOND
         fields: Any = (
             claim.task_id,
             claim.task,
@@ -47,7 +48,7 @@ def record(
             claim.attempt,
             outcome.started_at / SECOND,
             whole.duration,
-            max(0, whole.started_at - whole.claim.run_at) / SECOND,
+            lag if lag > 0 else 0.0,
             outcome.memory,
             outcome.peak_memory,
             claim,

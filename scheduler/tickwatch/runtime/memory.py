@@ -24,7 +24,7 @@ class MemoryMeter:
 
     def after_job(self, started: int, ended: int) -> None:
         """Bring `memory` and `peak` up to date, if need be. The times are nanoseconds on the monotonic clock."""
-        self._unmeasured += ended - max(started, self._measured_at)
+        self._unmeasured += ended - (started if started > self._measured_at else self._measured_at)
         if self._unmeasured > MEASURE_AFTER_WORK or ended - self._measured_at > MEASURE_AFTER_AGE:
             self._measure(ended)
 

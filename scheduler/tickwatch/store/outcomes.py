@@ -34,7 +34,7 @@ def _entries(outcomes: Sequence[Outcome]) -> list[Entry]:
             None if outcome.state == "pending" else outcome.state,
             outcome.status,
             outcome.started_at,
-            round(outcome.duration * SECOND),
+            int(outcome.duration * SECOND + 0.5),
             outcome.memory,
             outcome.peak_memory,
             outcome.result,
@@ -122,11 +122,8 @@ class SqlOutcomes(Part):
 
     def _close(self, tx: Tx, outcomes: list[Outcome]) -> list[Outcome]:
         follow_ups = {_key(outcome): outcome.follow_up for outcome in outcomes if outcome.follow_up}
-        closed = self._closing.close(tx, _entries(outcomes), follow_ups)
-        if len(closed) == len(outcomes):
-            return outcomes
-        keys = {(job.id, job.token) for job in closed}
-        return [outcome for outcome in outcomes if _key(outcome) in keys]
+        outdated = self._closing.close(tx, _entries(outcomes), follow_ups)
+        return [outcome for outcome in outcomes if _key(outcome) not in outdated] if outdated else outcomes
 
     def _put_back(self, tx: Tx, outcomes: Sequence[Outcome]) -> None:
         entries = _entries(outcomes)

@@ -1,6 +1,5 @@
 """Park the jobs of a batch of outcomes, and store the children that they wait for."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -70,9 +69,9 @@ class Parking(Part):
 
 
 def _checkpoint(outcome: Outcome, park: Park) -> Checkpoint:
-    ids: dict[int, list[int]] = defaultdict(list)
+    ids: dict[int, list[int]] = {}
     for group, receipt in zip(park.children, outcome.receipts, strict=True):
-        ids[group.step] += receipt.ids
+        ids.setdefault(group.step, []).extend(receipt.ids)
     steps = [
         replace(step, children=pack_ids(ids[step.number])) if step.number in ids else step for step in outcome.steps
     ]

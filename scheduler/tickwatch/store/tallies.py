@@ -21,19 +21,18 @@ _COUNTS = ("executions", "successes", "failures")
 
 
 def _values(outcomes: Sequence[Outcome]) -> dict[str, Any]:
-    wholes = [whole_attempt(outcome) if outcome.claim.stretches else outcome for outcome in outcomes]
-    by_task = defaultdict(list)
-    for outcome in wholes:
-        by_task[outcome.claim.task].append(outcome)
-    hours = Hours()
+    by_task, lags, hours = defaultdict(list), [], Hours()
+    for outcome in outcomes:
+        whole = outcome
+        if outcome.claim.stretches:
+            whole = whole_attempt(outcome)
+            # A workflow counts in the hour of its first stretch, which must be kept for as long as its last.
+            ended_at = outcome.started_at + round(outcome.duration * SECOND)
+            hours.add_runs(outcome.claim.task, whole.started_at, ended_at, outcome.status, 0)
+        by_task[whole.claim.task].append(whole)
+        lags.append(whole.started_at - whole.claim.run_at)
     # In order of name, so that two workers cannot deadlock.
     rows = [_tally(task, own, hours) for task, own in sorted(by_task.items())]
-    for last, whole in zip(outcomes, wholes, strict=True):
-        if whole is not last:
-            # A workflow counts in the hour of its first stretch, which must be kept for as long as its last.
-            ended_at = last.started_at + round(last.duration * SECOND)
-            hours.add_runs(last.claim.task, whole.started_at, ended_at, last.status, 0)
-    lags = [outcome.started_at - outcome.claim.run_at for outcome in wholes]
     lag, max_lag = max(0, sum(lags)) / SECOND, max(0, max(lags)) / SECOND
     counts = {name: sum([row[name] for row in rows]) for name in _COUNTS}
     return {"rows": rows, "lag": lag, "max_lag": max_lag, "hours": hours.in_order(), **counts}

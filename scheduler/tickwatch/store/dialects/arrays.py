@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
-from msgspec.structs import astuple
 from sqlalchemy import ARRAY, JSON, BigInteger, ColumnElement, Subquery, Text, TypeDecorator, cast, func, select
 
 from tickwatch.store.dialects.base import JsonParameter, Line, param
@@ -48,19 +47,7 @@ def _free_texts(name: str) -> ColumnElement[Any]:
 
 
 def table(types: Mapping[str, Any]) -> Subquery:
-    """Read parameters that `columns` made as a table. For many rows this is quicker than `Dialect.rows`."""
+    """Read one parameter for each column as a table. For many rows this is quicker than `Dialect.rows`."""
     readers = {BigInteger: integers, Line: texts, Text: _free_texts}
     # In a select list, `unnest` stores nothing on the way. It pads shorter arrays with NULL.
-    lists = select(*(func.unnest(readers[kind](name)).label(name) for name, kind in types.items())).subquery("lists")
-    filled = (func.coalesce(lists.c[name], param(f"same_{name}", kind)).label(name) for name, kind in types.items())
-    return select(*filled).subquery("given")
-
-
-def columns(structs: Sequence[Any]) -> dict[str, Any]:
-    """Turn structs into a list for each field. After the first field, a value that all of them share is sent once."""
-    fields = zip(structs[0].__struct_fields__, zip(*map(astuple, structs), strict=True), strict=True)
-    values: dict[str, Any] = {}
-    for name, each in fields:
-        same = bool(values) and each[0] == each[-1] and each.count(each[0]) == len(each)
-        values[name], values[f"same_{name}"] = ((), each[0]) if same else (each, None)
-    return values
+    return select(*(func.unnest(readers[kind](name)).label(name) for name, kind in types.items())).subquery("lists")

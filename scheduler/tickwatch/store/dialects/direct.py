@@ -54,7 +54,7 @@ class DirectStatement:
             if cursor is None:
                 driver: Any = connection.connection.driver_connection
                 cursor = connection.info[self] = self._cursor_class(driver)
-            cursor.execute(self._sql, given, prepare=True)
+            cursor.execute(self._sql, given, prepare=True, binary=True)
             return [] if cursor.rownumber is None else cursor.fetchall()
         except BaseException:
             with using_driver(connection):

@@ -20,10 +20,10 @@ from sqlalchemy import (
     true,
 )
 
-from tickwatch.store.dialects import arrays, copying
-from tickwatch.store.dialects.base import Query
+from tickwatch.store.dialects import arrays, copying, shared_values
+from tickwatch.store.dialects.base import Query, param
 from tickwatch.store.dialects.direct import using_driver
-from tickwatch.store.dialects.queue import Copier, QueueDialect, R, Values
+from tickwatch.store.dialects.queue import Copier, Mover, Notable, QueueDialect, R, Values, left_out
 from tickwatch.store.dialects.tx import RUN_DIRECTLY, Tx
 from tickwatch.store.schema import JOB_COLUMNS
 
@@ -67,15 +67,26 @@ class PostgresQueue(QueueDialect):
         return lambda tx, requests, values: list(starmap(kind, tx.rows(statement, rows=requests, **values)))
 
     def mover(
-        self, jobs: Table, entry: Values, copy: Callable[[Any, Any, Any], Insert], kind: type[R]
-    ) -> Callable[[Tx, Sequence[Any]], list[R]]:
-        given = arrays.table(entry)
+        self, jobs: Table, entry: Values, copy: Callable[[Any, Any, Any], Insert], kind: type[R], notable: Notable
+    ) -> Mover[R]:
+        given = shared_values.completed(arrays.table(entry), entry)
         held = (jobs.c.id == given.c.job, jobs.c.token == given.c.fence, self.among(jobs.c.id, "job"))
         needed = dict.fromkeys([*kind.__struct_fields__, *JOB_COLUMNS, "log"])
         gone = delete(jobs).where(*held).returning(*(jobs.c[name] for name in needed), *given.c).cte("gone")
-        read = select(*(gone.c[name] for name in kind.__struct_fields__))
+        # If any job did not move, all that did are read. The first is always read, so no rows means that none moved.
+        all_moved = select(func.count() == param("count")).select_from(gone).correlate(None).scalar_subquery()
+        read = select(all_moved, *(gone.c[name] for name in kind.__struct_fields__))
+        read = read.where(notable(gone.c) | ~all_moved | (gone.c.id == param("first")))
         statement = read.add_cte(copy(gone.c, gone.c, gone).cte("copied"))
-        return lambda tx, entries: list(starmap(kind, tx.rows(statement, **arrays.columns(entries))))
+
+        def run(tx: Tx, entries: Sequence[Any]) -> tuple[list[R], list[Any]]:
+            varying, shared = shared_values.split(entries)
+            lists = {name: varying.get(name, ()) for name in entry}
+            rows = tx.rows(statement, count=len(entries), first=entries[0].job, **lists, **shared)
+            moved = [kind(*row[1:]) for row in rows]
+            return moved, [] if rows and rows[0][0] else left_out(entries, moved)
+
+        return run
 
     def line_reader(
         self, jobs: Table, line: Callable[[Any, Any], Query], kind: type[R]

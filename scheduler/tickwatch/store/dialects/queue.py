@@ -12,6 +12,7 @@ from msgspec import Struct
 from sqlalchemy import ColumnElement, Executable, Insert, Table, Text, Update, delete, literal_column, select
 
 from tickwatch.store.chunks import in_chunks
+from tickwatch.store.dialects import shared_values
 from tickwatch.store.dialects.base import Dialect, Mode, Query, param
 from tickwatch.store.dialects.tx import Row, Tx
 from tickwatch.store.schema import AFTER_SEPARATOR, READY, SEPARATOR, phase
@@ -25,6 +26,15 @@ Inserter = Callable[[Tx, Values], list[Row]]
 Copier = Callable[[Tx, int, Values, Sequence[str], Callable[[list[int]], object]], list[int]]
 # Restricts a query of the jobs table, or of an alias of it, to one lane, in the order of claiming.
 InLine = Callable[[Query, Any, Any], Query]
+# Takes entries, and returns the jobs that it read and the entries that moved no job.
+Mover = Callable[[Tx, Sequence[Any]], tuple[list[R], list[Any]]]
+# Takes the columns of jobs, and returns a condition on them.
+Notable = Callable[[Any], ColumnElement[bool]]
+
+
+def left_out(entries: Sequence[Any], moved: Sequence[Any]) -> list[Any]:
+    keys = {(job.id, job.token) for job in moved}
+    return [each for each in entries if (each.job, each.fence) not in keys]
 
 
 class QueueDialect(Dialect):
@@ -85,26 +95,29 @@ class QueueDialect(Dialect):
         return run
 
     def mover(
-        self, jobs: Table, entry: Values, copy: Callable[[Any, Any, Any], Insert], kind: type[R]
-    ) -> Callable[[Tx, Sequence[Any]], list[R]]:
-        """Copy and delete each job that an entry names by `job` and `fence`, its id and token, and read it as `kind`.
+        self, jobs: Table, entry: Values, copy: Callable[[Any, Any, Any], Insert], kind: type[R], notable: Notable
+    ) -> Mover[R]:
+        """Copy and delete each job that an entry names by `job` and `fence`, its id and token.
 
         `entry` has the types of an entry's fields. `copy` takes the job's columns, the entry's, and their source.
-        The fields of `kind` are columns of the job, and include `id` and `token`.
+        The fields of `kind` are columns of the job, and include `id` and `token`. A job that is not `notable` need not
+        be read.
         """
-        given, named = self.rows(**entry), self.among(jobs.c.id)
+        given, named = shared_values.completed(self.rows(**entry), entry), self.among(jobs.c.id)
         lock = self.packed(select(*(jobs.c[name] for name in kind.__struct_fields__)).where(named).with_for_update())
         copy_held = copy(jobs.c, given.c, given.join(jobs, self.joined(jobs.c.id, given.c.job)))
         delete_held = delete(jobs).where(named)
 
-        def run(tx: Tx, entries: Sequence[Any]) -> list[R]:
+        def run(tx: Tx, entries: Sequence[Any]) -> tuple[list[R], list[Any]]:
             locked: list[Any] = self.unpack(tx(lock, ids=[each.job for each in entries]), list[kind])  # type: ignore[valid-type]
             found = {job.id: job for job in locked}
             held = [each for each in entries if each.job in found and found[each.job].token == each.fence]
             if ids := [each.job for each in held]:
-                tx(copy_held, rows=held, ids=ids)
+                varying, shared = shared_values.split(held)
+                tx(copy_held, rows=shared_values.as_rows(varying), ids=ids, **shared)
                 tx(delete_held, ids=ids)
-            return [found[job_id] for job_id in ids]
+            moved = [found[job_id] for job_id in ids]
+            return moved, [] if len(moved) == len(entries) else left_out(entries, moved)
 
         return run
 

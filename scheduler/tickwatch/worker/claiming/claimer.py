@@ -176,7 +176,9 @@ class Claimer:
         """Lease jobs, and note which lanes ran dry. Returns whether more jobs are likely to be waiting."""
         asked_at = time.monotonic()
         claims = self._leasing.lease(requests, handlers)
-        got = Counter([(claim.handler, claim.queue) for claim in claims])
+        got = Counter({(request.handler, request.queue): request.limit for request in requests})
+        if len(claims) < got.total():
+            got = Counter([(claim.handler, claim.queue) for claim in claims])
         keys = {candidate.key[:2]: candidate.key for candidate in candidates}
         self._ran_dry, self._due_lanes.reusable = set(), True
         for request in requests:

@@ -38,7 +38,7 @@ class Durations:
         return 16 * self.samples
 
     def observe(self, seconds: float, count: int) -> None:
-        """Take in the total time of some jobs. A recovery counts by halves, and a slowdown by how long it has lasted."""
+        """Take in the total time of some jobs. A recovery counts by halves, and a slowdown by how long it lasts."""
         mean = seconds / count + FLOOR + PER_BYTE * self.size
         if not self.samples:
             self.seconds = mean

@@ -180,6 +180,10 @@ class SerialSlots(Slots):
     def warm(self) -> int:
         return len(self._free())
 
+    def room(self) -> Room:
+        # A group ends or is broken up within GROUP_WAIT. Claiming for each few slots that it frees would take longer.
+        return NO_ROOM if self.grouped else super().room()
+
     def hand_out(self, now: float) -> Iterator[tuple[Child, list[Assignment]]]:
         queue = self.queue
         for child in self._free()[: max(0, self.size - self.busy())]:

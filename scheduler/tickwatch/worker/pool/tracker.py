@@ -178,8 +178,9 @@ class Tracker:
                 outcome = job.reported(result)
             outcomes.append(outcome)
             taken[job.durations].append(outcome.duration)
-            frees_a_place = job.limited and not job.followed
-            urgent = urgent or frees_a_place or bool(job.claim.lost or job.claim.parent_id or outcome.park)
+            # Another job waits for each of these: for its place, for it to prove harmless, or as its parent or child.
+            if (job.limited and not job.followed) or job.claim.lost or job.claim.parent_id or outcome.park:
+                urgent = True
         for job, _ in results if self.suspects.groups else ():
             self.suspects.clear(job.claim.id)
         for durations, seconds in taken.items():
@@ -226,4 +227,4 @@ def _suspects(child: Child) -> list[Assignment]:
 
 def _was_stopped(job: Assignment, result: Result) -> bool:
     """Either sign is enough: a handler may swallow `JobStopped`, and someone else may have sent the SIGTERM."""
-    return result.ended / 1e9 >= job.stopped_at or isinstance(result.ending, Stopped)
+    return type(result.ending) is Stopped or (job.stop is not None and result.ended / 1e9 >= job.stopped_at)

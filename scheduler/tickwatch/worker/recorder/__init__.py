@@ -89,6 +89,7 @@ class Recorder:
                 return min(wait, self._refused.due_in, 60.0)
             # They stay in the lists until they are stored, so that a failure here loses none.
             outcomes, unstarted = self._outcomes[: self._batch], self._unstarted[:BATCH]
+            size = self._bytes if len(outcomes) == len(self._outcomes) else _size(outcomes)
             self._stored_at = started = time.monotonic()
         if unstarted:
             self._repository.leases.release(unstarted)
@@ -102,7 +103,7 @@ class Recorder:
         searching, self._batch = self._batch < BATCH, min(BATCH, 2 * self._batch)
         with self._lock:
             del self._outcomes[: len(outcomes)], self._unstarted[: len(unstarted)]
-            self._bytes -= _size(outcomes)
+            self._bytes -= size
             hurried = self._hurried_at >= started or self.batches >= 1 or searching
             self._due_at = inf if not self.waiting else started if hurried else started + SPACING
         self._on_stored(executed, failed)
