@@ -71,6 +71,20 @@ def test_a_rename_and_its_rollback_lose_nothing_while_both_versions_run(deploy, 
     assert (stored(again), len(again.tasks.history("new"))) == ([("customer", "new", True), ("new", "new", False)], 12)
 
 
+def test_a_waiting_job_stays_the_twin_of_its_text_under_the_new_name(deploy):
+    old, old_task = deploy("old", unique="doc:{n}")
+    beat(old, "first")
+    waiting = [old_task.using(delay=60).enqueue(n).id for n in range(5)]
+    new, new_task = deploy("new", aliases=["old"], unique="doc:{n}")
+    beat(new, "second")
+    assert [new_task.enqueue(n).id for n in range(5)] == waiting
+
+    # An older producer finds no twin now. The job that it makes must not take the place of the first.
+    late = old_task.using(delay=60).enqueue(0)
+    beat(new, "second")
+    assert (new.jobs.get(late.id).task, new_task.enqueue(0).id) == ("new", waiting[0])
+
+
 def test_a_tick_that_falls_during_the_deploy_runs_once(deploy, clock):
     deploy("old")[0].tasks.sync()
     clock.advance("61m")

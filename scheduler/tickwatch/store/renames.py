@@ -7,6 +7,7 @@ from tickwatch.store.database import Part
 from tickwatch.store.dialects.tx import Tx
 from tickwatch.store.hours import SqlHours
 from tickwatch.store.schema import DEFERRED, HELD, READY, SEPARATOR, WAITING, phase
+from tickwatch.store.twins import Twins
 
 # Rows per transaction. Small enough that SQLite's only writer is never held for long.
 RENAME_BATCH = 2_000
@@ -107,6 +108,10 @@ class Renames(Part):
         }
         if "lane" in c:
             values["lane"] = func.replace(c.lane, SEPARATOR + old + SEPARATOR, SEPARATOR + new + SEPARATOR)
+        if keys and "unique_text" in c:
+            found = tx(select(c.unique_text, c.task).where(c[key].in_(keys), c.unique_text.is_not(None)))
+            if texts := {text for text, task in found if task == old}:
+                Twins(self.db).rename(tx, old, new, texts)
         if keys:
             # By key alone, since with the name too a planner may read all of the task's rows at every step.
             tx(update(table).where(c[key].in_(keys)).values(values))

@@ -5,12 +5,12 @@ costs nothing more, and a retry or a hand-back has nothing to collide with.
 """
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 from msgspec.structs import replace
-from sqlalchemy import BigInteger, Executable, Text, literal, literal_column, select, update
+from sqlalchemy import BigInteger, Executable, Text, delete, literal, literal_column, select, update
 
 from tickwatch.clock import Instant
 from tickwatch.repository.records import NewJob, Receipt
@@ -85,6 +85,16 @@ class Twins(Part):
         """Make these locked names lead to new jobs."""
         for chunk in in_chunks(list(newest), len):
             tx(self._set_newest, rows=[{"name": name, "job": newest[name]} for name in chunk])
+
+    def rename(self, tx: Tx, old: str, new: str, texts: Collection[str]) -> None:
+        """Let requests under a task's new name find the twins of its old one, unless they have a twin already."""
+        renamed = {twin_name(old, text): twin_name(new, text) for text in texts}
+        if not (newest := dict(tx.rows(self._select_newest, names=list(renamed)))):
+            return
+        twins = self.lock(tx, [renamed[name] for name in newest])
+        self.point(tx, {renamed[name]: job_id for name, job_id in newest.items() if renamed[name] not in twins})
+        keys = self.t.keys.c
+        tx(delete(self.t.keys).where(keys.app == self.db.app, self.dialect.among_names(keys.key)), names=list(newest))
 
     @cached_property
     def _set_arguments(self) -> Executable:
