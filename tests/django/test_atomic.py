@@ -149,3 +149,33 @@ def test_a_project_with_a_tickwatch_db_is_told_what_to_set_and_that_setting_work
         assert f'set database_url = "{sqlite_url}" in tickwatch.toml' in site.script(code, status=1)
     site.write("tickwatch.toml", f'app = "mysite.jobs"\ndatabase_url = "{sqlite_url}"')
     site.script("assert count.enqueue().id == 2")
+
+
+def test_on_sqlite_a_step_inside_a_block_is_refused_and_a_block_inside_a_step_works(site):
+    site.write(
+        "shop/tasks.py",
+        """
+        from django.db import transaction
+        from mysite.jobs import app
+        from shop.models import Order
+        from tickwatch import flow
+
+        def order() -> int:
+            with transaction.atomic():
+                return Order.objects.create().id
+
+        @app.task(timeout=20)
+        def workflow():
+            flow.step("outside", order)
+            with transaction.atomic():
+                flow.step("inside", order)
+        """,
+    )
+    site.script("workflow.enqueue()")
+    with site.node("run") as node:
+        node.wait()
+    site.script("""
+        [job] = app.jobs.list()
+        assert (job.state, job.attempts, Order.objects.count()) == ("failed", 1, 1)
+        assert "inside the step's function" in job.error.message
+    """)

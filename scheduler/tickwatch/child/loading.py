@@ -68,6 +68,11 @@ class Loader:
         if len(self._apps) == 1:
             self._apps[0]._enqueue_through(channel)
 
+    def in_transaction(self) -> bool:
+        """Say whether a framework has a transaction open for this thread on the app's database."""
+        current = self.hooks.transactions.current()
+        return current is not None and current.joins
+
     def learn(self, recipes: list[Recipe]) -> None:
         for recipe in recipes:
             self._recipes[recipe.name] = recipe

@@ -24,6 +24,7 @@ from tickwatch.child.serial import SerialChild
 from tickwatch.execution import lifespan
 from tickwatch.execution.describe import describe_error
 from tickwatch.execution.event_loop import EventLoop
+from tickwatch.flow import run
 
 
 def main(descriptor: int) -> None:
@@ -101,6 +102,8 @@ def _run_jobs(pipes: Pipes, link: Link, inbox: BinaryIO, boot: Boot, leftovers: 
         lifespan.start(loader.hooks, loop)
         loader.middleware[:0] = sentry.child_middleware(boot.is_async)
     report_waits(link)
+    if boot.database and boot.database.startswith("sqlite"):
+        run.holds_write_lock = loader.in_transaction
     # What the imports made is here to stay, and need not be walked by every full collection.
     gc.freeze()
     # No job is sent before this, so `inbox` has buffered nothing, and the async child can read the pipe itself.

@@ -4,7 +4,7 @@ import asyncio
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from functools import cached_property
 from operator import attrgetter
@@ -35,6 +35,8 @@ Key = tuple[StepKind, str, int]
 
 # The name of the step whose function is running.
 inside_step: ContextVar[str | None] = ContextVar("tickwatch_step", default=None)
+# Set in a worker's child on SQLite. It says whether the calling thread has a transaction open on the jobs' database.
+holds_write_lock: Callable[[], bool] | None = None
 _starting = threading.Lock()
 _NUMBER = attrgetter("number")
 
@@ -198,6 +200,11 @@ class Run:
 
     def _checkpoint(self, steps: list[SavedStep]) -> Checkpoint | None:
         self.check()
+        if holds_write_lock and holds_write_lock():
+            self.refuse(
+                "On SQLite a step cannot run inside a transaction such as atomic(), which has the only write lock, so "
+                "the step could never be saved. Open the transaction inside the step's function."
+            )
         # Steps that run side by side each take what is there, so that none is sent twice.
         with self._lock:
             while self._unsaved:
