@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import ExitStack
 from datetime import UTC, datetime
@@ -53,6 +54,12 @@ def _clear_settings():
 def pytest_configure():
     # Modules and wider-scoped fixtures are set up before the fixture below.
     _clear_settings()
+    # On its defaults the collector takes half of this process's time, walking the many modules that tests import.
+    gc.set_threshold(50_000, 10, 10)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -36,7 +36,9 @@ def clock_jump(site):
     site.set_clock(0)
     began, beats = time.monotonic(), site.count("beat")
     wait_until(lambda: site.count("beat") > beats + 1, 60)
-    return site.survived(f"Ticks resumed in {time.monotonic() - began:.0f} s")
+    result = site.survived(f"Ticks resumed in {time.monotonic() - began:.0f} s")
+    assert site.alerts() == [], site.alerts()
+    return result
 
 
 @scenario("The clock steps forward 20 s, ten times")
