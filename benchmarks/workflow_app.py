@@ -45,3 +45,10 @@ def parent(count: int) -> None:
 @app.task(concurrency_key="{key}")
 def one_per_key(n: int, key: int) -> None:
     stamp(n)
+
+
+@app.task
+async def async_enqueueing_chain(n: int) -> None:
+    stamp(n)
+    if (n + 1) % STEPS:
+        await async_enqueueing_chain.aenqueue(n + 1)

@@ -182,7 +182,9 @@ class Scheduler:
         return self.jobs.submit(task, args, **options)[0]
 
     async def aenqueue(self, task: str, args: Mapping[str, Any] | None = None, **options: Unpack[JobOptions]) -> Job:
-        return await self._submitter.asubmit(lambda: self.jobs.prepare(task, args, options), options.get("connection"))
+        return await self._submitter.aprepare_and_submit(
+            lambda: self.jobs.prepare(task, args, options), options.get("connection")
+        )
 
     def run_due(self) -> list[int]:
         """Make one pass: turn due ticks into jobs or skips. Returns the ids of the jobs."""

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 
@@ -299,3 +300,16 @@ def test_a_database_given_as_an_object_reaches_the_children(define, kind):
     m.work.enqueue()
     Worker(m.app).execute()
     assert len(m.app.jobs.list("completed")) == 2
+
+
+def test_jobs_that_turn_a_little_slower_do_not_stay_in_line_behind_one_another(define):
+    m = define("""
+        @app.task
+        def work(slow: bool):
+            if slow:
+                mark("slow", os.getpid())
+                time.sleep(0.02)
+    """)
+    m.work.enqueue_many([{"slow": False}] * 3_000 + [{"slow": True}] * 300)
+    Worker(m.app, concurrency=8).execute()
+    assert max(Counter(map(tuple, m.marks("slow"))).values()) < 120

@@ -19,7 +19,7 @@ from tickwatch.jobs.codec import Codec
 from tickwatch.jobs.digits import decode_arguments, have_same_values, text_of
 from tickwatch.jobs.grouping import Groups, Request, Submitted
 from tickwatch.jobs.postponed import must_wait, postponed
-from tickwatch.jobs.requests import Channel, Enqueue
+from tickwatch.jobs.requests import Answer, Channel, Enqueue
 from tickwatch.models import Job
 from tickwatch.repository import ScheduleRepository, fast_paths
 from tickwatch.repository.records import NewJob, Receipt
@@ -50,7 +50,7 @@ class Submitter:
         # Set in a worker's child, whose new jobs then share the worker's commits.
         self.channel: Channel | None = None
         self._groups = Groups(self.submit_each, asyncio.to_thread)
-        # How many calls of `asubmit` are under way on each event loop.
+        # How many calls of `aprepare_and_submit` are under way on each event loop.
         self._calls: Counter[asyncio.AbstractEventLoop] = Counter()
 
     def submit(self, job: NewJob, connection: Any = None) -> tuple[Job, bool]:
@@ -59,11 +59,23 @@ class Submitter:
             return postponed(connection, [job], lambda: [self.submit(job)[0]])[0], True
         with ExitStack() if self._hooks.around_enqueue else _NO_HOOKS as hooks:
             job = job if hooks is None else self._enter_hooks(job, hooks)
-            receipt = self._through_worker(job, connection) or self._repository().intake.add(job, connection)
+            channel = self._channel_for(job, connection)
+            receipt = channel and _receipt_in(channel.ask(Enqueue(job)))
+            receipt = receipt or self._repository().intake.add(job, connection)
         return self._accepted(job, receipt, connection)
 
-    async def asubmit(self, prepare: Callable[[], NewJob], connection: Any) -> Job:
-        """Like `submit`. A call that finds others under way on its loop shares a commit with them."""
+    async def asubmit(self, job: NewJob, connection: Any) -> Job:
+        """Like `submit`. A handler's call needs no thread, since it waits only for its worker."""
+        if self._hooks.transactions.follows_coroutines or not (channel := self._channel_for(job, connection)):
+            return await self.aprepare_and_submit(lambda: job, connection)
+        with ExitStack() as hooks:
+            job = self._enter_hooks(job, hooks)
+            receipt = _receipt_in(await channel.aask(Enqueue(job)))
+            receipt = receipt or await asyncio.to_thread(lambda: self._repository().intake.add(job, None))
+        return self._accepted(job, receipt, None)[0]
+
+    async def aprepare_and_submit(self, prepare: Callable[[], NewJob], connection: Any) -> Job:
+        """`prepare` is called off the loop. A call that finds others under way on its loop shares their commit."""
 
         def alone(given: Any) -> Job:
             return self.submit(prepare(), given)[0]
@@ -185,14 +197,9 @@ class Submitter:
         with ExitStack() as hooks:
             return self._enter_hooks(job, hooks)
 
-    def _through_worker(self, job: NewJob, connection: Any) -> Receipt | None:
+    def _channel_for(self, job: NewJob, connection: Any) -> Channel | None:
         # A key may be held by an open transaction, and only its own job should wait for that.
-        if self.channel is None or connection is not None or job.key is not None or job.unique is not None:
-            return None
-        answer = self.channel.ask(Enqueue(job))
-        if answer and answer.error:
-            raise StorageError(answer.error)
-        return answer.receipt if answer else None
+        return self.channel if connection is None and job.key is None and job.unique is None else None
 
     def _same_task(self, *names: str) -> bool:
         """One name may be an alias of the other."""
@@ -235,6 +242,13 @@ class Submitter:
             with suppress(InvalidArgumentError):
                 return codec.decode(stored) == codec.decode(job.args)
         return False
+
+
+def _receipt_in(answer: Answer | None) -> Receipt | None:
+    """Return None if the worker could not be asked."""
+    if answer and answer.error:
+        raise StorageError(answer.error)
+    return answer.receipt if answer else None
 
 
 def _exit_in(context: Context, hooks: ExitStack, *error: Any) -> bool | None:

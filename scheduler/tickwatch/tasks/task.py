@@ -47,8 +47,7 @@ class Enqueuer(Generic[P, R]):
         return self._submitter.submit(self._with_args(args, kwargs), self._connection)[0]
 
     async def aenqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Job:
-        job = self._with_args(args, kwargs)
-        return await self._submitter.asubmit(lambda: job, self._connection)
+        return await self._submitter.asubmit(self._with_args(args, kwargs), self._connection)
 
     def enqueue_many(self, args: Iterable[Mapping[str, Any]], *, keys: Iterable[str | None] | None = None) -> list[Job]:
         """Store one job for each mapping of arguments: all of them, or none if any is refused.

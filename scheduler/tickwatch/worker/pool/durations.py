@@ -21,7 +21,6 @@ class Durations:
     seconds: float = LONG
     samples: int = 0
     size: float = 0.0
-    observed: bool = False
 
     @property
     def weight(self) -> float:
@@ -48,7 +47,6 @@ class Durations:
         else:
             self.seconds = max(mean, (min(self.seconds, LONG) + mean) / 2)
         self.samples += count
-        self.observed = True
 
     def observe_sizes(self, sizes: Sequence[int]) -> None:
         """Move a fifth of the way to the sizes' mean, for each of them."""

@@ -205,7 +205,7 @@ class Pool:
             may_nap = out > NAP_ABOVE or self._serial.have_more_to_do()
             more_room = self._has_more_room()
             self._pause = BUSY_CHECK if out or self._closing or self.held() else IDLE_CHECK
-            if self._serial.grouped or self._serial.on_trial(now):
+            if self._serial.grouped:
                 self._pause = GROUP_WAIT
         if more_room:
             self._on_room()

@@ -59,7 +59,7 @@ class Child:
         self.retiring = False
         self.ending = False
         self.growth = Growth()
-        self.idle_since = self.spawned_at = time.monotonic()
+        self.idle_since = self.given_at = self.spawned_at = time.monotonic()
         self.unsent = bytearray()
         self.inbox = self.outbox = -1
         self.server = forkserver
@@ -98,7 +98,7 @@ class Child:
             for h in new
         ]
         if not self.jobs:
-            self.loop.turned_at = time.monotonic()
+            self.loop.turned_at = self.given_at = time.monotonic()
         first, self._next_job = self._next_job, self._next_job + len(jobs)
         self.jobs.update(enumerate(jobs, first))
         self.update_guard()

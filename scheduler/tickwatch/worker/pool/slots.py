@@ -24,8 +24,6 @@ SLICE = 0.01
 GROUP_WORK, GROUP_WAIT = 0.001, 0.003
 # A job that has not started by now goes back to the database, for any worker to take.
 HAND_BACK_AFTER = 0.15
-# Starting a child takes longer than this, so the first run of a handler gets this long before more are started for it.
-TRIAL = 0.005
 IDLE_FOR = 30.0
 # A claim of fewer jobs than this is put off until hardly any are left waiting.
 SMALL_CLAIM = 6
@@ -79,7 +77,8 @@ class Slots(ABC):
 
     @property
     def starting_at_once(self) -> int:
-        return STARTING_AT_ONCE if self.must_import else self.size
+        """Forked children at most double in number, since the first few may show that jobs need no more."""
+        return STARTING_AT_ONCE if self.must_import else max(STARTING_AT_ONCE, len(self.usable))
 
     @property
     def capacity(self) -> int:
@@ -224,13 +223,6 @@ class SerialSlots(Slots):
     def _free(self) -> list[Child]:
         return [child for child in self.children if not child.jobs and child.ready and not child.retiring]
 
-    def on_trial(self, now: float) -> bool:
-        """Say whether jobs wait behind the first run of their handler, which may yet show that one child will do."""
-        if not self.queue or (durations := self.queue[0].durations).observed:
-            return False
-        running = [job for child in self.children if (job := child.current) and job.durations is durations]
-        return len(running) == 1 and now - (running[0].began or now) < TRIAL
-
     def shortage(self, now: float) -> int:
         living = [child for child in self.children if not child.retiring]
         if self.in_demand:
@@ -238,7 +230,7 @@ class SerialSlots(Slots):
             return min(self.size - len(living), STARTING_AT_ONCE - self.starting)
         if not self.queue:
             return 0 if living else 1
-        if len(living) >= self.size or self.on_trial(now):
+        if len(living) >= self.size:
             return 0
         # A child that is partway through short jobs will be back for more in a moment.
         taken = sum(_share(child, now) for child in living)

@@ -18,6 +18,9 @@ from tickwatch.worker.pool.output import Echo, Log
 from tickwatch.worker.pool.process import Child
 from tickwatch.worker.pool.suspects import Suspects
 
+# A child that is still on its batch after this long was given too much, even if no single job in it is slow.
+OVERDUE = 2 * AHEAD
+
 _REASONS: dict[Status | None, str] = {
     "interrupted": "The worker shut down before the job ended.",
     "lost": "The worker no longer held the job's lease.",
@@ -113,6 +116,8 @@ class Tracker:
                 behind += child.take_back()
             if now >= job.deadline:
                 behind += self.stop(child, job, "timeout", now)
+        if not child.is_async and len(child.jobs) > 1 and now - child.given_at > OVERDUE:
+            behind += child.take_back()
         return behind
 
     def child_ended(self, child: Child, status: int, expired: bool, closing: bool, now: float) -> list[Assignment]:
