@@ -46,6 +46,7 @@ def _race(own, peers):
 def chains(postgres):
     own = {
         "1,000 chains of 10, each handler enqueueing the next": partial(our_chains, postgres, ours.enqueueing_chain),
+        "The same chains, `async def`": partial(our_chains, postgres, ours.async_enqueueing_chain),
         "1,000 workflows of 10 `call`s": partial(our_chains, postgres, ours.calling_chain),
     }
     with Redis() as redis:

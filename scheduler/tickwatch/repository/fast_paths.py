@@ -51,6 +51,13 @@ class Watchable(Protocol):
     def watch(self) -> Watcher: ...
 
 
+class Tidying(Protocol):
+    """A repository whose queue gets slower with each finished job, until it is tidied."""
+
+    def tidy(self) -> None:
+        """Every worker calls this every few seconds, so it must be cheap when there is little to do."""
+
+
 def add_each(intake: Intake, jobs: Sequence[NewJob]) -> list[Receipt | Exception]:
     if _offers(intake, "add_each", in_place_of="add"):
         return cast(GroupIntake, intake).add_each(jobs)
@@ -74,6 +81,11 @@ def ticks_ahead(ticks: TickStore) -> TicksAhead | None:
 
 def watch(repository: object) -> Watcher:
     return cast(Watchable, repository).watch() if hasattr(repository, "watch") else _NoHints()
+
+
+def tidy(repository: object) -> None:
+    if hasattr(repository, "tidy"):
+        cast(Tidying, repository).tidy()
 
 
 class _NoHints:

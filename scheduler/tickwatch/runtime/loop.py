@@ -26,6 +26,7 @@ WorkerLoop = Literal[
     "requests",
     "resumer",
     "ticks",
+    "tidier",
 ]
 
 # A step that waits on descriptors returns after this many seconds, well before it would count as stuck.

@@ -119,5 +119,9 @@ class SqlRepository:
         with self.db.reporting():
             return self.db.dialect.watch(self.db.engine, self.db.app)
 
+    def tidy(self) -> None:
+        if tidy := self.db.dialect.tidier(self.db.tables.jobs):
+            self.db.read(tidy, "plain")
+
     def close(self) -> None:
         self.db.close()

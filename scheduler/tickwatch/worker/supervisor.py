@@ -34,6 +34,7 @@ from tickwatch.worker.services.live import LiveSaver
 from tickwatch.worker.services.pruner import Pruner
 from tickwatch.worker.services.reaper import Reaper
 from tickwatch.worker.services.resumer import Resumer
+from tickwatch.worker.services.tidier import Tidier
 
 # A step that has taken this long while the database was taking heartbeats is stuck: any call would have timed out.
 STALLED_AFTER = 35.0
@@ -43,6 +44,8 @@ FAILING_AFTER = 10.0
 STALLED_IN_OUTAGE = 600.0
 # How long a worker that is shutting down keeps trying to store its last outcomes, beyond the grace period.
 LAST_WRITES = 3.0
+# Jobs go on without these loops.
+_DISPENSABLE = ("listener", "pruner", "resumer", "tidier")
 
 
 class Supervisor:
@@ -84,6 +87,7 @@ class Supervisor:
             self._intake.append(self._loop("pruner", Pruner(repository, configuration.keep_days).step))
         if configuration.run_jobs:
             self._intake += [self._claimer.loop, self._listening, self._loop("resumer", Resumer(repository).step)]
+            self._intake.append(self._loop("tidier", Tidier(repository).step))
             self._support += [
                 self._children,
                 committer.loop,
@@ -171,8 +175,7 @@ class Supervisor:
     def _failing(self) -> list[str]:
         """Name the loops whose work keeps failing although the database takes heartbeats. A restart may not help."""
         now, steady = time.monotonic(), self._heartbeat.steady_for()
-        # Jobs go on without the listener, the pruner and the resumer.
-        needed = [loop for loop in self._support + self._intake if loop.name not in ("listener", "pruner", "resumer")]
+        needed = [loop for loop in self._support + self._intake if loop.name not in _DISPENSABLE]
         failing = [(loop.name, loop.failing_since) for loop in needed] + [("outcomes", self._recorder.refused_since)]
         return [name for name, since in failing if since and min(now - since, steady) > FAILING_AFTER]
 

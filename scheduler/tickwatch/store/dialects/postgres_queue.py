@@ -13,12 +13,14 @@ from sqlalchemy import (
     Text,
     Update,
     any_,
+    cast,
     delete,
     func,
     literal_column,
     select,
     true,
 )
+from sqlalchemy.dialects.postgresql import REGCLASS
 
 from tickwatch.store.dialects import arrays, copying, shared_values
 from tickwatch.store.dialects.base import Query, param
@@ -26,6 +28,10 @@ from tickwatch.store.dialects.direct import using_driver
 from tickwatch.store.dialects.queue import Copier, Mover, Notable, QueueDialect, R, Values, left_out
 from tickwatch.store.dialects.tx import RUN_DIRECTLY, Tx
 from tickwatch.store.schema import JOB_COLUMNS
+
+# Each claim steps over the index entries of all dead rows, and autovacuum comes only once a minute. A vacuum reads the
+# whole of each index, so a very large table is left to autovacuum, which has no time limit.
+LEAST_DEAD, MOST_LIVE = 50_000, 5_000_000
 
 
 class PostgresQueue(QueueDialect):
@@ -95,6 +101,18 @@ class PostgresQueue(QueueDialect):
         lines = line(jobs, given.c.key).limit(given.c.size).lateral("line")
         statement = select(*lines.c).select_from(given.join(lines, true()))
         return lambda tx, requests: list(starmap(kind, tx.rows(statement, rows=requests)))
+
+    def tidier(self, jobs: Table) -> Callable[[Tx], None]:
+        table = cast(jobs.name, REGCLASS)
+        counts = select(func.pg_stat_get_dead_tuples(table), func.pg_stat_get_live_tuples(table))
+
+        def run(tx: Tx) -> None:
+            dead, live = tx(counts).one()
+            if dead > max(LEAST_DEAD, live // 2) and live < MOST_LIVE:
+                # Truncating would need a lock that stops every enqueue.
+                tx.connection.exec_driver_sql(f"VACUUM (SKIP_LOCKED, INDEX_CLEANUP true, TRUNCATE false) {jobs.name}")
+
+        return run
 
     def among_results(self, target: ColumnElement[int], ids: Query) -> ColumnElement[bool]:
         return target == any_(func.array(ids.scalar_subquery()))

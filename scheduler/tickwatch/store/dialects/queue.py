@@ -171,6 +171,10 @@ class QueueDialect(Dialect):
 
         return run
 
+    def tidier(self, jobs: Table) -> Callable[[Tx], None] | None:
+        """Clear away dead rows, outside a transaction. None where the database does that soon enough by itself."""
+        return None
+
     def among_results(self, target: ColumnElement[int], ids: Query) -> ColumnElement[bool]:
         """Match a column against the rows of a query."""
         return target.in_(ids)
