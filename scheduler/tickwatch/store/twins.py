@@ -89,7 +89,8 @@ class Twins(Part):
     def rename(self, tx: Tx, old: str, new: str, texts: Collection[str]) -> None:
         """Let requests under a task's new name find the twins of its old one, unless they have a twin already."""
         renamed = {twin_name(old, text): twin_name(new, text) for text in texts}
-        if not (newest := dict(tx.rows(self._select_newest, names=list(renamed)))):
+        newest: dict[str, int] = dict(tx.rows(self._select_newest, names=list(renamed)))
+        if not newest:
             return
         twins = self.lock(tx, [renamed[name] for name in newest])
         self.point(tx, {renamed[name]: job_id for name, job_id in newest.items() if renamed[name] not in twins})
