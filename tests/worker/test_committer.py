@@ -66,3 +66,19 @@ def test_a_child_that_dies_within_a_request_stores_nothing_and_harms_no_other(ap
     other.sendall(enqueue(3))
     replies(other, 1)
     assert [job.args["n"] for job in app.jobs.list()] == [3, 1]
+
+
+def test_a_child_that_dies_while_its_group_fills_keeps_no_other_from_its_answer(app, connect, monkeypatch):
+    monkeypatch.setattr("tickwatch.worker.committer.FILL_WAIT", 0.5)
+    monkeypatch.setattr("tickwatch.worker.committer.BUSY_CALLERS", 1)
+    errors = []
+    app.events.tap("scheduler.failed", errors.extend)
+    silent, dying, other = connect(), connect(), connect()
+    silent.sendall(enqueue(1))
+    replies(silent, 1)
+    # The next commit waits for the first child to ask again, and meanwhile reads the end of the second.
+    dying.sendall(enqueue(2))
+    dying.close()
+    other.sendall(enqueue(3))
+    other.settimeout(10)
+    assert ([reply.ticket for reply in replies(other, 1)], errors) == ([3], [])

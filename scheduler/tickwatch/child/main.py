@@ -102,7 +102,7 @@ def _run_jobs(pipes: Pipes, link: Link, inbox: BinaryIO, boot: Boot, leftovers: 
         lifespan.start(loader.hooks, loop)
         loader.middleware[:0] = sentry.child_middleware(boot.is_async)
     report_waits(link)
-    if boot.database and boot.database.startswith("sqlite"):
+    if boot.settings.get("database", "").startswith("sqlite"):
         run.holds_write_lock = loader.in_transaction
     # What the imports made is here to stay, and need not be walked by every full collection.
     gc.freeze()

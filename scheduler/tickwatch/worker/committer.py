@@ -86,7 +86,8 @@ class Committer:
         answers = answer_all(self._repository, [ask.request for _, ask in asks])
         for (caller, ask), answer in zip(asks, answers, strict=True):
             caller.unsent += line(Reply(ask.ticket, answer))
-        self._answered = {caller for caller, _ in asks}
+        # A child may have ended since it asked.
+        self._answered = {caller for caller, _ in asks} & self._callers
         for caller in self._answered:
             if write_some(caller.socket.fileno(), caller.unsent):
                 # Its next requests wait until it has taken these answers.
