@@ -35,12 +35,21 @@ def test_the_document_is_valid_openapi(served_schema):
     assert served_schema.raw_schema["paths"]["/api/jobs"]["post"]["responses"].keys() >= {"200", "201", "409", "422"}
 
 
-@pytest.mark.parametrize("endpoint", [*API, *fleet.health], ids=lambda endpoint: endpoint.function.__name__)
-@pytest.mark.parametrize("mode", schemathesis.GenerationMode, ids=lambda mode: mode.value)
+def can_be_misused(endpoint):
+    return endpoint.body or ("{task}" not in endpoint.path and endpoint.parameters)
+
+
+CASES = [
+    pytest.param(endpoint, mode, id=f"{mode.value}-{endpoint.function.__name__}")
+    for mode in schemathesis.GenerationMode
+    for endpoint in (*API, *fleet.health)
+    if mode.is_positive or can_be_misused(endpoint)
+]
+
+
+@pytest.mark.parametrize(("endpoint", "mode"), CASES)
 def test_answers_keep_to_the_document(served_schema, endpoint, mode):
     operation = served_schema.find_operation_by_id(endpoint.function.__name__)
-    if mode.is_negative and not (endpoint.body or ("{task}" not in endpoint.path and endpoint.parameters)):
-        mode = schemathesis.GenerationMode.POSITIVE
     # Many requests that fit the schema are rightly refused: for an unknown task, say, or a bad cron expression.
     # A bad query may become a good one when it is written into a URL, as an empty list does.
     excluded = [positive_data_acceptance, *([] if endpoint.body else [negative_data_rejection])]
