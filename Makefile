@@ -10,17 +10,19 @@ JOBS ?= 4
 unexport PYTHONDONTWRITEBYTECODE
 
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt
 INPUTS := pyproject.toml constraints.txt
 # The tests run on both major versions of Sentry's SDK. The older one gets a folder of its own.
 SENTRY_2 := --quiet --disable-pip-version-check --upgrade --no-deps sentry-sdk==2.78.0
 
-.PHONY: run test test-lowest lint bench chaos drill dashboards clean
+.PHONY: run test pytest test-lowest lint bench chaos drill dashboards clean
 
 run: $(VENV)/.installed
 	exec $(BIN)/tickwatch serve --config examples/tickwatch.toml $(ARGS)
 
-test: lint $(VENV)/sentry-2 $(VENV)/django-6
+test: lint pytest
+
+pytest: $(VENV)/.group-dev $(VENV)/sentry-2 $(VENV)/django-6
 	$(BIN)/pytest -n $(JOBS) --dist worksteal $(ARGS)
 
 # pip cannot resolve to the lowest versions, so uv writes them as constraints. They get an environment of their own.
@@ -66,7 +68,7 @@ $(VENV)/.installed: $(VENV)/.created $(INPUTS)
 	$(INSTALL) --editable .
 	@touch $@
 
-$(VENV)/sentry-2: $(VENV)/.created Makefile
+$(VENV)/sentry-2: Makefile | $(VENV)/.group-dev
 	$(BIN)/python -m pip install $(SENTRY_2) --target $@
 	@touch $@
 

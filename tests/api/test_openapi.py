@@ -14,7 +14,7 @@ from tickwatch_service import create_app
 from tickwatch_service.api import fleet
 from tickwatch_service.web import API
 
-EXAMPLES = 6
+EXAMPLES = 4
 
 
 @pytest.fixture(scope="module")

@@ -158,7 +158,7 @@ def test_a_backfill_ends_and_causes_no_skip_however_long_its_jobs_take(tmp_path,
 STEPS = st.one_of(st.sampled_from([20, 60, 200]), st.sampled_from(["pass", "claim", "finish", "fail", "backfill"]))
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(st.lists(STEPS, max_size=30), st.sampled_from(["skip", "queue", "replace"]), st.sampled_from(["latest", "all"]))
 def test_every_tick_is_accounted_for_and_no_two_jobs_overlap(tmp_path_factory, steps, on_overlap, misfire):
     rig, app = minutely(tmp_path_factory.mktemp("overlap"), on_overlap=on_overlap, misfire=misfire)

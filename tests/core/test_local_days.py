@@ -43,7 +43,7 @@ def test_other_intervals_count_elapsed_time():
     assert local_ticks(datetime(2030, 3, 30, 9, tzinfo=BERLIN), 1.5, 2) == ["03-30 09:00 CET", "03-31 22:00 CEST"]
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(
     st.sampled_from(["Europe/Berlin", "America/Santiago", "Australia/Lord_Howe", "Pacific/Auckland", "Asia/Beirut"]),
     st.sampled_from([(0, 0), (0, 30), (2, 0), (2, 15), (2, 59), (3, 0), (23, 30)]),

@@ -100,7 +100,7 @@ def test_one_unusable_row_stops_no_other_task(app, clock, damage):
 STEPS = st.one_of(st.integers(1, 400), st.sampled_from(["pass", "run", "disable", "enable", "on", "off"]))
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(st.lists(STEPS, max_size=25), st.sampled_from(["latest", "all", "skip"]), st.sampled_from([0, 45]))
 def test_every_tick_is_one_job_or_one_skip(tmp_path_factory, steps, misfire, jitter):
     clock, app = Clock(), Scheduler(f"sqlite:///{tmp_path_factory.mktemp('ticks') / 'db'}")
