@@ -37,7 +37,7 @@ def charge(order_id: int):
         raise Retry(after=error.retry_after) from error
     with transaction.atomic():
         order.state = "paid"
-        order.save()
+        order.save(update_fields=["state"])
         # Was: delay_on_commit. Both jobs now commit with the order.
         send_receipt.enqueue(order.pk)
         refresh_revenue.using(expires=60).enqueue(order.tenant_id)
